@@ -1,0 +1,54 @@
+/* The one table of settings, parsed. Each reads as LANEWAY_X, else UCX_X. */
+#ifndef UCS_SETTINGS_H
+#define UCS_SETTINGS_H
+
+#include <ucs/config/types.h>
+#include <ucs/debug/reason.h>
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* The values appear in worker addresses: append only. */
+typedef enum ucs_lane {
+    UCS_LANE_SELF,
+    UCS_LANE_SHM,
+    UCS_LANE_RC,
+    UCS_LANE_RC_NOSRQ,
+    UCS_LANE_UD,
+    UCS_LANE_TCP,
+    UCS_LANE_CUDA_IPC,
+    UCS_LANE_CUDA_COPY,
+    UCS_LANE_COUNT
+} ucs_lane_t;
+
+#define UCS_SIZE_AUTO (SIZE_MAX - 1)
+#define UCS_SIZE_INF  SIZE_MAX
+
+/* Plain data without pointers to free: copy it by assignment. */
+typedef struct ucs_settings {
+    unsigned lanes;                  /* TLS: one bit per allowed ucs_lane_t */
+    ucs_log_level_t log_level;       /* LOG_LEVEL */
+    size_t rndv_threshold;           /* RNDV_THRESH: bytes, UCS_SIZE_AUTO or UCS_SIZE_INF */
+    size_t unexpected_budget;        /* UNEXPECTED_BUDGET: bytes */
+    uint64_t peer_timeout_ns;        /* PEER_TIMEOUT */
+    uint64_t linger_ns;              /* LINGER */
+    ucs_on_off_auto_value_t shm_cma; /* SHM_CMA */
+    uint16_t tcp_port_first;         /* TCP_PORT_RANGE: both 0 lets the kernel choose */
+    uint16_t tcp_port_last;
+} ucs_settings_t;
+
+/** The lane's name as settings and reports spell it. */
+const char *ucs_lane_name(ucs_lane_t lane);
+
+/** Reads defaults, then the environment. @a prefix is the client's ("MPI"), or NULL. */
+ucs_status_t ucs_settings_read(ucs_settings_t *settings, const char *prefix, ucs_reason_t *why);
+
+/** Whether NET_DEVICES allows the network device called @a name. */
+bool ucs_settings_allow_device(const ucs_settings_t *settings, const char *name);
+
+/** Fails, naming the nearest choice, if NET_DEVICES names a device that is not among @a known. */
+ucs_status_t ucs_settings_check_devices(const ucs_settings_t *settings, const char *const *known,
+                                        size_t count, ucs_reason_t *why);
+
+#endif

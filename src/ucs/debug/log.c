@@ -1,0 +1,57 @@
+#include "log.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+/* No longer than PIPE_BUF, so that lines from processes sharing a pipe never interleave. */
+#define LOG_LINE_MAX 4096
+
+static _Atomic ucs_log_level_t log_level = UCS_LOG_LEVEL_WARN;
+
+void ucs_log_set_level(ucs_log_level_t level)
+{
+    atomic_store_explicit(&log_level, level, memory_order_relaxed);
+}
+
+static const char *level_name(ucs_log_level_t level)
+{
+    if (level <= UCS_LOG_LEVEL_ERROR) {
+        return "error";
+    }
+    if (level == UCS_LOG_LEVEL_WARN) {
+        return "warning";
+    }
+    return level <= UCS_LOG_LEVEL_INFO ? "info" : "debug";
+}
+
+void ucs_log(ucs_log_level_t level, const char *format, ...)
+{
+    int saved_errno = errno;
+    char line[LOG_LINE_MAX];
+    char host[64] = "";
+    va_list args;
+    size_t length;
+
+    if (level > atomic_load_explicit(&log_level, memory_order_relaxed)) {
+        return;
+    }
+
+    gethostname(host, sizeof(host) - 1);
+    snprintf(line, sizeof(line), "laneway[%s:%d] %s: ", host, (int)getpid(), level_name(level));
+    length = strlen(line);
+
+    errno = saved_errno;
+    va_start(args, format);
+    vsnprintf(line + length, sizeof(line) - length, format, args);
+    va_end(args);
+
+    length = strlen(line);
+    line[length++] = '\n';
+    while (write(STDERR_FILENO, line, length) < 0 && errno == EINTR) {
+    }
+    errno = saved_errno;
+}
