@@ -1,0 +1,88 @@
+AC_PREREQ([2.69])
+AC_INIT([Laneway], [0.1.0], [], [laneway])
+AC_CONFIG_SRCDIR([src/laneway.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([build-aux/m4])
+AC_REQUIRE_AUX_FILE([test-driver])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects no-define tar-ustar -Wall])
+AM_SILENT_RULES([yes])
+
+dnl CFLAGS and CXXFLAGS default to -g -O2.
+AC_PROG_CC
+AC_PROG_CXX
+AM_PROG_AR
+LT_INIT([disable-static])
+m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([pkg-config is needed to generate configure])])
+PKG_PROG_PKG_CONFIG
+
+AC_ARG_ENABLE([werror],
+    [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])],
+    [], [enable_werror=no])
+WARNING_FLAGS="-Wall -Wextra -Wshadow"
+AS_IF([test "$enable_werror" = yes], [WARNING_FLAGS="$WARNING_FLAGS -Werror"])
+AC_SUBST([WARNING_FLAGS])
+
+AC_ARG_ENABLE([sanitizers],
+    [AS_HELP_STRING([--enable-sanitizers@<:@=thread@:>@],
+        [build with ASan and UBSan, or with TSan])],
+    [], [enable_sanitizers=no])
+AS_CASE([$enable_sanitizers],
+    [no], [sanitizers=no],
+    [yes], [sanitizers=address,undefined],
+    [thread], [sanitizers=thread],
+    [AC_MSG_ERROR([--enable-sanitizers takes no value, or "thread"; not "$enable_sanitizers"])])
+AS_IF([test "$sanitizers" != no], [
+    SANITIZER_FLAGS="-fsanitize=$sanitizers -fno-sanitize-recover=all -fno-omit-frame-pointer"
+    CFLAGS="$CFLAGS $SANITIZER_FLAGS"
+    CXXFLAGS="$CXXFLAGS $SANITIZER_FLAGS"
+    AC_MSG_CHECKING([whether $CC links with -fsanitize=$sanitizers])
+    AC_LINK_IFELSE([AC_LANG_PROGRAM()], [AC_MSG_RESULT([yes])],
+        [AC_MSG_ERROR([the sanitizer's run-time library is missing])])
+])
+AC_SUBST([SANITIZER_FLAGS])
+AM_CONDITIONAL([SANITIZED], [test "$sanitizers" != no])
+
+dnl LANEWAY_MISSING(WHAT, DEBIAN-PACKAGE)
+AC_DEFUN([LANEWAY_MISSING],
+    [AC_MSG_ERROR([$1 is required (Debian: $2); "contrib/packages.sh build" installs it])])
+
+AC_SEARCH_LIBS([pthread_create], [pthread], [], [LANEWAY_MISSING([pthreads], [libc6-dev])])
+AC_CHECK_HEADER([uthash.h], [], [LANEWAY_MISSING([uthash.h], [uthash-dev])])
+PKG_CHECK_MODULES([SODIUM], [libsodium], [], [LANEWAY_MISSING([libsodium], [libsodium-dev])])
+PKG_CHECK_MODULES([JANSSON], [jansson], [], [LANEWAY_MISSING([jansson], [libjansson-dev])])
+
+AC_ARG_WITH([numa],
+    [AS_HELP_STRING([--without-numa], [do not place buffers with libnuma])],
+    [], [with_numa=check])
+numa="no (--without-numa)"
+AS_IF([test "$with_numa" != no], [
+    numa="no (libnuma was not found)"
+    AC_CHECK_HEADER([numa.h], [AC_CHECK_LIB([numa], [numa_available], [numa=yes])])
+])
+AS_IF([test "$numa" = yes], [
+    AC_DEFINE([HAVE_NUMA], [1], [Define to 1 to place buffers with libnuma.])
+    NUMA_LIBS=-lnuma
+], [test "$with_numa" = yes], [AC_MSG_ERROR([--with-numa was given, but libnuma was not found])])
+AC_SUBST([NUMA_LIBS])
+
+AC_LANG_PUSH([C++])
+AC_LINK_IFELSE([AC_LANG_PROGRAM([[#include <string>]])],
+    [PKG_CHECK_MODULES([GTEST], [gtest_main], [tests=yes], [tests="no (Google Test was not found)"])],
+    [tests="no (no C++ compiler was found)"])
+AC_LANG_POP([C++])
+AM_CONDITIONAL([HAVE_GTEST], [test "$tests" = yes])
+
+AC_CONFIG_HEADERS([config.h])
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
+
+AS_ECHO(["
+Laneway $PACKAGE_VERSION
+  prefix:          $prefix
+  compiler:        $CC $CFLAGS
+  -Werror:         $enable_werror
+  sanitizers:      $sanitizers
+  lanes:           self shm tcp
+  NUMA placement:  $numa
+  tests:           $tests
+"])
