@@ -28,13 +28,4 @@
 #define UCS_S_PACKED __attribute__((__packed__))
 #define UCS_V_UNUSED __attribute__((__unused__))
 
-#define ucs_likely(condition)   __builtin_expect(!!(condition), 1)
-#define ucs_unlikely(condition) __builtin_expect(!!(condition), 0)
-
-#define ucs_static_array_size(array) (sizeof(array) / sizeof(*(array)))
-
-/** The @a type whose @a member is at @a pointer. */
-#define ucs_container_of(pointer, type, member)                                                    \
-    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
-
 #endif
