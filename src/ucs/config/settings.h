@@ -25,6 +25,16 @@ typedef enum ucs_lane {
 #define UCS_SIZE_AUTO (SIZE_MAX - 1)
 #define UCS_SIZE_INF  SIZE_MAX
 
+#define UCS_SETTING_COUNT      9
+#define UCS_SETTING_VALUE_MAX  1024
+#define UCS_SETTING_SOURCE_MAX 96
+
+/* One setting as it was given. */
+typedef struct ucs_setting_text {
+    char value[UCS_SETTING_VALUE_MAX];   /* Without spaces and stray commas */
+    char source[UCS_SETTING_SOURCE_MAX]; /* "default", "ucp_config_modify" or a variable */
+} ucs_setting_text_t;
+
 /* Plain data without pointers to free: copy it by assignment. */
 typedef struct ucs_settings {
     unsigned lanes;                  /* TLS: one bit per allowed ucs_lane_t */
@@ -36,13 +46,41 @@ typedef struct ucs_settings {
     ucs_on_off_auto_value_t shm_cma; /* SHM_CMA */
     uint16_t tcp_port_first;         /* TCP_PORT_RANGE: both 0 lets the kernel choose */
     uint16_t tcp_port_last;
+
+    /* Private to this folder. */
+    bool cma_banned; /* By TLS, which overrides SHM_CMA */
+    ucs_setting_text_t texts[UCS_SETTING_COUNT];
 } ucs_settings_t;
+
+/* One setting, for reports. The strings last until the settings change. */
+typedef struct ucs_setting_info {
+    const char *name;
+    const char *value;
+    const char *default_value;
+    const char *source;
+    const char *description;
+} ucs_setting_info_t;
 
 /** The lane's name as settings and reports spell it. */
 const char *ucs_lane_name(ucs_lane_t lane);
 
 /** Reads defaults, then the environment. @a prefix is the client's ("MPI"), or NULL. */
 ucs_status_t ucs_settings_read(ucs_settings_t *settings, const char *prefix, ucs_reason_t *why);
+
+/** Gives every setting its default. */
+void ucs_settings_init(ucs_settings_t *settings);
+
+/**
+ * Sets the setting called @a name, which has no prefix. An empty value restores the default, and an
+ * unknown name is ignored. @a variable is where the value came from, or NULL for the program.
+ *
+ * @return UCS_ERR_INVALID_PARAM for a bad value, which changes nothing.
+ */
+ucs_status_t ucs_settings_set(ucs_settings_t *settings, const char *name, const char *value,
+                              const char *variable, ucs_reason_t *why);
+
+/** Describes the setting at @a index, from 0 to UCS_SETTING_COUNT - 1. */
+ucs_setting_info_t ucs_settings_info(const ucs_settings_t *settings, unsigned index);
 
 /** Whether NET_DEVICES allows the network device called @a name. */
 bool ucs_settings_allow_device(const ucs_settings_t *settings, const char *name);

@@ -1,0 +1,10 @@
+src_libucp_internal_la_SOURCES += \
+	src/ucs/config/devices.c \
+	src/ucs/config/environment.c \
+	src/ucs/config/lanes.c \
+	src/ucs/config/parse.h \
+	src/ucs/config/settings.c \
+	src/ucs/config/settings.h \
+	src/ucs/config/values.c \
+	src/ucs/config/words.c \
+	src/ucs/config/words.h
