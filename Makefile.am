@@ -13,7 +13,8 @@ check_PROGRAMS =
 check_LTLIBRARIES =
 TESTS =
 CLEANFILES = check.lock
-EXTRA_DIST = LICENSE autogen.sh laneway.pc.in contrib docs .ci .clang-format .clang-tidy
+EXTRA_DIST = LICENSE autogen.sh laneway.pc.in contrib docs \
+	.ci .clang-format .clang-tidy .shellcheckrc
 
 # Public headers. Like the library, they go in a folder of their own, so as not to shadow UCX.
 

@@ -1,0 +1,102 @@
+#!/bin/bash
+# Usage: contrib/lint.sh [CHECK...]
+#
+# Runs the named checks, or all of them: format, tidy, shell, python, layers. Ends with the line
+# "N passed, N failed". Looks at every file that git tracks or would add.
+set -uo pipefail
+cd "$(dirname "$0")/.." || exit
+
+readonly CHECKS=(format tidy shell python layers)
+
+# files PATHSPEC...
+files() {
+    git ls-files --cached --others --exclude-standard -- "$@"
+}
+
+check_format() {
+    files '*.[ch]' '*.cc' | xargs clang-format --dry-run --Werror
+}
+
+# tidy PATHSPEC COMPILER_FLAG...: headers are checked as part of the files that include them.
+tidy() {
+    files "$1" | xargs -P 2 -I '{}' clang-tidy --quiet '{}' -- "${@:2}" 2>&1 |
+        sed -E '/^[0-9]+ warnings? generated\.$/d'
+}
+
+check_tidy() {
+    local folder flags status=0
+
+    folder=$(contrib/configure.sh lint) || return
+    read -ra flags < <(pkg-config --cflags libsodium jansson gtest ompi-c) || return
+    # As system headers, those of dependencies are not checked.
+    flags=("${flags[@]/#-I/-isystem}" -D_GNU_SOURCE -Isrc -Itest -include "$folder/config.h"
+        -Wall -Wextra -Wshadow)
+    tidy '*.c' -std=c11 -Wstrict-prototypes -Wmissing-prototypes "${flags[@]}" || status=1
+    tidy '*.cc' -std=c++17 "${flags[@]}" || status=1
+    return "$status"
+}
+
+check_shell() {
+    files '*.sh' .ci/run | xargs shellcheck
+}
+
+check_python() {
+    local venv=build/venv sources
+
+    mapfile -t sources < <(files '*.py')
+    if [ "${#sources[@]}" -eq 0 ]; then
+        return 0
+    fi
+    if [ ! -x "$venv/bin/mypy" ]; then
+        install_packages python3-venv && python3 -m venv "$venv" &&
+            "$venv/bin/pip" install --quiet ruff==0.6.9 mypy==1.11.2 || return
+    fi
+    "$venv/bin/ruff" check --no-cache "${sources[@]}" &&
+        "$venv/bin/ruff" format --no-cache --check --line-length 100 "${sources[@]}" &&
+        "$venv/bin/mypy" --strict --cache-dir build/mypy "${sources[@]}"
+}
+
+# includes FOLDER: prints "FILE:LINE:#include <HEADER>" for each header of another folder.
+includes() {
+    files "$1/*.[ch]" | xargs grep -HnE '^# *include *[<"](uc[pst]/|tools/|laneway\.h|\.\./)'
+}
+
+# Includes point down only: ucs, then uct, then ucp. The tools see what users see.
+check_layers() {
+    local public
+
+    public=$(sed '/^include /,$d' Makefile.am | grep -oP 'src/\K\S+\.h')
+    ! {
+        includes src/ucs | grep -v '[<"]ucs/'
+        includes src/uct | grep -vE '[<"]uc[st]/'
+        includes src/ucp | grep -vE '[<"](uc[pst]/|laneway\.h)'
+        includes src/tools | grep -v '[<"]tools/' | grep -vF "$public"
+        true
+    } | sed 's/$/: this layer may not include that/' | grep .
+}
+
+if [ $# -eq 0 ]; then
+    set -- "${CHECKS[@]}"
+fi
+for check in "$@"; do
+    if ! declare -F "check_$check" >/dev/null; then
+        echo "$0: unknown check '$check'; the checks are: ${CHECKS[*]}" >&2
+        exit 2
+    fi
+done
+
+# shellcheck source=contrib/packages.sh
+. contrib/packages.sh lint || exit
+git rev-parse --git-dir >/dev/null || exit
+
+failed=0
+for check in "$@"; do
+    if "check_$check"; then
+        echo "ok $check"
+    else
+        echo "not ok $check"
+        failed=$((failed + 1))
+    fi
+done
+echo "$(($# - failed)) passed, $failed failed"
+exit $((failed > 0))
