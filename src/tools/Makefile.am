@@ -1,0 +1,54 @@
+# The commands are a library of their own, so that the tests can link them with injected faults.
+noinst_LTLIBRARIES += src/tools/libcommands.la
+src_tools_libcommands_la_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
+src_tools_libcommands_la_SOURCES = \
+	src/tools/commands.h \
+	src/tools/error.c \
+	src/tools/error.h \
+	src/tools/info.c \
+	src/tools/json.c \
+	src/tools/json.h \
+	src/tools/library.c \
+	src/tools/library.h \
+	src/tools/perftest/buffers.c \
+	src/tools/perftest/buffers.h \
+	src/tools/perftest/control.c \
+	src/tools/perftest/control.h \
+	src/tools/perftest/cpus.c \
+	src/tools/perftest/cpus.h \
+	src/tools/perftest/histogram.c \
+	src/tools/perftest/histogram.h \
+	src/tools/perftest/local.c \
+	src/tools/perftest/meter.c \
+	src/tools/perftest/meter.h \
+	src/tools/perftest/net.c \
+	src/tools/perftest/net.h \
+	src/tools/perftest/operations.c \
+	src/tools/perftest/options.c \
+	src/tools/perftest/options.h \
+	src/tools/perftest/payload.c \
+	src/tools/perftest/payload.h \
+	src/tools/perftest/perftest.c \
+	src/tools/perftest/plan.c \
+	src/tools/perftest/plan.h \
+	src/tools/perftest/report.c \
+	src/tools/perftest/report.h \
+	src/tools/perftest/session.c \
+	src/tools/perftest/session.h \
+	src/tools/perftest/sides.c \
+	src/tools/perftest/sides.h \
+	src/tools/perftest/test_atomic.c \
+	src/tools/perftest/test_rma.c \
+	src/tools/perftest/test_tag.c \
+	src/tools/perftest/tests.c \
+	src/tools/perftest/tests.h \
+	src/tools/run.c
+
+tool_libraries = src/tools/libcommands.la src/libucp.la $(JANSSON_LIBS) -ldl
+
+# The relative run path comes before libtool's absolute one, so an installation can be moved.
+bin_PROGRAMS += src/tools/laneway
+src_tools_laneway_SOURCES = src/tools/main.c
+src_tools_laneway_CPPFLAGS = $(src_tools_libcommands_la_CPPFLAGS)
+src_tools_laneway_LDFLAGS = -Wl,-rpath,'$$ORIGIN/../lib/laneway'
+src_tools_laneway_LDADD = $(tool_libraries)

@@ -1,0 +1,43 @@
+/* The memory for one message size. Both sides lay it out alike: sources, then sinks. */
+#ifndef PERF_BUFFERS_H
+#define PERF_BUFFERS_H
+
+#include "plan.h"
+
+typedef struct perf_buffers {
+    size_t size;   /* of one message */
+    size_t count;  /* buffers per direction */
+    size_t stride; /* between buffers; at least one spare byte follows each message */
+    size_t half;   /* the offset of the first sink */
+    uint8_t *base;
+    ucp_mem_h memh; /* one-sided tests: the library allocated the memory */
+    ucp_dt_iov_t
+        *iovs; /* with a scatter-gather list: its pieces, for each source, then each sink */
+} perf_buffers_t;
+
+/** Call perf_buffers_release() even after a failure. */
+bool perf_buffers_allocate(perf_buffers_t *buffers, ucp_context_h context, const perf_plan_t *plan,
+                           size_t size);
+
+/** Writes every byte: source N gets payload N, and the sinks get zeros. */
+void perf_buffers_reset(const perf_buffers_t *buffers);
+
+void perf_buffers_release(perf_buffers_t *buffers, ucp_context_h context);
+
+/** Which buffer the operation in @a slot of the window uses. */
+static inline size_t perf_buffer_index(const perf_buffers_t *buffers, size_t slot)
+{
+    return buffers->count > 1 ? slot : 0;
+}
+
+static inline uint8_t *perf_source(const perf_buffers_t *buffers, size_t slot)
+{
+    return buffers->base + perf_buffer_index(buffers, slot) * buffers->stride;
+}
+
+static inline uint8_t *perf_sink(const perf_buffers_t *buffers, size_t slot)
+{
+    return perf_source(buffers, slot) + buffers->half;
+}
+
+#endif

@@ -1,0 +1,77 @@
+#include "meter.h"
+
+#include <string.h>
+#include <time.h>
+
+/* A clock read is about 1% of this. */
+#define MIN_GROUP_NS 2500
+#define MAX_GROUP    4096
+
+uint64_t perf_now_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * PERF_NS_PER_SECOND + (uint64_t)now.tv_nsec;
+}
+
+void perf_meter_start(perf_meter_t *meter, bool ping_pong)
+{
+    memset(meter, 0, sizeof(*meter));
+    meter->ping_pong = ping_pong;
+    meter->group = 1;
+    meter->until_sample = 1;
+    meter->start_ns = perf_now_ns();
+    meter->sample_ns = meter->start_ns;
+}
+
+static void record(perf_meter_t *meter, uint64_t span_ns, uint64_t iterations)
+{
+    uint64_t picoseconds = meter->ping_pong ? span_ns * 1000 / 2 : span_ns * 1000 / iterations;
+
+    perf_histogram_add(&meter->latencies, picoseconds, iterations);
+}
+
+void perf_meter_sample(perf_meter_t *meter)
+{
+    uint64_t now = perf_now_ns();
+    uint64_t span_ns = now - meter->sample_ns;
+    bool is_first = meter->iterations == 0;
+
+    /* Marks fall in mid-iteration. What precedes the first is joined to what follows the last. */
+    if (is_first) {
+        meter->lead_ns = span_ns;
+    } else {
+        record(meter, span_ns, meter->group);
+    }
+    meter->iterations += meter->group;
+    meter->sample_ns = now;
+
+    if (!is_first && !meter->ping_pong && span_ns < MIN_GROUP_NS && meter->group < MAX_GROUP) {
+        meter->group *= 2;
+    }
+    meter->until_sample = meter->group;
+}
+
+void perf_meter_stop(perf_meter_t *meter)
+{
+    uint64_t now = perf_now_ns();
+    uint64_t unsampled = meter->group - meter->until_sample;
+
+    record(meter, meter->lead_ns + (now - meter->sample_ns), 1 + unsampled);
+    meter->iterations += unsampled;
+    meter->sample_ns = now;
+}
+
+double perf_meter_seconds(const perf_meter_t *meter)
+{
+    /* A coarse clock may not tick during a short run, and rates divide by this. */
+    uint64_t span_ns = meter->sample_ns > meter->start_ns ? meter->sample_ns - meter->start_ns : 1;
+
+    return (double)span_ns / (double)PERF_NS_PER_SECOND;
+}
+
+double perf_meter_seconds_per_message(const perf_meter_t *meter)
+{
+    return perf_meter_seconds(meter) / (double)meter->iterations / (meter->ping_pong ? 2 : 1);
+}

@@ -1,0 +1,49 @@
+/*
+ * Times a loop without slowing it. A clock read costs as much as a shared-memory operation, so:
+ *  - a ping-pong marks each iteration just after its send, while it has to wait anyway;
+ *  - other loops read the clock once per group of iterations, sized to last a few microseconds.
+ */
+#ifndef PERF_METER_H
+#define PERF_METER_H
+
+#include "histogram.h"
+
+#include <stdbool.h>
+
+#define PERF_NS_PER_MS     UINT64_C(1000000)
+#define PERF_NS_PER_SECOND UINT64_C(1000000000)
+
+typedef struct perf_meter {
+    uint64_t until_sample; /* iterations left in the current group */
+    uint64_t group;        /* iterations per sample */
+    bool ping_pong;
+    uint64_t iterations; /* in finished groups; all of them once stopped */
+    uint64_t start_ns;
+    uint64_t sample_ns;         /* when the clock was last read */
+    uint64_t lead_ns;           /* from the start to the first mark */
+    perf_histogram_t latencies; /* picoseconds per message */
+} perf_meter_t;
+
+/** Monotonic time. */
+uint64_t perf_now_ns(void);
+
+void perf_meter_start(perf_meter_t *meter, bool ping_pong);
+
+/** Counts one iteration. Returns true if that ends a group: then call perf_meter_sample(). */
+static inline bool perf_meter_count(perf_meter_t *meter)
+{
+    return --meter->until_sample == 0;
+}
+
+void perf_meter_sample(perf_meter_t *meter);
+
+/** Ends a loop that counted at least one iteration. */
+void perf_meter_stop(perf_meter_t *meter);
+
+/** Time from the start to the last sample, or to the stop. */
+double perf_meter_seconds(const perf_meter_t *meter);
+
+/** Mean time per message over that span. A round trip counts as two messages. */
+double perf_meter_seconds_per_message(const perf_meter_t *meter);
+
+#endif

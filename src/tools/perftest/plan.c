@@ -1,0 +1,161 @@
+#include "plan.h"
+
+#include <tools/error.h>
+
+#include <endian.h>
+#include <inttypes.h>
+#include <stddef.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Default counts move about this much data, within the bounds below. */
+#define AUTO_BYTES          (UINT64_C(2) << 30)
+#define AUTO_MIN_ITERATIONS 10
+#define AUTO_MAX_SERIAL     100000 /* each waits for a round trip */
+#define AUTO_MAX_STREAMED   1000000
+#define AUTO_MAX_WARMUP     10000
+
+/* The order of perf_packed_plan_t.scalars. A change needs a new control protocol version. */
+static const size_t scalar_offsets[PERF_PLAN_NUM_SCALARS] = {
+    offsetof(perf_plan_t, min_size),   offsetof(perf_plan_t, max_size),
+    offsetof(perf_plan_t, factor),     offsetof(perf_plan_t, iterations),
+    offsetof(perf_plan_t, warmup),     offsetof(perf_plan_t, outstanding),
+    offsetof(perf_plan_t, verify),     offsetof(perf_plan_t, error_handling),
+    offsetof(perf_plan_t, num_pieces),
+};
+
+static bool check_range(const char *what, uint64_t value, uint64_t min, uint64_t max)
+{
+    return (value >= min && value <= max) ||
+           tool_fail("%s must be from %" PRIu64 " to %" PRIu64 ", not %" PRIu64, what, min, max,
+                     value);
+}
+
+static bool check_count(const char *what, uint64_t value, uint64_t min)
+{
+    return value == PERF_AUTO || check_range(what, value, min, PERF_MAX_ITERATIONS);
+}
+
+static bool check_bounds(const perf_plan_t *plan)
+{
+    bool may_be_empty = plan->min_size == plan->max_size && !perf_test_is_one_sided(plan->test);
+
+    return check_range("the size", plan->min_size, may_be_empty ? 0 : 1, PERF_MAX_SIZE) &&
+           check_range("the sweep's last size", plan->max_size, plan->min_size, PERF_MAX_SIZE) &&
+           check_range("the sweep's factor", plan->factor, 2, PERF_MAX_FACTOR) &&
+           check_count("the number of iterations", plan->iterations, 1) &&
+           check_count("the number of warm-up iterations", plan->warmup, 0) &&
+           check_range("the number of outstanding operations", plan->outstanding, 1,
+                       plan->test->ping_pong ? 1 : PERF_MAX_OUTSTANDING) &&
+           check_range("the verify flag", plan->verify, 0, 1) &&
+           check_range("the error handling flag", plan->error_handling, 0, 1) &&
+           check_range("the number of scatter-gather sizes", plan->num_pieces, 0, PERF_MAX_PIECES);
+}
+
+static bool check_pieces(const perf_plan_t *plan)
+{
+    uint64_t total = 0;
+
+    for (uint64_t i = 0; i < plan->num_pieces; i++) {
+        if (!check_range("a scatter-gather size", plan->pieces[i], 0, PERF_MAX_SIZE)) {
+            return false;
+        }
+        total += plan->pieces[i];
+    }
+    return plan->num_pieces == 0 || (total == plan->min_size && total == plan->max_size) ||
+           tool_fail("the scatter-gather sizes do not add up to the message size");
+}
+
+static bool check_size(const perf_plan_t *plan, uint64_t size)
+{
+    if (perf_test_is_atomic(plan->test) && size != sizeof(uint32_t) && size != sizeof(uint64_t)) {
+        return tool_fail("%s needs a size of 4 or 8, not %" PRIu64, plan->test->name, size);
+    }
+
+    /* Half, because the other side may be on this machine too. */
+    uint64_t limit = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / 2;
+    uint64_t buffers = 2 * perf_plan_num_buffers(plan);
+    return buffers * size <= limit ||
+           tool_fail("%" PRIu64 " buffers of %" PRIu64 " bytes would take over half of this "
+                     "machine's memory; lower the size%s",
+                     buffers, size, buffers > 2 ? " or -O" : "");
+}
+
+bool perf_plan_check(const perf_plan_t *plan)
+{
+    if (!check_bounds(plan) || !check_pieces(plan)) {
+        return false;
+    }
+
+    uint64_t size = plan->min_size;
+    do {
+        if (!check_size(plan, size)) {
+            return false;
+        }
+    } while (perf_plan_next_size(plan, &size));
+    return true;
+}
+
+void perf_plan_pack(const perf_plan_t *plan, perf_packed_plan_t *packed)
+{
+    *packed = (perf_packed_plan_t){0};
+    snprintf(packed->test, sizeof(packed->test), "%s", plan->test->name);
+    for (size_t i = 0; i < PERF_PLAN_NUM_SCALARS; i++) {
+        packed->scalars[i] = htobe64(*(const uint64_t *)((const char *)plan + scalar_offsets[i]));
+    }
+    for (size_t i = 0; i < PERF_MAX_PIECES; i++) {
+        packed->pieces[i] = htobe64(plan->pieces[i]);
+    }
+}
+
+bool perf_plan_unpack(const perf_packed_plan_t *packed, perf_plan_t *plan)
+{
+    /* The name ends up in messages, so it must be harmless to print. */
+    if (packed->test[PERF_PLAN_NAME_SIZE - 1] != '\0' ||
+        packed->test[strspn(packed->test, "abcdefghijklmnopqrstuvwxyz0123456789_")] != '\0') {
+        return tool_fail("the test's name is malformed");
+    }
+
+    for (size_t i = 0; i < PERF_PLAN_NUM_SCALARS; i++) {
+        *(uint64_t *)((char *)plan + scalar_offsets[i]) = be64toh(packed->scalars[i]);
+    }
+    for (size_t i = 0; i < PERF_MAX_PIECES; i++) {
+        plan->pieces[i] = be64toh(packed->pieces[i]);
+    }
+    plan->test = perf_test_find(packed->test);
+    return plan->test != NULL && perf_plan_check(plan);
+}
+
+bool perf_plan_next_size(const perf_plan_t *plan, uint64_t *size)
+{
+    if (*size == 0 || *size * plan->factor > plan->max_size) {
+        return false;
+    }
+    *size *= plan->factor;
+    return true;
+}
+
+static uint64_t clamp(uint64_t value, uint64_t min, uint64_t max)
+{
+    if (value < min) {
+        return min;
+    }
+    return value > max ? max : value;
+}
+
+uint64_t perf_plan_iterations(const perf_plan_t *plan, uint64_t size)
+{
+    if (plan->iterations != PERF_AUTO) {
+        return plan->iterations;
+    }
+    return clamp(AUTO_BYTES / (size > 0 ? size : 1), AUTO_MIN_ITERATIONS,
+                 plan->outstanding > 1 ? AUTO_MAX_STREAMED : AUTO_MAX_SERIAL);
+}
+
+uint64_t perf_plan_warmup(const perf_plan_t *plan, uint64_t size)
+{
+    if (plan->warmup != PERF_AUTO) {
+        return plan->warmup;
+    }
+    return clamp(perf_plan_iterations(plan, size) / 10, 1, AUTO_MAX_WARMUP);
+}

@@ -1,0 +1,36 @@
+/* The client's output. Tables and CSV appear row by row; JSON is one document at the end. */
+#ifndef PERF_REPORT_H
+#define PERF_REPORT_H
+
+#include "meter.h"
+#include "plan.h"
+
+#include <tools/json.h>
+
+typedef enum perf_format {
+    PERF_FORMAT_TABLE,
+    PERF_FORMAT_CSV,
+    PERF_FORMAT_JSON
+} perf_format_t;
+
+typedef struct perf_report {
+    perf_format_t format;
+    const perf_plan_t *plan;
+    json_t *lanes;
+    json_t *results;
+} perf_report_t;
+
+void perf_report_init(perf_report_t *report, perf_format_t format, const perf_plan_t *plan);
+
+/** Notes the present state of the paths to the peer. */
+void perf_report_update_lanes(perf_report_t *report, ucp_ep_h ep);
+
+/** Prints what comes before the first result. */
+void perf_report_begin(const perf_report_t *report);
+
+void perf_report_result(perf_report_t *report, uint64_t size, const perf_meter_t *meter);
+
+/** Ends the output, with the recorded error if there is one, and frees the report. */
+void perf_report_finish(perf_report_t *report);
+
+#endif

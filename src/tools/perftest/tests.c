@@ -1,0 +1,121 @@
+#include "tests.h"
+
+#include <tools/error.h>
+
+#include <string.h>
+
+#define ATOMICS       (UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64)
+#define STREAM_WINDOW 32
+
+static const perf_test_t tests[] = {
+    {.name = "tag_lat",
+     .summary = "tagged ping-pong",
+     .features = UCP_FEATURE_TAG,
+     .ping_pong = true,
+     .outstanding = 1,
+     .client = perf_tag_ping,
+     .server = perf_tag_pong},
+    {.name = "tag_bw",
+     .summary = "stream of tagged messages",
+     .features = UCP_FEATURE_TAG,
+     .outstanding = STREAM_WINDOW,
+     .client = perf_tag_send_stream,
+     .server = perf_tag_receive_stream},
+    {.name = "tag_sync_lat",
+     .summary = "tagged ping-pong with synchronous sends",
+     .features = UCP_FEATURE_TAG,
+     .ping_pong = true,
+     .synchronous = true,
+     .outstanding = 1,
+     .client = perf_tag_ping,
+     .server = perf_tag_pong},
+    {.name = "tag_sync_bw",
+     .summary = "stream of synchronous tagged messages",
+     .features = UCP_FEATURE_TAG,
+     .synchronous = true,
+     .outstanding = STREAM_WINDOW,
+     .client = perf_tag_send_stream,
+     .server = perf_tag_receive_stream},
+    {.name = "ucp_put_lat",
+     .summary = "ping-pong of puts, each side polling its memory",
+     .features = UCP_FEATURE_RMA,
+     .ping_pong = true,
+     .outstanding = 1,
+     .client = perf_put_ping,
+     .server = perf_put_pong},
+    {.name = "ucp_put_bw",
+     .summary = "stream of puts",
+     .features = UCP_FEATURE_RMA,
+     .outstanding = STREAM_WINDOW,
+     .client = perf_put_stream,
+     .server = perf_put_target},
+    {.name = "ucp_get",
+     .summary = "gets",
+     .features = UCP_FEATURE_RMA,
+     .outstanding = 1,
+     .client = perf_get_stream,
+     .server = perf_get_target},
+    {.name = "ucp_add",
+     .summary = "stream of atomic adds",
+     .features = ATOMICS,
+     .atomic_op = UCP_ATOMIC_OP_ADD,
+     .outstanding = STREAM_WINDOW,
+     .client = perf_add_stream,
+     .server = perf_atomic_target},
+    {.name = "ucp_fadd",
+     .summary = "atomic fetch-and-add",
+     .features = ATOMICS,
+     .atomic_op = UCP_ATOMIC_OP_ADD,
+     .outstanding = 1,
+     .client = perf_fetch_stream,
+     .server = perf_atomic_target},
+    {.name = "ucp_swap",
+     .summary = "atomic swap",
+     .features = ATOMICS,
+     .atomic_op = UCP_ATOMIC_OP_SWAP,
+     .outstanding = 1,
+     .client = perf_fetch_stream,
+     .server = perf_atomic_target},
+    {.name = "ucp_cswap",
+     .summary = "atomic compare-and-swap",
+     .features = ATOMICS,
+     .atomic_op = UCP_ATOMIC_OP_CSWAP,
+     .outstanding = 1,
+     .client = perf_fetch_stream,
+     .server = perf_atomic_target},
+};
+
+#define NUM_TESTS (sizeof(tests) / sizeof(tests[0]))
+
+/* Names that ucx_perftest users will try, for parts of UCP that the library lacks. */
+static const struct {
+    const char *prefix;
+    const char *feature;
+} unsupported[] = {{"ucp_am_", "active messages"}, {"stream_", "streams"}};
+
+const perf_test_t *perf_test_find(const char *name)
+{
+    for (size_t i = 0; i < NUM_TESTS; i++) {
+        if (strcmp(name, tests[i].name) == 0) {
+            return &tests[i];
+        }
+    }
+
+    for (size_t i = 0; i < sizeof(unsupported) / sizeof(unsupported[0]); i++) {
+        if (strncmp(name, unsupported[i].prefix, strlen(unsupported[i].prefix)) == 0) {
+            tool_set_error("test '%s' is not supported: the library has no %s", name,
+                           unsupported[i].feature);
+            return NULL;
+        }
+    }
+
+    tool_set_error("unknown test '%s'; 'laneway perftest --help' lists the tests", name);
+    return NULL;
+}
+
+void perf_tests_print(FILE *stream)
+{
+    for (size_t i = 0; i < NUM_TESTS; i++) {
+        fprintf(stream, "  %-14s%s\n", tests[i].name, tests[i].summary);
+    }
+}

@@ -1,0 +1,56 @@
+/* The table of tests. A new test is a pair of loops and a row in tests.c. */
+#ifndef PERF_TESTS_H
+#define PERF_TESTS_H
+
+#include <ucp/api/ucp.h>
+
+#include <stdbool.h>
+#include <stdio.h>
+
+struct perf_session;
+
+/**
+ * One side of @a count iterations. Both sides start together, on freshly reset buffers. The client
+ * calls perf_mark() once per iteration, and returns only when the server has all the data.
+ */
+typedef bool perf_loop_t(struct perf_session *session, uint64_t count);
+
+typedef struct perf_test {
+    const char *name;
+    const char *summary;
+    uint64_t features;         /* UCP_FEATURE_* bits; every session has TAG as well */
+    bool ping_pong;            /* an iteration is a round trip, and latency is half of it */
+    unsigned outstanding;      /* the default for -O */
+    bool synchronous;          /* tag tests: a send completes once it is matched */
+    ucp_atomic_op_t atomic_op; /* atomic tests */
+    perf_loop_t *client;
+    perf_loop_t *server;
+} perf_test_t;
+
+/** The test called @a name, or NULL with the error recorded. */
+const perf_test_t *perf_test_find(const char *name);
+
+/** Writes one line per test. */
+void perf_tests_print(FILE *stream);
+
+static inline bool perf_test_is_atomic(const perf_test_t *test)
+{
+    return (test->features & (UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64)) != 0;
+}
+
+static inline bool perf_test_is_one_sided(const perf_test_t *test)
+{
+    return (test->features & UCP_FEATURE_RMA) != 0 || perf_test_is_atomic(test);
+}
+
+/* test_tag.c */
+perf_loop_t perf_tag_ping, perf_tag_pong, perf_tag_send_stream, perf_tag_receive_stream;
+
+/* test_rma.c */
+perf_loop_t perf_put_ping, perf_put_pong, perf_put_stream, perf_put_target;
+perf_loop_t perf_get_stream, perf_get_target;
+
+/* test_atomic.c */
+perf_loop_t perf_add_stream, perf_fetch_stream, perf_atomic_target;
+
+#endif
