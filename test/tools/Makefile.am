@@ -1,0 +1,16 @@
+tool_tests = test/tools/command.sh test/tools/perftest.sh test/tools/perftest_peers.sh
+TESTS += $(tool_tests)
+EXTRA_DIST += $(tool_tests) test/tools/lib.sh
+
+# The laneway command with faults.c between it and the library.
+check_PROGRAMS += test/tools/faulty_test
+test_tools_faulty_test_SOURCES = src/tools/main.c test/tools/faults.c
+test_tools_faulty_test_CPPFLAGS = $(src_tools_laneway_CPPFLAGS)
+test_tools_faulty_test_LDADD = $(tool_libraries)
+test_tools_faulty_test_LDFLAGS = -no-install \
+	-Wl,--wrap=clock_gettime \
+	-Wl,--wrap=ucp_atomic_op_nbx \
+	-Wl,--wrap=ucp_get_nbx \
+	-Wl,--wrap=ucp_put_nbx \
+	-Wl,--wrap=ucp_tag_send_nbx \
+	-Wl,--wrap=ucp_tag_send_sync_nbx

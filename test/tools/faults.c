@@ -1,0 +1,109 @@
+/*
+ * Stands between the laneway command and the library, to show that perftest notices what it should.
+ * LANEWAY_TEST_FAULT chooses what happens:
+ *
+ *   data    one operation in the middle of the run moves wrong data, or none
+ *   clock   time passes only in sends: 1 ms, 2 ms, ... 100 ms, and then again from 1 ms
+ *   pieces  a send fails unless it is the scatter-gather list 3,0,5000
+ */
+#include <ucp/api/ucp.h>
+
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#define FAULTY_OPERATION 49
+
+#define WRAP(function) extern __typeof__(function) __real_##function, __wrap_##function
+
+WRAP(clock_gettime);
+WRAP(ucp_atomic_op_nbx);
+WRAP(ucp_get_nbx);
+WRAP(ucp_put_nbx);
+WRAP(ucp_tag_send_nbx);
+WRAP(ucp_tag_send_sync_nbx);
+
+static unsigned operations;
+static long fake_time_ms;
+
+static bool fault_is(const char *name)
+{
+    const char *fault = getenv("LANEWAY_TEST_FAULT");
+
+    return fault != NULL && strcmp(fault, name) == 0;
+}
+
+static bool strikes(void)
+{
+    return fault_is("data") && ++operations == FAULTY_OPERATION;
+}
+
+/* Signals and markers, of a byte or less, are left alone. */
+static void damage(const void *buffer, size_t length)
+{
+    if (length > 1 && strikes()) {
+        ((uint8_t *)buffer)[length - 1] ^= 1;
+    }
+}
+
+static bool has_expected_pieces(const ucp_dt_iov_t *iov, size_t count,
+                                const ucp_request_param_t *param)
+{
+    return (param->op_attr_mask & UCP_OP_ATTR_FIELD_DATATYPE) != 0 &&
+           param->datatype == ucp_dt_make_iov() && count == 3 && iov[0].length == 3 &&
+           iov[1].length == 0 && iov[2].length == 5000;
+}
+
+int __wrap_clock_gettime(clockid_t clock, struct timespec *now)
+{
+    if (!fault_is("clock")) {
+        return __real_clock_gettime(clock, now);
+    }
+    now->tv_sec = fake_time_ms / 1000;
+    now->tv_nsec = fake_time_ms % 1000 * 1000000;
+    return 0;
+}
+
+ucs_status_ptr_t __wrap_ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count,
+                                         ucp_tag_t tag, const ucp_request_param_t *param)
+{
+    if (count > 0 && fault_is("clock")) {
+        fake_time_ms += 1 + operations++ % 100;
+    }
+    if (count > 0 && fault_is("pieces") && !has_expected_pieces(buffer, count, param)) {
+        return UCS_STATUS_PTR(UCS_ERR_INVALID_PARAM);
+    }
+    damage(buffer, count);
+    return __real_ucp_tag_send_nbx(ep, buffer, count, tag, param);
+}
+
+ucs_status_ptr_t __wrap_ucp_tag_send_sync_nbx(ucp_ep_h ep, const void *buffer, size_t count,
+                                              ucp_tag_t tag, const ucp_request_param_t *param)
+{
+    damage(buffer, count);
+    return __real_ucp_tag_send_sync_nbx(ep, buffer, count, tag, param);
+}
+
+ucs_status_ptr_t __wrap_ucp_put_nbx(ucp_ep_h ep, const void *buffer, size_t count,
+                                    uint64_t remote_addr, ucp_rkey_h rkey,
+                                    const ucp_request_param_t *param)
+{
+    damage(buffer, count);
+    return __real_ucp_put_nbx(ep, buffer, count, remote_addr, rkey, param);
+}
+
+ucs_status_ptr_t __wrap_ucp_get_nbx(ucp_ep_h ep, void *buffer, size_t count, uint64_t remote_addr,
+                                    ucp_rkey_h rkey, const ucp_request_param_t *param)
+{
+    return strikes() ? NULL : __real_ucp_get_nbx(ep, buffer, count, remote_addr, rkey, param);
+}
+
+ucs_status_ptr_t __wrap_ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, const void *buffer,
+                                          size_t count, uint64_t remote_addr, ucp_rkey_h rkey,
+                                          const ucp_request_param_t *param)
+{
+    return strikes()
+               ? NULL
+               : __real_ucp_atomic_op_nbx(ep, opcode, buffer, count, remote_addr, rkey, param);
+}
