@@ -13,7 +13,7 @@ check_PROGRAMS =
 check_LTLIBRARIES =
 TESTS =
 CLEANFILES = check.lock
-EXTRA_DIST = LICENSE autogen.sh laneway.pc.in contrib docs \
+EXTRA_DIST = LICENSE README.md autogen.sh laneway.pc.in contrib docs \
 	.ci .clang-format .clang-tidy .shellcheckrc
 
 # Public headers. Like the library, they go in a folder of their own, so as not to shadow UCX.

@@ -1,16 +1,22 @@
 #!/bin/bash
 # Usage: contrib/lint.sh [CHECK...]
 #
-# Runs the named checks, or all of them: format, tidy, shell, python, layers. Ends with the line
-# "N passed, N failed". Looks at every file that git tracks or would add.
+# Runs the named checks, or all of them: format, tidy, shell, python, layers, dist. Ends with the
+# line "N passed, N failed". Looks at every file that git tracks or would add.
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
 
-readonly CHECKS=(format tidy shell python layers)
+readonly CHECKS=(format tidy shell python layers dist)
 
 # files PATHSPEC...
 files() {
     git ls-files --cached --others --exclude-standard -- "$@"
+}
+
+# Leaves the path of a configured build in $folder.
+folder=
+configure_once() {
+    [ -n "$folder" ] || folder=$(contrib/configure.sh lint)
 }
 
 check_format() {
@@ -24,9 +30,9 @@ tidy() {
 }
 
 check_tidy() {
-    local folder flags status=0
+    local flags status=0
 
-    folder=$(contrib/configure.sh lint) || return
+    configure_once || return
     read -ra flags < <(pkg-config --cflags libsodium jansson gtest ompi-c) || return
     # As system headers, those of dependencies are not checked.
     flags=("${flags[@]/#-I/-isystem}" -D_GNU_SOURCE -Isrc -Itest -include "$folder/config.h"
@@ -73,6 +79,13 @@ check_layers() {
         includes src/tools | grep -v '[<"]tools/' | grep -vF "$public"
         true
     } | sed 's/$/: this layer may not include that/' | grep .
+}
+
+# A file that no Makefile.am lists would be missing from `make dist`.
+check_dist() {
+    configure_once && make -s -C "$folder" distdir distdir=dist || return
+    ! comm -23 <(files ':!.gitignore' | sort) <(find "$folder/dist" -type f -printf '%P\n' | sort) |
+        sed 's/$/: not in the distribution/' | grep .
 }
 
 if [ $# -eq 0 ]; then

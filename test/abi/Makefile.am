@@ -1,5 +1,5 @@
 TESTS += test/abi/abi_test.sh
-EXTRA_DIST += test/abi/abi_test.sh test/abi/declarations.awk test/abi/macros.c
+EXTRA_DIST += test/abi/abi_test.sh test/abi/compare.awk test/abi/declarations.awk test/abi/macros.c
 
 if HAVE_GTEST
 check_PROGRAMS += test/unit/settings_test
