@@ -1,0 +1,60 @@
+// The set-ups that the suites run on. A new lane joins by adding a row to the table in lanes.cc.
+#ifndef TEST_HARNESS_LANES_H
+#define TEST_HARNESS_LANES_H
+
+#include <array>
+#include <string>
+#include <vector>
+
+struct Setting {
+    const char *name;
+    const char *value;
+};
+
+// A case names the traits that it needs, and runs on every row that has them all.
+enum Trait : unsigned {
+    PAIR = 1U << 0,         // Two processes. Otherwise one worker talks to itself.
+    DIRECT = 1U << 1,       // ucp_rkey_ptr() reaches the peer's allocated memory.
+    NETWORK = 1U << 2,      // An address for remote nodes is enough to connect.
+    CROSS_MEMORY = 1U << 3, // Large messages use cross-memory attach.
+    BULK = 1U << 4,         // Copies in a way of its own, so it also carries a message past 4 GiB.
+    FAULTS = 1U << 5,       // Runs the fault suite, whose ranks signal each other.
+    BASELINE = 1U << 6,     // Runs the cases that do not depend on the lane.
+};
+
+// The kind of memory that holds payloads. `copy` works between it and host memory, both ways.
+struct Memory {
+    void *(*allocate)(size_t size);
+    void (*release)(void *memory);
+    void *(*copy)(void *to, const void *from, size_t size);
+};
+
+// Where the ranks run.
+struct Site {
+    // In the parent, before each case: sets the site up, or says why that cannot be done here.
+    std::string (*prepare)();
+    // In the parent: each rank's end of a stream socket. A rank whose end is -1 is not started
+    // here: a copy of this program on another machine runs it.
+    std::array<int, 2> (*link)();
+    // In the rank's process, before its first UCP call.
+    void (*enter)(int rank);
+};
+
+struct Lane {
+    const char *name;   // The Google Test suite.
+    const char *active; // The lane that laneway_ep_lanes() must report...
+    const char *remote; // ...and a part of the peer's address on it.
+    unsigned traits;
+    std::vector<Setting> settings;
+    const Site *site;
+    const Memory *memory;
+
+    bool has(unsigned wanted) const
+    {
+        return (traits & wanted) == wanted;
+    }
+};
+
+const std::vector<Lane> &all_lanes();
+
+#endif
