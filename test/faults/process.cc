@@ -1,0 +1,71 @@
+#include "process.h"
+
+#include <algorithm>
+#include <csignal>
+#include <dirent.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+pid_t other_pid(Rank &rank)
+{
+    return static_cast<pid_t>(rank.exchange(getpid()));
+}
+
+std::vector<int> numbered_entries(const std::string &folder)
+{
+    DIR *listing = opendir(folder.c_str());
+    if (listing == nullptr) {
+        fail("cannot list " + folder);
+    }
+    std::vector<int> numbers;
+    while (const dirent *entry = readdir(listing)) {
+        if (entry->d_name[0] != '.') {
+            numbers.push_back(std::stoi(entry->d_name));
+        }
+    }
+    closedir(listing);
+    return numbers;
+}
+
+std::vector<int> open_descriptors()
+{
+    std::vector<int> fds = numbered_entries("/proc/self/fd");
+    // One of them was the listing's own.
+    fds.erase(std::remove_if(fds.begin(), fds.end(), [](int fd) { return fcntl(fd, F_GETFD) < 0; }),
+              fds.end());
+    return fds;
+}
+
+std::string status_field(const std::string &folder, const std::string &field)
+{
+    const int fd = open((folder + "/status").c_str(), O_RDONLY | O_CLOEXEC);
+    CHECK(fd >= 0);
+    const std::string text = read_all(fd);
+    close(fd);
+    const std::string label = "\n" + field + ":";
+    check_contains(text, label);
+    const size_t start = text.find_first_not_of(" \t", text.find(label) + label.size());
+    return text.substr(start, text.find('\n', start) - start);
+}
+
+bool is_stopped(pid_t pid)
+{
+    const std::string tasks = "/proc/" + std::to_string(pid) + "/task/";
+    const std::vector<int> threads = numbered_entries(tasks);
+    return std::all_of(threads.begin(), threads.end(), [&](int thread) {
+        return status_field(tasks + std::to_string(thread), "State")[0] == 'T';
+    });
+}
+
+void stop(pid_t pid)
+{
+    CHECK(kill(pid, SIGSTOP) == 0);
+    for (Patience patience; !is_stopped(pid);) {
+        patience.pause(false);
+    }
+}
+
+size_t peak_resident_bytes()
+{
+    return std::stoul(status_field("/proc/self", "VmHWM")) * KIB;
+}

@@ -1,0 +1,25 @@
+// What the kernel says about a process on this host.
+#ifndef TEST_FAULTS_PROCESS_H
+#define TEST_FAULTS_PROCESS_H
+
+#include "harness/rank.h"
+
+#include <sys/types.h>
+
+// Both ranks call this.
+pid_t other_pid(Rank &rank);
+
+// The numbers that name the entries of a folder, such as /proc/self/task.
+std::vector<int> numbered_entries(const std::string &folder);
+std::vector<int> open_descriptors();
+
+// The text after "FIELD:" in FOLDER/status, where the folder is a process or a thread in /proc.
+std::string status_field(const std::string &folder, const std::string &field);
+
+// Whether every thread of the process has stopped.
+bool is_stopped(pid_t pid);
+void stop(pid_t pid);
+
+size_t peak_resident_bytes();
+
+#endif
