@@ -6,3 +6,68 @@ EXTRA_DIST += test/run-isolated.sh test/lib.sh
 include test/abi/Makefile.am
 include test/unit/Makefile.am
 include test/tools/Makefile.am
+
+# The black-box suites use the public headers and the shared library, and nothing else.
+
+if HAVE_GTEST
+check_LTLIBRARIES += test/harness/libharness.la
+check_PROGRAMS += test/conformance/conformance_test test/faults/faults_test
+TESTS += test/conformance/conformance_test test/faults/faults_test
+endif
+
+suite_cppflags = $(AM_CPPFLAGS) -I$(top_srcdir)/test $(GTEST_CFLAGS)
+if SANITIZED
+suite_cppflags += -DSANITIZED
+endif
+suite_libraries = test/harness/libharness.la src/libucp.la $(GTEST_LIBS)
+
+test_harness_libharness_la_SOURCES = \
+	test/harness/buffer.cc test/harness/buffer.h \
+	test/harness/case.cc test/harness/case.h \
+	test/harness/check.cc test/harness/check.h \
+	test/harness/lanes.cc test/harness/lanes.h \
+	test/harness/launch.cc test/harness/launch.h \
+	test/harness/main.cc \
+	test/harness/node.cc test/harness/node.h \
+	test/harness/op.cc test/harness/op.h \
+	test/harness/rank.cc test/harness/rank.h \
+	test/harness/region.cc test/harness/region.h
+test_harness_libharness_la_CPPFLAGS = $(suite_cppflags)
+
+test_conformance_conformance_test_SOURCES = \
+	test/conformance/atomics.cc \
+	test/conformance/datatypes.cc \
+	test/conformance/endpoints.cc \
+	test/conformance/huge.cc \
+	test/conformance/legacy.cc \
+	test/conformance/queries.cc \
+	test/conformance/requests.cc \
+	test/conformance/rma.cc \
+	test/conformance/tags.cc \
+	test/conformance/threads.cc
+test_conformance_conformance_test_CPPFLAGS = $(suite_cppflags)
+test_conformance_conformance_test_LDADD = $(suite_libraries)
+test_conformance_conformance_test_LDFLAGS = -no-install
+
+test_faults_faults_test_SOURCES = \
+	test/faults/allocations.cc \
+	test/faults/bad_input.cc \
+	test/faults/bad_rma.cc \
+	test/faults/call_counts.c test/faults/call_counts.h \
+	test/faults/dead_peer.cc \
+	test/faults/flood.cc \
+	test/faults/guest.cc \
+	test/faults/process.cc test/faults/process.h \
+	test/faults/sandbox.cc \
+	test/faults/slow_peer.cc \
+	test/faults/strangers.cc
+test_faults_faults_test_CPPFLAGS = $(suite_cppflags)
+test_faults_faults_test_LDADD = $(suite_libraries)
+test_faults_faults_test_LDFLAGS = -no-install
+EXTRA_DIST += test/faults/ucx-sample.sh test/faults/ucx_sample.c
+
+# These build their programs against the system's UCX and Open MPI as they run.
+client_tests = test/clients/ucx-program.sh test/clients/open-mpi.sh
+TESTS += $(client_tests)
+EXTRA_DIST += $(client_tests) \
+	test/clients/carried.sh test/clients/one_sided.c test/clients/ucp_client.c

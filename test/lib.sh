@@ -153,11 +153,14 @@ add_address() {
     on_host "$1" ip address add "$3" dev "$2" "${options[@]}"
 }
 
-# Fills the array UNDER_LANEWAY with the words that run a foreign program on the library under
-# test. A sanitized library needs its runtime loaded first, and foreign leaks are not ours.
-UNDER_LANEWAY=("$LANEWAY_TEST_PREFIX/bin/laneway" run --)
+# The words that run a foreign program on the library under test. A sanitized library needs its
+# runtime preloaded ahead of it, which `laneway run` does not do, and foreign leaks are not ours.
+# shellcheck disable=SC2034 # For the scripts that source this file.
 if [ "${LANEWAY_TEST_SANITIZED:-}" = 1 ]; then
+    library=$LANEWAY_TEST_PREFIX/lib/laneway/libucp.so.0
     UNDER_LANEWAY=(env "ASAN_OPTIONS=${ASAN_OPTIONS:+$ASAN_OPTIONS:}detect_leaks=0"
-        "LD_PRELOAD=$(ldd "$LANEWAY_TEST_PREFIX/bin/laneway" | awk '/asan/ { print $3 }')"
-        "${UNDER_LANEWAY[@]}")
+        "LD_PRELOAD=$(ldd "$library" | awk '/lib[at]san/ { printf "%s:", $3 }')$library")
+    unset library
+else
+    UNDER_LANEWAY=("$LANEWAY_TEST_PREFIX/bin/laneway" run --)
 fi
