@@ -62,7 +62,8 @@ typedef struct laneway_lane {
     const char *remote; /**< The peer's address on this path; empty for memory. */
     laneway_lane_state_t state;
     const char *reason; /**< Why it is in that state. */
-    /** Active lane only: the sizes in bytes, ascending, past which a message travels differently. */
+    /** Active lane only: the sizes in bytes, ascending, past which a message travels differently.
+     */
     const size_t *thresholds;
     unsigned num_thresholds;
 } laneway_lane_t;

@@ -1,0 +1,38 @@
+/* Small helpers that every layer uses. */
+#ifndef UCS_COMPILER_H
+#define UCS_COMPILER_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define UCS_CACHE_LINE 64
+#define UCS_KIB        ((size_t)1024)
+#define UCS_MIB        (1024 * UCS_KIB)
+
+#define ucs_likely(condition)   __builtin_expect(!!(condition), 1)
+#define ucs_unlikely(condition) __builtin_expect(!!(condition), 0)
+
+#define UCS_ALWAYS_INLINE inline __attribute__((always_inline))
+#define UCS_UNUSED        __attribute__((unused))
+
+#define ucs_array_size(array) (sizeof(array) / sizeof((array)[0]))
+
+#define ucs_container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
+static inline uint64_t ucs_min(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t ucs_max(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+/** @a alignment is a power of two. */
+static inline uint64_t ucs_align_up(uint64_t value, uint64_t alignment)
+{
+    return (value + alignment - 1) & ~(alignment - 1);
+}
+
+#endif

@@ -1,0 +1,26 @@
+/* Copying for the small-message path, where a call to memcpy costs more than the copy. */
+#ifndef UCS_COPY_H
+#define UCS_COPY_H
+
+#include "compiler.h"
+
+#include <string.h>
+
+/** Like memcpy, but the pointers may be NULL when @a length is 0. May store a byte twice. */
+static UCS_ALWAYS_INLINE void ucs_copy(void *destination, const void *source, size_t length)
+{
+    char *to = destination;
+    const char *from = source;
+
+    if (length >= 8 && length <= 16) {
+        memcpy(to, from, 8);
+        memcpy(to + length - 8, from + length - 8, 8);
+    } else if (length > 16 && length <= 32) {
+        memcpy(to, from, 16);
+        memcpy(to + length - 16, from + length - 16, 16);
+    } else if (length != 0) {
+        memcpy(to, from, length);
+    }
+}
+
+#endif
