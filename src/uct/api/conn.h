@@ -1,0 +1,120 @@
+/*
+ * A connection: one lane between two workers. It moves bytes reliably and in order, and may cut
+ * or join writes as it likes. Frames are the channel's business, so whatever was written to one
+ * lane can be replayed on another.
+ *
+ * Everything runs under the worker's token and nothing blocks. Events come only from the worker's
+ * loop, never from inside an operation.
+ */
+#ifndef UCT_CONN_H
+#define UCT_CONN_H
+
+#include <ucs/debug/reason.h>
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/uio.h>
+
+#define UCT_IOV_MAX          64
+#define UCT_ADDRESS_TEXT_MAX 64
+
+typedef struct uct_conn uct_conn_t;
+
+/* What protocols may assume about a lane. */
+typedef struct uct_caps {
+    bool can_fail_alone; /* written bytes can be lost while the peer lives */
+    bool costly_writes;  /* each write is a system call or doorbell, so bursts are worth joining */
+    size_t inline_size;  /* writes up to this size take a shorter path; 0 if there is none */
+    size_t eager_limit;  /* the largest payload that is better sent than announced */
+    size_t probe_size;   /* bytes that it takes to exercise full-size packets */
+} uct_caps_t;
+
+/* The owner's side. Any handler may close the connection, and no event follows that. */
+typedef struct uct_conn_events {
+    /** @a data lasts for the call. The peer may be able to change it meanwhile. */
+    void (*received)(uct_conn_t *conn, const void *data, size_t length);
+    /** How many of the next bytes may be written straight to *target. Optional. */
+    size_t (*landing_space)(uct_conn_t *conn, void **target);
+    /** That many bytes of the landing space are filled. */
+    void (*landed)(uct_conn_t *conn, size_t length);
+    /** There is room again after a short write. */
+    void (*writable)(uct_conn_t *conn);
+    /** The last event, after all that arrived has been delivered. The owner must close. */
+    void (*failed)(uct_conn_t *conn, ucs_status_t status, const ucs_reason_t *why);
+} uct_conn_events_t;
+
+typedef struct uct_conn_ops {
+    /** Returns how many bytes it took. An error takes none, and shows as a `failed` event. */
+    size_t (*write)(uct_conn_t *conn, const struct iovec *iov, unsigned count);
+    void (*destroy)(uct_conn_t *conn);
+
+    /* Only with can_fail_alone. */
+
+    /** Whether all that was written would reach the peer even if this process died now. */
+    bool (*delivered)(uct_conn_t *conn);
+    /** For how long the peer's host has owed an answer. Call it regularly. */
+    uint64_t (*silence)(uct_conn_t *conn, uint64_t now);
+
+    /* Only with can_read_peer. */
+
+    /**
+     * Copies a byte range out of the peer's memory. Fails if the peer's `revocations` is no longer
+     * @a stamp, leaving anything in @a to. Clears can_read_peer if it will never work.
+     */
+    ucs_status_t (*read_peer)(uct_conn_t *conn, void *to, uint64_t from, size_t length,
+                              uint32_t stamp, ucs_reason_t *why);
+    /** Advances `revocations`, so that the peer disowns reads of what we offered so far. */
+    void (*revoke)(uct_conn_t *conn);
+
+    /* Only between processes that can share memory; NULL elsewhere. */
+
+    /** Sends a copy of @a fd. It is there for the peer before any byte written later. */
+    ucs_status_t (*send_fd)(uct_conn_t *conn, int fd, ucs_reason_t *why);
+    /** Hands over the last descriptor that the peer sent, or returns -1. */
+    int (*take_fd)(uct_conn_t *conn);
+} uct_conn_ops_t;
+
+struct uct_conn {
+    const uct_conn_ops_t *ops;
+    const uct_conn_events_t *events; /* set by the owner, who may hand over at any time */
+    void *owner;
+    uct_caps_t caps;
+    bool reached; /* the peer's kernel or NIC has accepted the connection */
+    bool can_read_peer;
+    bool closed;
+    unsigned pins;
+    uint32_t revocations;
+    const struct uct_device *device;
+    char remote[UCT_ADDRESS_TEXT_MAX];
+};
+
+static inline void uct_conn_close(uct_conn_t *conn)
+{
+    conn->closed = true;
+    if (conn->pins == 0) {
+        conn->ops->destroy(conn);
+    }
+}
+
+/** For transports: keeps @a conn alive across events, which may close it. */
+static inline void uct_conn_pin(uct_conn_t *conn)
+{
+    conn->pins++;
+}
+
+static inline void uct_conn_unpin(uct_conn_t *conn)
+{
+    if (--conn->pins == 0 && conn->closed) {
+        conn->ops->destroy(conn);
+    }
+}
+
+/** For transports: reports the end of a pinned connection, unless its owner has closed it. */
+static inline void uct_conn_fail(uct_conn_t *conn, ucs_status_t status, const ucs_reason_t *why)
+{
+    if (!conn->closed) {
+        conn->events->failed(conn, status, why);
+    }
+}
+
+#endif

@@ -1,0 +1,121 @@
+/* A transport: finds devices, listens on them, and dials. One folder implements each. */
+#ifndef UCT_TRANSPORT_H
+#define UCT_TRANSPORT_H
+
+#include "conn.h"
+
+#include <ucs/async/loop.h>
+#include <ucs/config/settings.h>
+
+#define UCT_ADDRESS_BYTES_MAX 40
+#define UCT_DEVICE_NAME_MAX   32
+
+typedef struct uct_transport uct_transport_t;
+
+enum {
+    UCT_ADDRESS_LAST_RESORT = 1 << 0, /* a bridge or link-local address: rank it last */
+    UCT_ADDRESS_HOST_ONLY = 1 << 1    /* memory, not a network */
+};
+
+/* One way to reach a worker. A peer's is untrusted: check its length. */
+typedef struct uct_address {
+    uint8_t lane; /* a ucs_lane_t */
+    uint8_t flags;
+    uint8_t length;
+    uint32_t megabits; /* per second */
+    uint8_t bytes[UCT_ADDRESS_BYTES_MAX];
+} uct_address_t;
+
+typedef struct uct_device {
+    const uct_transport_t *transport;
+    char name[UCT_DEVICE_NAME_MAX];
+    char address_text[UCT_ADDRESS_TEXT_MAX];
+    char capabilities[96];
+    unsigned mtu;
+    int numa_node;
+    unsigned interface_index; /* the kernel's, for network devices */
+    unsigned prefix_length;   /* of the subnet */
+    bool has_own_link;        /* unlike loopback, dummy and tunnel interfaces */
+    uct_address_t address;    /* complete once the device listens */
+    bool usable;
+    ucs_reason_t reason; /* the evidence that it is usable, or why it is not */
+} uct_device_t;
+
+typedef struct uct_device_list {
+    uct_device_t *devices;
+    size_t count;
+} uct_device_list_t;
+
+/* Where a peer seems to be. A hint: only a proof shows that a lane works. */
+typedef enum uct_proximity {
+    UCT_PEER_IS_SELF,
+    UCT_PEER_ON_THIS_STACK, /* same kernel and network namespace */
+    UCT_PEER_ELSEWHERE,
+    UCT_PEER_UNKNOWN
+} uct_proximity_t;
+
+/* What a local device and a remote address promise as a pair, best first. */
+typedef enum uct_route {
+    UCT_ROUTE_DIRECT,
+    UCT_ROUTE_ROUTED,
+    UCT_ROUTE_UNLIKELY,  /* no route in sight, but a probe may overrule that */
+    UCT_ROUTE_RULED_OUT, /* with a reason */
+    UCT_ROUTE_UNRELATED  /* not a pair at all, such as IPv4 and IPv6 */
+} uct_route_t;
+
+/* What a worker lends its transports. It outlives them. */
+typedef struct uct_host uct_host_t;
+struct uct_host {
+    ucs_loop_t *loop;
+    const ucs_settings_t *settings;
+    uint64_t worker_id;
+    int numa_node;
+    /** Takes over a connection from a stranger: sets its owner and events, or closes it. */
+    void (*accepted)(uct_host_t *host, uct_conn_t *conn);
+};
+
+/* A transport's state in one worker. It is the first member of the transport's own struct. */
+typedef struct uct_iface {
+    uct_host_t *host;
+} uct_iface_t;
+
+struct uct_transport {
+    ucs_lane_t lane;
+    size_t iface_size;
+
+    /** Adds a device for each one found, usable or not. Fails only when out of memory. */
+    ucs_status_t (*query)(uct_device_list_t *list);
+    /** Sets up a zeroed interface, whose host is filled in. */
+    void (*init)(uct_iface_t *iface);
+    /** Stops listening. The owners have closed every connection. */
+    void (*cleanup)(uct_iface_t *iface);
+    /** Tries @a device and completes its address. Writes the outcome, good or bad, to its reason.
+     */
+    ucs_status_t (*listen)(uct_iface_t *iface, uct_device_t *device);
+    /** Judges a pair without sending anything, and writes @a remote in words. */
+    uct_route_t (*route)(const uct_device_t *device, const uct_address_t *remote,
+                         uct_proximity_t proximity, char remote_text[UCT_ADDRESS_TEXT_MAX],
+                         ucs_reason_t *why);
+    /**
+     * Starts a connection over a pair that route() allowed. It takes writes at once.
+     *
+     * @return UCS_ERR_NO_DEVICE if this path does not lead to the peer by its nature, which is no
+     *         downgrade; UCS_ERR_BUSY if it is worth trying again shortly.
+     */
+    ucs_status_t (*dial)(uct_iface_t *iface, const uct_device_t *device,
+                         const uct_address_t *remote, uct_proximity_t proximity, uct_conn_t **conn,
+                         ucs_reason_t *why);
+};
+
+/**
+ * Lists the devices of every transport. Those that @a settings exclude stay listed, as unusable.
+ * Fails if the settings name an unknown device. Free list->devices afterwards, even then.
+ */
+ucs_status_t uct_query_devices(const ucs_settings_t *settings, uct_device_list_t *list,
+                               ucs_reason_t *why);
+
+/** For transports: appends a usable device with defaults, or returns NULL when out of memory. */
+uct_device_t *uct_device_add(uct_device_list_t *list, const uct_transport_t *transport,
+                             const char *name);
+
+#endif

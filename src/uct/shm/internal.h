@@ -1,0 +1,96 @@
+/* State shared by the files of the shared-memory lane. */
+#ifndef UCT_SHM_INTERNAL_H
+#define UCT_SHM_INTERNAL_H
+
+#include "segment.h"
+#include "shm.h"
+
+#include <uct/base/listener.h>
+
+#include <sys/types.h>
+
+typedef struct uct_shm_conn {
+    uct_conn_t conn;
+    TAILQ_ENTRY(uct_shm_conn) polled_link;
+    struct uct_shm_iface *iface;
+    uct_shm_half_t *in; /* NULL until the dialer's segment has arrived */
+    uct_shm_half_t *out;
+
+    /* Running counts, which wrap. */
+    uint32_t slots_read;
+    uint32_t bytes_read;
+    uint32_t slots_written;
+    uint32_t bytes_written;
+    uint32_t slots_freed; /* out->slots_consumed when last read */
+    uint32_t bytes_freed;
+    uint32_t slots_read_at_sweep;
+
+    bool blocked; /* a write was short, and `writable` is owed */
+    bool polled;
+    bool drowsy; /* it asked to be rung at the last sweep, and nothing came */
+
+    ucs_watch_t socket; /* carries descriptors and doorbells, and shows the peer's death */
+    uct_shm_segment_t *segment;
+    int received_fd;
+    pid_t peer_pid; /* in our PID namespace */
+} uct_shm_conn_t;
+
+typedef struct uct_shm_iface {
+    uct_iface_t iface;
+    ucs_poller_t poller;
+    TAILQ_HEAD(, uct_shm_conn) polled;
+    unsigned polled_count;
+    unsigned conn_count;
+    ucs_timer_t sweep;
+    ucs_timer_t second_look;
+    uct_listener_t listener;
+    bool listening;
+} uct_shm_iface_t;
+
+/* ring.c */
+
+size_t uct_shm_write(uct_conn_t *conn, const struct iovec *iov, unsigned count);
+
+/* Slots read in one turn, so that one busy peer cannot keep the caller from the others. */
+#define UCT_SHM_READ_BATCH 32
+
+/** Delivers a batch from a pinned connection. Returns the number of slots read. */
+unsigned uct_shm_read(uct_shm_conn_t *shm);
+
+bool uct_shm_has_room(uct_shm_conn_t *shm);
+
+static inline bool uct_shm_has_data(const uct_shm_conn_t *shm)
+{
+    const uct_shm_slot_t *slot = &shm->in->slots[shm->slots_read % UCT_SHM_SLOTS];
+
+    return atomic_load_explicit(&slot->sequence, memory_order_acquire) == shm->slots_read + 1;
+}
+
+/* polling.c */
+
+void uct_shm_polling_init(uct_shm_iface_t *iface);
+void uct_shm_polling_cleanup(uct_shm_iface_t *iface);
+void uct_shm_start_polling(uct_shm_conn_t *shm);
+void uct_shm_stop_polling(uct_shm_conn_t *shm);
+
+/* conn.c */
+
+/** Wraps a connected socket, and owns it even on failure. Returns NULL and says why on failure. */
+uct_shm_conn_t *uct_shm_conn_create(uct_shm_iface_t *iface, const uct_device_t *device, int fd,
+                                    ucs_reason_t *why);
+
+/** The dialer's first step: makes the segment and sends it. */
+ucs_status_t uct_shm_conn_offer_segment(uct_shm_conn_t *shm, ucs_reason_t *why);
+
+void uct_shm_ring_doorbell(uct_shm_conn_t *shm);
+
+/* cross_memory.c */
+
+/** Whether this process may use cross-memory attach at all. A peer can still refuse. */
+bool uct_shm_cross_memory_exists(void);
+
+ucs_status_t uct_shm_read_peer(uct_conn_t *conn, void *to, uint64_t from, size_t length,
+                               uint32_t stamp, ucs_reason_t *why);
+void uct_shm_revoke(uct_conn_t *conn);
+
+#endif

@@ -1,0 +1,145 @@
+/* Writing and reading the rings. No allocation, lock or system call, unless the peer sleeps. */
+#include "internal.h"
+
+#include <uct/base/gather.h>
+
+/*
+ * The reader cannot start on a chunk until it is whole, and each chunk costs a cache miss on its
+ * slot. So a write is cut into a few chunks, within these bounds.
+ */
+#define CHUNKS_PER_WRITE 4
+#define CHUNK_MIN        (4 * UCS_KIB)
+#define CHUNK_MAX        (32 * UCS_KIB)
+
+/*
+ * Nothing orders this load after the stores that precede it, because a fence would stall every
+ * send. The sleeper makes up for that by taking a second look (see polling.c).
+ */
+static UCS_ALWAYS_INLINE void wake_peer(uct_shm_conn_t *shm, uint32_t event)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    if (ucs_unlikely(atomic_load_explicit(&shm->out->wake_for, memory_order_relaxed) & event)) {
+        uct_shm_ring_doorbell(shm);
+    }
+}
+
+static UCS_ALWAYS_INLINE bool has_free_slot(uct_shm_conn_t *shm)
+{
+    if (ucs_unlikely(shm->slots_written - shm->slots_freed >= UCT_SHM_SLOTS)) {
+        shm->slots_freed = atomic_load_explicit(&shm->out->slots_consumed, memory_order_acquire);
+        return shm->slots_written - shm->slots_freed < UCT_SHM_SLOTS;
+    }
+    return true;
+}
+
+static bool has_free_bytes(uct_shm_conn_t *shm, size_t length)
+{
+    if (shm->bytes_written - shm->bytes_freed > UCT_SHM_RING_BYTES - length) {
+        shm->bytes_freed = atomic_load_explicit(&shm->out->bytes_consumed, memory_order_acquire);
+        return shm->bytes_written - shm->bytes_freed <= UCT_SHM_RING_BYTES - length;
+    }
+    return true;
+}
+
+bool uct_shm_has_room(uct_shm_conn_t *shm)
+{
+    return has_free_slot(shm) && has_free_bytes(shm, CHUNK_MAX);
+}
+
+static UCS_ALWAYS_INLINE uct_shm_slot_t *next_slot(const uct_shm_conn_t *shm)
+{
+    return &shm->out->slots[shm->slots_written % UCT_SHM_SLOTS];
+}
+
+static UCS_ALWAYS_INLINE void publish(uct_shm_conn_t *shm, uct_shm_slot_t *slot, size_t length)
+{
+    atomic_store_explicit(&slot->length, (uint32_t)length, memory_order_relaxed);
+    atomic_store_explicit(&slot->sequence, ++shm->slots_written, memory_order_release);
+    wake_peer(shm, UCT_SHM_WAKE_FOR_DATA);
+}
+
+static __attribute__((noinline)) size_t write_chunks(uct_shm_conn_t *shm, const struct iovec *iov,
+                                                     size_t total)
+{
+    size_t chunk_size = ucs_align_up(total / CHUNKS_PER_WRITE, UCT_SHM_UNIT);
+    uct_gather_t source = {.iov = iov};
+    size_t written = 0;
+
+    chunk_size = ucs_min(ucs_max(chunk_size, CHUNK_MIN), CHUNK_MAX);
+    while (written < total && has_free_slot(shm)) {
+        size_t offset = shm->bytes_written % UCT_SHM_RING_BYTES;
+        size_t length = ucs_min(ucs_min(total - written, chunk_size), UCT_SHM_RING_BYTES - offset);
+        uct_shm_slot_t *slot = next_slot(shm);
+
+        if (length <= UCT_SHM_INLINE_MAX) {
+            uct_gather_copy(&source, slot->data, length);
+        } else if (has_free_bytes(shm, length)) {
+            uct_gather_copy(&source, shm->out->bytes + offset, length);
+            shm->bytes_written += ucs_align_up(length, UCT_SHM_UNIT);
+        } else {
+            break;
+        }
+        publish(shm, slot, length);
+        written += length;
+    }
+
+    if (written < total) {
+        shm->blocked = true;
+        uct_shm_start_polling(shm);
+    }
+    return written;
+}
+
+size_t uct_shm_write(uct_conn_t *conn, const struct iovec *iov, unsigned count)
+{
+    uct_shm_conn_t *shm = (uct_shm_conn_t *)conn;
+    size_t total = uct_iov_length(iov, count);
+    uct_shm_slot_t *slot = next_slot(shm);
+    char *to = slot->data;
+
+    if (total > UCT_SHM_INLINE_MAX || ucs_unlikely(!has_free_slot(shm))) {
+        return write_chunks(shm, iov, total);
+    }
+    for (unsigned i = 0; i < count; i++) {
+        ucs_copy(to, iov[i].iov_base, iov[i].iov_len);
+        to += iov[i].iov_len;
+    }
+    publish(shm, slot, total);
+    return total;
+}
+
+static UCS_ALWAYS_INLINE void read_slot(uct_shm_conn_t *shm)
+{
+    uct_shm_half_t *in = shm->in;
+    uct_shm_slot_t *slot = &in->slots[shm->slots_read % UCT_SHM_SLOTS];
+    size_t length = atomic_load_explicit(&slot->length, memory_order_relaxed);
+    size_t offset = shm->bytes_read % UCT_SHM_RING_BYTES;
+
+    if (ucs_likely(length <= UCT_SHM_INLINE_MAX)) {
+        shm->conn.events->received(&shm->conn, slot->data, length);
+    } else if (length <= UCT_SHM_RING_BYTES - offset) {
+        shm->conn.events->received(&shm->conn, in->bytes + offset, length);
+        shm->bytes_read += ucs_align_up(length, UCT_SHM_UNIT);
+        atomic_store_explicit(&in->bytes_consumed, shm->bytes_read, memory_order_release);
+    } else {
+        static const ucs_reason_t why = {"the peer wrote an impossible length to the shared ring"};
+
+        uct_conn_fail(&shm->conn, UCS_ERR_IO_ERROR, &why);
+    }
+    shm->slots_read++;
+}
+
+unsigned uct_shm_read(uct_shm_conn_t *shm)
+{
+    uint32_t first_byte = shm->bytes_read;
+    unsigned count = 0;
+
+    while (count < UCT_SHM_READ_BATCH && shm->bytes_read - first_byte < UCT_SHM_RING_BYTES &&
+           !shm->conn.closed && uct_shm_has_data(shm)) {
+        read_slot(shm);
+        count++;
+    }
+    atomic_store_explicit(&shm->in->slots_consumed, shm->slots_read, memory_order_release);
+    wake_peer(shm, UCT_SHM_WAKE_FOR_ROOM);
+    return count;
+}

@@ -1,0 +1,203 @@
+/* Finding the interfaces and their addresses. */
+#include "internal.h"
+
+#include <ucs/sys/host.h>
+
+#include <errno.h>
+#include <ifaddrs.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
+#include <net/if.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#define LOOPBACK_MEGABITS 40000
+#define ASSUMED_MEGABITS  1000 /* low, so that a link of unknown speed never beats a known one */
+
+/* Asked through a socket, because sysfs may show another network namespace's interfaces. */
+static bool ask_interface(int fd, const char *name, unsigned long question, struct ifreq *request)
+{
+    snprintf(request->ifr_name, sizeof(request->ifr_name), "%.*s", IF_NAMESIZE - 1, name);
+    return ioctl(fd, question, request) == 0;
+}
+
+static uint32_t link_megabits(int fd, const char *name)
+{
+    struct ethtool_cmd link = {.cmd = ETHTOOL_GSET};
+    struct ifreq request = {.ifr_data = (char *)&link};
+    uint32_t speed = ask_interface(fd, name, SIOCETHTOOL, &request) ? ethtool_cmd_speed(&link) : 0;
+
+    return speed == 0 || speed == (uint32_t)SPEED_UNKNOWN ? ASSUMED_MEGABITS : speed;
+}
+
+static bool is_bridge(int fd, const char *name)
+{
+    struct ethtool_drvinfo info = {.cmd = ETHTOOL_GDRVINFO};
+    struct ifreq request = {.ifr_data = (char *)&info};
+
+    return ask_interface(fd, name, SIOCETHTOOL, &request) && strcmp(info.driver, "bridge") == 0;
+}
+
+static void copy_sockaddr(const struct sockaddr *from, int family, uct_tcp_sockaddr_t *to)
+{
+    memset(to, 0, sizeof(*to));
+    memcpy(to, from, family == AF_INET ? sizeof(to->v4) : sizeof(to->v6));
+    to->any.sa_family = (sa_family_t)family;
+}
+
+static unsigned prefix_length(const struct ifaddrs *entry)
+{
+    uct_tcp_sockaddr_t netmask;
+    uct_address_t packed;
+    unsigned bits = 0;
+
+    if (entry->ifa_netmask == NULL) {
+        return 0;
+    }
+    copy_sockaddr(entry->ifa_netmask, entry->ifa_addr->sa_family, &netmask);
+    uct_tcp_set_port(&netmask, 0);
+    uct_tcp_address_pack(&netmask, &packed);
+    for (unsigned i = 0; i < packed.length; i++) {
+        bits += (unsigned)__builtin_popcount(packed.bytes[i]);
+    }
+    return bits;
+}
+
+static void add_trait(uct_device_t *device, const char *word, uint8_t flags)
+{
+    ucs_text_append(device->capabilities, sizeof(device->capabilities), "%s%s",
+                    device->capabilities[0] == '\0' ? "" : ",", word);
+    device->address.flags |= flags;
+}
+
+static void describe_link(uct_device_t *device, const struct ifaddrs *entry, int fd)
+{
+    struct ifreq request = {0};
+    char node[16];
+
+    if (ask_interface(fd, device->name, SIOCGIFINDEX, &request)) {
+        device->interface_index = (unsigned)request.ifr_ifindex;
+    }
+    if (ask_interface(fd, device->name, SIOCGIFMTU, &request)) {
+        device->mtu = (unsigned)request.ifr_mtu;
+    }
+    device->has_own_link = !(entry->ifa_flags & (IFF_LOOPBACK | IFF_NOARP));
+
+    if (entry->ifa_flags & IFF_LOOPBACK) {
+        device->address.megabits = LOOPBACK_MEGABITS;
+        add_trait(device, "loopback", 0);
+        return;
+    }
+    device->address.megabits = link_megabits(fd, device->name);
+    if (is_bridge(fd, device->name)) {
+        add_trait(device, "bridge", UCT_ADDRESS_LAST_RESORT);
+    }
+    if (ucs_read_text(node, sizeof(node), "/sys/class/net/%s/device/numa_node", device->name)) {
+        device->numa_node = (int)strtol(node, NULL, 10);
+    }
+}
+
+static void describe_address(uct_device_t *device, const struct ifaddrs *entry)
+{
+    uct_tcp_sockaddr_t address;
+
+    copy_sockaddr(entry->ifa_addr, entry->ifa_addr->sa_family, &address);
+    uct_tcp_address_pack(&address, &device->address);
+    uct_tcp_address_text(&address, device->address_text);
+    device->prefix_length = prefix_length(entry);
+    add_trait(device, address.any.sa_family == AF_INET ? "ipv4" : "ipv6", 0);
+    if (uct_tcp_is_link_local(&address)) {
+        add_trait(device, "link_local", UCT_ADDRESS_LAST_RESORT);
+    }
+}
+
+static bool has_ip(const struct ifaddrs *entry)
+{
+    return entry->ifa_addr != NULL &&
+           (entry->ifa_addr->sa_family == AF_INET || entry->ifa_addr->sa_family == AF_INET6);
+}
+
+/* An IPv4 alias, such as eth0:1, belongs to its interface. */
+static void interface_name(const struct ifaddrs *entry, char name[IF_NAMESIZE])
+{
+    snprintf(name, IF_NAMESIZE, "%.*s", (int)strcspn(entry->ifa_name, ":"), entry->ifa_name);
+}
+
+/* Adds a device per address of the interface @a link, or one unusable device if it has none. */
+static ucs_status_t add_interface(uct_device_list_t *list, const struct ifaddrs *link, int fd)
+{
+    size_t first = list->count;
+    char name[IF_NAMESIZE];
+    uct_device_t *device;
+
+    for (const struct ifaddrs *entry = link; entry != NULL; entry = entry->ifa_next) {
+        interface_name(entry, name);
+        if (!has_ip(entry) || strcmp(name, link->ifa_name) != 0) {
+            continue;
+        }
+        device = uct_device_add(list, &uct_tcp_transport, name);
+        if (device == NULL) {
+            return UCS_ERR_NO_MEMORY;
+        }
+        describe_address(device, entry);
+        describe_link(device, entry, fd);
+        /* One without a carrier stays: it may come up, and proving it costs little. */
+        if (!(entry->ifa_flags & IFF_UP)) {
+            device->usable = false;
+            ucs_reason_format(&device->reason, "the interface is down");
+        }
+    }
+
+    if (list->count == first) {
+        device = uct_device_add(list, &uct_tcp_transport, link->ifa_name);
+        if (device == NULL) {
+            return UCS_ERR_NO_MEMORY;
+        }
+        device->usable = false;
+        ucs_reason_format(&device->reason, "the interface has no IP address");
+    }
+    return UCS_OK;
+}
+
+static ucs_status_t add_unlisted(uct_device_list_t *list, int error)
+{
+    uct_device_t *device = uct_device_add(list, &uct_tcp_transport, "unknown");
+
+    if (device == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+    device->usable = false;
+    errno = error;
+    return ucs_reason_set(&device->reason, UCS_OK, "cannot list the interfaces: %m");
+}
+
+ucs_status_t uct_tcp_query(uct_device_list_t *list)
+{
+    ucs_status_t status = UCS_OK;
+    struct ifaddrs *entries;
+    int fd;
+
+    if (getifaddrs(&entries) != 0) {
+        return add_unlisted(list, errno);
+    }
+
+    /* Any socket serves for the questions, and this family is always there. */
+    fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+    /* The list has one entry per interface, and then one per address. */
+    for (const struct ifaddrs *entry = entries; entry != NULL && status == UCS_OK;
+         entry = entry->ifa_next) {
+        if (!has_ip(entry)) {
+            status = add_interface(list, entry, fd);
+        }
+    }
+
+    if (fd >= 0) {
+        close(fd);
+    }
+    freeifaddrs(entries);
+    return status;
+}

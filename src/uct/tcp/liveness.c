@@ -1,0 +1,62 @@
+/*
+ * What the peer's kernel has acknowledged. It answers for a process that is stopped or busy, so
+ * only its silence counts. TCP_USER_TIMEOUT will not do: it also ends a connection whose reader
+ * has merely let the window close.
+ */
+#include "internal.h"
+
+#include <ucs/sys/time.h>
+
+#include <linux/sockios.h>
+#include <netinet/tcp.h>
+#include <sys/ioctl.h>
+
+#define KEEPALIVE_PROBES      3
+#define KEEPALIVE_SECONDS_MAX 32767
+
+static void set_seconds(int fd, int option, uint64_t time)
+{
+    int seconds = (int)ucs_min(ucs_max(time / UCS_SEC, 1), KEEPALIVE_SECONDS_MAX);
+
+    setsockopt(fd, IPPROTO_TCP, option, &seconds, sizeof(seconds));
+}
+
+void uct_tcp_keep_alive(int fd, uint64_t timeout)
+{
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){KEEPALIVE_PROBES}, sizeof(int));
+    set_seconds(fd, TCP_KEEPIDLE, timeout / 2);
+    set_seconds(fd, TCP_KEEPINTVL, timeout / 2 / KEEPALIVE_PROBES);
+}
+
+bool uct_tcp_delivered(uct_conn_t *conn)
+{
+    int unacknowledged;
+
+    return ioctl(((uct_tcp_conn_t *)conn)->socket.fd, SIOCOUTQ, &unacknowledged) == 0 &&
+           unacknowledged == 0;
+}
+
+static bool owes_answer(const struct tcp_info *info)
+{
+    /* A live kernel limits its answers to probes, and may skip one; never two in a row. */
+    return info->tcpi_probes >= 2 ||
+           (info->tcpi_unacked > 0 && info->tcpi_last_data_sent < info->tcpi_last_ack_recv);
+}
+
+uint64_t uct_tcp_silence(uct_conn_t *conn, uint64_t now)
+{
+    uct_tcp_conn_t *tcp = (uct_tcp_conn_t *)conn;
+    struct tcp_info info = {0};
+    socklen_t length = sizeof(info);
+
+    if (getsockopt(tcp->socket.fd, IPPROTO_TCP, TCP_INFO, &info, &length) != 0 ||
+        !owes_answer(&info)) {
+        tcp->unanswered_since = 0;
+        return 0;
+    }
+    if (tcp->unanswered_since == 0) {
+        tcp->unanswered_since = now;
+    }
+    return ucs_min(now - tcp->unanswered_since, info.tcpi_last_ack_recv * UCS_MSEC);
+}
