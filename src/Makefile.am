@@ -1,0 +1,143 @@
+# The library. Unit tests link the internal archive, where hidden symbols are still in reach.
+
+noinst_LTLIBRARIES += src/libucp_internal.la
+src_libucp_internal_la_CPPFLAGS = $(AM_CPPFLAGS) $(SODIUM_CFLAGS)
+src_libucp_internal_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden -fno-semantic-interposition
+src_libucp_internal_la_LIBADD = $(SODIUM_LIBS) $(NUMA_LIBS)
+src_libucp_internal_la_SOURCES = \
+	src/ucp/channel/channel.c \
+	src/ucp/channel/channel.h \
+	src/ucp/channel/credit.c \
+	src/ucp/channel/credit.h \
+	src/ucp/channel/frame.h \
+	src/ucp/channel/incoming.c \
+	src/ucp/channel/outgoing.c \
+	src/ucp/core/compat.c \
+	src/ucp/core/config.c \
+	src/ucp/core/config.h \
+	src/ucp/core/context.c \
+	src/ucp/core/context.h \
+	src/ucp/core/dispatch.c \
+	src/ucp/core/ep.c \
+	src/ucp/core/ep.h \
+	src/ucp/core/ep_query.c \
+	src/ucp/core/ep_queue.c \
+	src/ucp/core/flush.c \
+	src/ucp/core/peer.c \
+	src/ucp/core/peer.h \
+	src/ucp/core/progress.c \
+	src/ucp/core/request.c \
+	src/ucp/core/request.h \
+	src/ucp/core/shutdown.c \
+	src/ucp/core/shutdown.h \
+	src/ucp/core/traffic.c \
+	src/ucp/core/types.h \
+	src/ucp/core/worker.c \
+	src/ucp/core/worker.h \
+	src/ucp/dt/data.c \
+	src/ucp/dt/data.h \
+	src/ucp/proto/copy_choice.c \
+	src/ucp/proto/copy_choice.h \
+	src/ucp/proto/flow.c \
+	src/ucp/proto/flow.h \
+	src/ucp/proto/parked.c \
+	src/ucp/proto/parked.h \
+	src/ucp/proto/rendezvous.h \
+	src/ucp/proto/rendezvous_receive.c \
+	src/ucp/proto/rendezvous_send.c \
+	src/ucp/rma/access.c \
+	src/ucp/rma/access.h \
+	src/ucp/rma/attach.c \
+	src/ucp/rma/calls.c \
+	src/ucp/rma/issue.c \
+	src/ucp/rma/issue.h \
+	src/ucp/rma/region.c \
+	src/ucp/rma/region.h \
+	src/ucp/rma/replies.c \
+	src/ucp/rma/rkey.c \
+	src/ucp/rma/rkey.h \
+	src/ucp/rma/rma.h \
+	src/ucp/rma/target.c \
+	src/ucp/tag/arrival.c \
+	src/ucp/tag/match.c \
+	src/ucp/tag/match.h \
+	src/ucp/tag/receive.c \
+	src/ucp/tag/send.c \
+	src/ucp/tag/tag.h \
+	src/ucp/wireup/accept.c \
+	src/ucp/wireup/address.c \
+	src/ucp/wireup/address.h \
+	src/ucp/wireup/candidate.h \
+	src/ucp/wireup/candidates.c \
+	src/ucp/wireup/dial.c \
+	src/ucp/wireup/explain.c \
+	src/ucp/wireup/handshake.c \
+	src/ucp/wireup/handshake.h \
+	src/ucp/wireup/local.c \
+	src/ucp/wireup/race.c \
+	src/ucp/wireup/race.h \
+	src/ucp/wireup/rank.c \
+	src/ucp/wireup/rank.h \
+	src/ucp/wireup/wireup.h \
+	src/ucs/async/loop.c \
+	src/ucs/async/loop.h \
+	src/ucs/async/service.c \
+	src/ucs/async/service.h \
+	src/ucs/async/token.c \
+	src/ucs/async/token.h \
+	src/ucs/datastruct/buffers.c \
+	src/ucs/datastruct/buffers.h \
+	src/ucs/datastruct/free_list.h \
+	src/ucs/datastruct/hash.h \
+	src/ucs/datastruct/id_table.c \
+	src/ucs/datastruct/id_table.h \
+	src/ucs/datastruct/pool.c \
+	src/ucs/datastruct/pool.h \
+	src/ucs/debug/log.c \
+	src/ucs/debug/log.h \
+	src/ucs/debug/reason.c \
+	src/ucs/debug/reason.h \
+	src/ucs/sys/compiler.h \
+	src/ucs/sys/copy.h \
+	src/ucs/sys/fd.c \
+	src/ucs/sys/fd.h \
+	src/ucs/sys/host.c \
+	src/ucs/sys/host.h \
+	src/ucs/sys/numa.c \
+	src/ucs/sys/numa.h \
+	src/ucs/sys/shared_memory.c \
+	src/ucs/sys/shared_memory.h \
+	src/ucs/sys/time.h \
+	src/ucs/type/status.c \
+	src/uct/api/conn.h \
+	src/uct/api/transport.h \
+	src/uct/base/devices.c \
+	src/uct/base/gather.h \
+	src/uct/base/listener.c \
+	src/uct/base/listener.h \
+	src/uct/self/self.c \
+	src/uct/self/self.h \
+	src/uct/shm/conn.c \
+	src/uct/shm/cross_memory.c \
+	src/uct/shm/iface.c \
+	src/uct/shm/internal.h \
+	src/uct/shm/polling.c \
+	src/uct/shm/ring.c \
+	src/uct/shm/segment.h \
+	src/uct/shm/shm.h \
+	src/uct/tcp/address.c \
+	src/uct/tcp/conn.c \
+	src/uct/tcp/devices.c \
+	src/uct/tcp/iface.c \
+	src/uct/tcp/internal.h \
+	src/uct/tcp/liveness.c \
+	src/uct/tcp/tcp.h
+
+include src/ucs/config/Makefile.am
+
+# -Bsymbolic-functions: our calls to our own API must not reach a real UCX in the same process.
+# nodelete: a service thread may outlive a dlclose().
+pkglib_LTLIBRARIES = src/libucp.la
+src_libucp_la_SOURCES =
+src_libucp_la_LIBADD = src/libucp_internal.la
+src_libucp_la_LDFLAGS = -version-info 0:0:0 -Wl,-Bsymbolic-functions -Wl,-z,nodelete

@@ -1,0 +1,56 @@
+#include "channel.h"
+
+/* A short backlog keeps a small frame from waiting behind bulk; a costly write wants more. */
+#define BACKLOG_MAX        (256 * UCS_KIB)
+#define BACKLOG_MAX_COSTLY UCS_MIB
+
+void ucp_channel_init(ucp_channel_t *channel, ucp_channel_group_t *group, struct ucp_peer *peer)
+{
+    *channel = (ucp_channel_t){.peer = peer, .group = group, .backlog_max = BACKLOG_MAX};
+}
+
+void ucp_channel_cleanup(ucp_channel_t *channel)
+{
+    ucp_channel_break(channel, UCS_ERR_CANCELED, "the channel is closed");
+    ucp_channel_drop_queue(channel);
+    ucp_channel_drop_partial(channel);
+}
+
+void ucp_channel_break(ucp_channel_t *channel, ucs_status_t status, const char *text)
+{
+    if (channel->error == UCS_OK) {
+        channel->error = status;
+        channel->error_text = text;
+        channel->lane = NULL;
+        channel->backlog_max = 0;
+    }
+}
+
+void ucp_channel_attach(ucp_channel_t *channel, uct_conn_t *lane, uint64_t peer_received)
+{
+    if (peer_received < ucs_max(channel->released, channel->acked) ||
+        peer_received > channel->written) {
+        ucp_channel_break(channel, UCS_ERR_CONNECTION_RESET,
+                          "the peer asked to resume at a point that cannot be replayed");
+    }
+    if (channel->error != UCS_OK) {
+        return;
+    }
+
+    channel->lane = lane;
+    channel->retains = lane->caps.can_fail_alone;
+    channel->backlog_max = lane->caps.costly_writes ? BACKLOG_MAX_COSTLY : BACKLOG_MAX;
+    channel->acked = peer_received;
+    ucp_channel_release(channel, peer_received);
+    ucp_channel_rewind(channel, peer_received);
+}
+
+void ucp_channel_queue_ack(ucp_channel_t *channel, bool ask)
+{
+    ucp_frame_t frame = ucp_frame(UCP_FRAME_ACK, 0, 0);
+
+    if (ask) {
+        frame.descriptor |= UCP_FRAME_ACK_NOW;
+    }
+    ucp_channel_queue(channel, &frame, sizeof(frame), NULL);
+}

@@ -1,0 +1,199 @@
+/*
+ * The ordered traffic between two workers: one stream of frames each way, on whichever lane is
+ * attached. A frame's number is its position in the stream, in bytes, so after a change of lane
+ * the sender resumes exactly where the receiver stopped, even inside a frame.
+ *
+ * The channel keeps no time and does no I/O beyond its lane's `write`. It knows what frames mean
+ * only through its table of handlers. After an error it accepts every call and does nothing.
+ */
+#ifndef UCP_CHANNEL_H
+#define UCP_CHANNEL_H
+
+#include "frame.h"
+
+#include <uct/api/conn.h>
+
+#include <ucs/datastruct/buffers.h>
+
+/* Bytes that may await acknowledgement, and the share of it that is safe from the worker's cap. */
+#define UCP_CHANNEL_WINDOW     (8 * UCS_MIB)
+#define UCP_CHANNEL_WINDOW_MIN (64 * UCS_KIB)
+#define UCP_CHANNEL_COPIES_MAX (64 * UCS_MIB)
+
+struct ucp_peer;
+
+typedef struct ucp_frame_handler {
+    size_t header_size;
+    size_t payload_max;
+    /** The whole frame. The payload lasts for the call, and the peer may be able to change it. */
+    void (*handle)(struct ucp_peer *peer, const ucp_any_frame_t *frame, const void *payload);
+
+    /* Optional: taking a payload that is still arriving, without a copy in between. */
+
+    /** Returns false to have it collected for `handle` instead. */
+    bool (*begin)(struct ucp_peer *peer, const ucp_any_frame_t *frame);
+    /**
+     * Where the bytes from @a offset on belong, and how many fit there; 0 discards the rest. It is
+     * asked again for each piece, so no pointer outlives a change of mind.
+     */
+    size_t (*place)(struct ucp_peer *peer, const ucp_any_frame_t *frame, size_t offset,
+                    void **target);
+    void (*end)(struct ucp_peer *peer, const ucp_any_frame_t *frame); /* may be NULL */
+} ucp_frame_handler_t;
+
+/* What the channels of one worker share. */
+typedef struct ucp_channel_group {
+    const ucp_frame_handler_t *handlers; /* by type */
+    /** The last payload that @a lender lent is no longer needed. */
+    void (*returned)(void *lender);
+    ucs_buffers_t *buffers;
+    size_t copied_bytes; /* memory in all the outgoing queues */
+} ucp_channel_group_t;
+
+/* A frame that has arrived in part. */
+typedef struct ucp_partial_frame {
+    ucp_any_frame_t header;
+    size_t header_received;
+    size_t payload_received;
+    char *collected; /* the payload so far, if the handler does not place it */
+    bool discarding;
+} ucp_partial_frame_t;
+
+typedef struct ucp_channel {
+    uct_conn_t *lane; /* NULL until one is attached */
+    struct ucp_peer *peer;
+    ucp_channel_group_t *group;
+
+    /* Positions in the outgoing stream: released <= written <= queued, and acked <= written. */
+    uint64_t queued;
+    uint64_t written;
+    uint64_t acked;
+    uint64_t released; /* what precedes it cannot be replayed */
+    size_t backlog_max;
+    bool retains; /* the lane can fail alone, so bytes are released only when acknowledged */
+
+    /* Positions in the incoming stream. */
+    bool ack_due;
+    bool in_frame;
+    ucs_status_t error;
+    uint64_t received;
+    uint64_t ack_sent;
+    uint64_t ack_owed; /* the end of the last frame that was more than an acknowledgement */
+
+    struct ucp_segment *oldest; /* the bytes from `released` to `queued` */
+    struct ucp_segment *unwritten;
+    struct ucp_segment *newest;
+    ucp_partial_frame_t *partial; /* made on first need */
+    const char *error_text;
+} ucp_channel_t;
+
+/* channel.c */
+
+void ucp_channel_init(ucp_channel_t *channel, ucp_channel_group_t *group, struct ucp_peer *peer);
+
+/** Frees what the channel holds. Lent payloads are dropped without notice; the lane stays open. */
+void ucp_channel_cleanup(ucp_channel_t *channel);
+
+/**
+ * Moves the channel to @a lane. The old lane must deliver nothing more. Whatever follows
+ * @a peer_received is written again.
+ */
+void ucp_channel_attach(ucp_channel_t *channel, uct_conn_t *lane, uint64_t peer_received);
+
+/** Records the first error. @a text must outlive the channel. */
+void ucp_channel_break(ucp_channel_t *channel, ucs_status_t status, const char *text);
+
+/** Queues a bare acknowledgement, which asks for one in return if @a ask is set. */
+void ucp_channel_queue_ack(ucp_channel_t *channel, bool ask);
+
+/* outgoing.c */
+
+/** Copies a frame to the end of the queue. */
+void ucp_channel_queue(ucp_channel_t *channel, ucp_frame_t *frame, size_t header_size,
+                       const void *payload);
+
+/**
+ * Queues a frame whose payload, not empty, stays in the lender's memory. After the one marked
+ * @a last, the group's `returned` tells when that memory is free.
+ */
+void ucp_channel_lend(ucp_channel_t *channel, ucp_frame_t *frame, size_t header_size,
+                      const void *payload, void *lender, bool last);
+
+/** Frees the memory of @a lender now, by copying what is still needed. No `returned` follows. */
+void ucp_channel_recall(ucp_channel_t *channel, const void *lender);
+
+/** Writes as much of the queue as the lane takes. */
+void ucp_channel_pump(ucp_channel_t *channel);
+
+void ucp_channel_release(ucp_channel_t *channel, uint64_t position);
+void ucp_channel_rewind(ucp_channel_t *channel, uint64_t position);
+void ucp_channel_drop_queue(ucp_channel_t *channel);
+void ucp_channel_keep_sent(ucp_channel_t *channel, const struct iovec frame[2], size_t written);
+
+static inline size_t ucp_channel_backlog(const ucp_channel_t *channel)
+{
+    return channel->queued - channel->written;
+}
+
+static inline bool ucp_channel_window_allows(const ucp_channel_t *channel, size_t more)
+{
+    uint64_t held = channel->queued - channel->released + more;
+
+    return held < UCP_CHANNEL_WINDOW_MIN ||
+           (held < UCP_CHANNEL_WINDOW && channel->group->copied_bytes < UCP_CHANNEL_COPIES_MAX);
+}
+
+/** Whether the application's traffic may add a frame. Replies and control frames always may. */
+static inline bool ucp_channel_has_room(const ucp_channel_t *channel)
+{
+    return ucp_channel_backlog(channel) < channel->backlog_max &&
+           ucp_channel_window_allows(channel, 0);
+}
+
+/** Adds the acknowledgement to a frame that is about to join the stream. */
+static UCS_ALWAYS_INLINE void ucp_channel_stamp(ucp_channel_t *channel, ucp_frame_t *frame,
+                                                size_t header_size)
+{
+    frame->ack = channel->received;
+    channel->ack_sent = channel->received;
+    channel->ack_due = false;
+    if (channel->retains && ucp_frame_type(frame) != UCP_FRAME_ACK &&
+        !ucp_channel_window_allows(channel, header_size + ucp_frame_length(frame))) {
+        frame->descriptor |= UCP_FRAME_ACK_NOW;
+    }
+}
+
+/** Writes a frame now if the lane allows, and copies whatever it still needs. */
+static UCS_ALWAYS_INLINE void ucp_channel_send(ucp_channel_t *channel, ucp_frame_t *frame,
+                                               size_t header_size, const void *payload)
+{
+    struct iovec iov[] = {{frame, header_size}, {(void *)payload, ucp_frame_length(frame)}};
+    size_t written;
+
+    if (ucs_unlikely(channel->lane == NULL || ucp_channel_backlog(channel) != 0)) {
+        ucp_channel_queue(channel, frame, header_size, payload);
+        ucp_channel_pump(channel);
+        return;
+    }
+
+    ucp_channel_stamp(channel, frame, header_size);
+    written = channel->lane->ops->write(channel->lane, iov, 2);
+    if (ucs_likely(written == header_size + ucp_frame_length(frame) && !channel->retains)) {
+        channel->released = channel->written = channel->queued += written;
+    } else {
+        ucp_channel_keep_sent(channel, iov, written);
+    }
+}
+
+/* incoming.c */
+
+/** Takes the next bytes of the incoming stream, cut anywhere, and runs the handlers. */
+void ucp_channel_receive(ucp_channel_t *channel, const void *data, size_t length);
+
+/** How many of the next incoming bytes the lane may write straight to *target. */
+size_t ucp_channel_landing_space(ucp_channel_t *channel, void **target);
+void ucp_channel_landed(ucp_channel_t *channel, size_t length);
+
+void ucp_channel_drop_partial(ucp_channel_t *channel);
+
+#endif

@@ -1,0 +1,166 @@
+/*
+ * The frames of the wire protocol. Each is one of these headers, then its payload. Fields are in
+ * the host's byte order, which the handshake shows to be the same at both ends.
+ */
+#ifndef UCP_FRAME_H
+#define UCP_FRAME_H
+
+#include <ucs/sys/compiler.h>
+
+/* Carried by addresses and the handshake. Raise it with any change to what is on the wire. */
+#define UCP_WIRE_VERSION 1
+
+#define UCP_FRAME_PAYLOAD_MAX (256 * UCS_KIB)
+
+/* Payloads up to this size are copied, so their operations complete at once. */
+#define UCP_FRAME_PAYLOAD_SMALL (8 * UCS_KIB)
+
+typedef enum ucp_frame_type {
+    UCP_FRAME_ACK,
+    UCP_FRAME_CREDIT,
+    UCP_FRAME_EP_ABORT,
+    UCP_FRAME_TAG,
+    UCP_FRAME_TAG_SYNC,
+    UCP_FRAME_TAG_ANNOUNCE,
+    UCP_FRAME_TAG_PARKED,
+    UCP_FRAME_PARKED_FETCH,
+    UCP_FRAME_PARKED_DATA,
+    UCP_FRAME_RNDV_READY,
+    UCP_FRAME_RNDV_DATA,
+    UCP_FRAME_RNDV_DONE,
+    UCP_FRAME_RNDV_ABORT,
+    UCP_FRAME_PUT,
+    UCP_FRAME_GET,
+    UCP_FRAME_ATOMIC,
+    UCP_FRAME_RMA_REPLY,
+    UCP_FRAME_RMA_REFUSED,
+    UCP_FRAME_ATTACH,
+    UCP_FRAME_ATTACH_REPLY,
+    UCP_FRAME_TYPE_COUNT
+} ucp_frame_type_t;
+
+#define UCP_FRAME_TYPE_MASK    0x7fU
+#define UCP_FRAME_ACK_NOW      0x80U /* the sender is waiting for this frame's acknowledgement */
+#define UCP_FRAME_LENGTH_SHIFT 8
+
+/* Starts every frame. ACK and EP_ABORT are nothing more. */
+typedef struct ucp_frame {
+    uint32_t descriptor; /* type, UCP_FRAME_ACK_NOW and the payload's length */
+    uint32_t endpoint;   /* the sender's endpoint, by creation order from 1; never reused */
+    uint64_t ack;        /* bytes of the opposite stream that the sender has received and applied */
+} ucp_frame_t;
+
+/* CREDIT */
+typedef struct ucp_credit_frame {
+    ucp_frame_t frame;
+    uint64_t limit; /* of the account's total spending */
+    uint32_t window;
+    uint8_t account;
+    uint8_t refused; /* no more credit until the receiver frees memory */
+    uint8_t reserved[2];
+} ucp_credit_frame_t;
+
+/* TAG: the payload is the message. */
+typedef struct ucp_tag_frame {
+    ucp_frame_t frame;
+    uint64_t tag;
+} ucp_tag_frame_t;
+
+/* TAG_SYNC: the same, answered with RNDV_DONE once it is matched. */
+typedef struct ucp_tag_sync_frame {
+    ucp_tag_frame_t tagged;
+    uint64_t send_id;
+} ucp_tag_sync_frame_t;
+
+/* TAG_ANNOUNCE and TAG_PARKED: a message whose payload is still at the sender. */
+typedef struct ucp_announce_frame {
+    ucp_tag_frame_t tagged;
+    uint64_t send_id;
+    uint64_t length;
+    uint64_t address; /* where the receiver may read the payload, or 0 */
+    uint32_t stamp;   /* the sending lane's revocation count */
+    uint32_t reserved;
+} ucp_announce_frame_t;
+
+/*
+ * Frames that name one thing. RNDV_DONE, PARKED_FETCH and PARKED_DATA: a send. RNDV_DATA and
+ * RNDV_ABORT: a receive. ATTACH: a region. ATTACH_REPLY: the region's length, or 0 to refuse.
+ */
+typedef struct ucp_id_frame {
+    ucp_frame_t frame;
+    uint64_t id;
+} ucp_id_frame_t;
+
+/* RNDV_READY */
+typedef struct ucp_ready_frame {
+    ucp_frame_t frame;
+    uint64_t send_id;
+    uint64_t receive_id;
+    uint64_t length;
+} ucp_ready_frame_t;
+
+/* PUT, and the start of GET and ATOMIC. */
+typedef struct ucp_rma_frame {
+    ucp_frame_t frame;
+    uint64_t region;
+    /* The whole operation's range is in each frame, so that no part of a bad one is applied. */
+    uint64_t address;
+    uint64_t extent;
+    uint64_t offset; /* of this frame's part */
+} ucp_rma_frame_t;
+
+/* GET */
+typedef struct ucp_get_frame {
+    ucp_rma_frame_t rma;
+    uint64_t request_id;
+    uint64_t length;
+} ucp_get_frame_t;
+
+/* ATOMIC: the extent is the operand's size. */
+typedef struct ucp_atomic_frame {
+    ucp_rma_frame_t rma;
+    uint64_t request_id; /* 0 if no reply is wanted */
+    uint64_t operand;
+    uint64_t swap;
+    uint64_t operation;
+} ucp_atomic_frame_t;
+
+/* RMA_REPLY, whose payload is the data, and RMA_REFUSED. */
+typedef struct ucp_reply_frame {
+    ucp_frame_t frame;
+    uint64_t request_id; /* 0: a put or posted atomic of the endpoint that the frame names */
+    uint32_t length;     /* as asked */
+    int32_t status;
+} ucp_reply_frame_t;
+
+/* Room for any header. */
+typedef union ucp_any_frame {
+    ucp_frame_t frame;
+    ucp_credit_frame_t credit;
+    ucp_tag_frame_t tagged;
+    ucp_tag_sync_frame_t sync;
+    ucp_announce_frame_t announce;
+    ucp_id_frame_t named;
+    ucp_ready_frame_t ready;
+    ucp_rma_frame_t rma;
+    ucp_get_frame_t get;
+    ucp_atomic_frame_t atomic;
+    ucp_reply_frame_t reply;
+} ucp_any_frame_t;
+
+static inline ucp_frame_t ucp_frame(ucp_frame_type_t type, uint32_t endpoint, size_t length)
+{
+    return (ucp_frame_t){(uint32_t)(length << UCP_FRAME_LENGTH_SHIFT) | type, endpoint, 0};
+}
+
+static inline unsigned ucp_frame_type(const ucp_frame_t *frame)
+{
+    return frame->descriptor & UCP_FRAME_TYPE_MASK;
+}
+
+static inline size_t ucp_frame_length(const ucp_frame_t *frame)
+{
+    return frame->descriptor >> UCP_FRAME_LENGTH_SHIFT;
+}
+
+#endif

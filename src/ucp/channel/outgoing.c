@@ -1,0 +1,242 @@
+/* The outgoing queue: bytes that are not yet written, or not yet acknowledged. */
+#include "channel.h"
+
+#include <ucs/sys/copy.h>
+
+/* Segments grow with the queue, so that a quiet peer holds little and a busy one has few. */
+#define SEGMENT_MIN ((size_t)256)
+#define SEGMENT_MAX (64 * UCS_KIB)
+
+/* Only a peer that keeps asking for replies and never reads them gets this far. */
+#define QUEUE_MAX (256 * UCS_MIB)
+
+/* A run of the stream: copies of any number of frames, or one lent payload. */
+typedef struct ucp_segment {
+    struct ucp_segment *next;
+    uint64_t start;
+    size_t length;
+    size_t capacity; /* of `storage` */
+    const char *bytes;
+    void *lender;
+    bool last_of_lender;
+    char storage[];
+} ucp_segment_t;
+
+static uint64_t segment_end(const ucp_segment_t *segment)
+{
+    return segment->start + segment->length;
+}
+
+static ucp_segment_t *segment_create(ucp_channel_t *channel, size_t capacity)
+{
+    size_t size = ucs_buffer_footprint(sizeof(ucp_segment_t) + capacity);
+    ucp_segment_t *segment = ucs_buffer_get(channel->group->buffers, size);
+
+    if (segment == NULL) {
+        ucp_channel_break(channel, UCS_ERR_NO_MEMORY, "out of memory for outgoing frames");
+        return NULL;
+    }
+    *segment = (ucp_segment_t){.capacity = size - sizeof(*segment), .bytes = segment->storage};
+    channel->group->copied_bytes += size;
+    return segment;
+}
+
+static void segment_destroy(ucp_channel_t *channel, ucp_segment_t *segment)
+{
+    size_t size = sizeof(*segment) + segment->capacity;
+
+    channel->group->copied_bytes -= size;
+    ucs_buffer_put(channel->group->buffers, segment, size);
+}
+
+static ucp_segment_t *append_segment(ucp_channel_t *channel, size_t capacity)
+{
+    ucp_segment_t *segment;
+
+    if (channel->queued - channel->released > QUEUE_MAX) {
+        ucp_channel_break(channel, UCS_ERR_EXCEEDS_LIMIT, "the peer does not read its replies");
+        return NULL;
+    }
+    segment = segment_create(channel, capacity);
+    if (segment != NULL) {
+        segment->start = channel->queued;
+        *(channel->newest != NULL ? &channel->newest->next : &channel->oldest) = segment;
+        channel->newest = segment;
+    }
+    return segment;
+}
+
+static void extend_newest(ucp_channel_t *channel, size_t length)
+{
+    channel->newest->length += length;
+    channel->queued += length;
+    if (channel->unwritten == NULL) {
+        channel->unwritten = channel->newest;
+    }
+}
+
+static void append_copy(ucp_channel_t *channel, const char *bytes, size_t length)
+{
+    while (length > 0 && channel->error == UCS_OK) {
+        ucp_segment_t *segment = channel->newest;
+        size_t part;
+
+        if (segment == NULL || segment->lender != NULL || segment->length == segment->capacity) {
+            size_t wanted = segment != NULL && segment->lender == NULL ? 2 * segment->length : 0;
+
+            wanted = ucs_max(ucs_max(wanted & ~(SEGMENT_MIN - 1), length), SEGMENT_MIN);
+            segment = append_segment(channel, ucs_min(wanted, SEGMENT_MAX));
+            if (segment == NULL) {
+                return;
+            }
+        }
+        part = ucs_min(length, segment->capacity - segment->length);
+        ucs_copy(segment->storage + segment->length, bytes, part);
+        extend_newest(channel, part);
+        bytes += part;
+        length -= part;
+    }
+}
+
+void ucp_channel_queue(ucp_channel_t *channel, ucp_frame_t *frame, size_t header_size,
+                       const void *payload)
+{
+    ucp_channel_stamp(channel, frame, header_size);
+    append_copy(channel, (const char *)frame, header_size);
+    append_copy(channel, payload, ucp_frame_length(frame));
+}
+
+void ucp_channel_lend(ucp_channel_t *channel, ucp_frame_t *frame, size_t header_size,
+                      const void *payload, void *lender, bool last)
+{
+    ucp_segment_t *segment;
+
+    if (last && (channel->retains || channel->lane == NULL)) {
+        frame->descriptor |= UCP_FRAME_ACK_NOW;
+    }
+    ucp_channel_stamp(channel, frame, header_size);
+    append_copy(channel, (const char *)frame, header_size);
+
+    segment = channel->error == UCS_OK ? append_segment(channel, 0) : NULL;
+    if (segment != NULL) {
+        segment->bytes = payload;
+        segment->lender = lender;
+        segment->last_of_lender = last;
+        extend_newest(channel, ucp_frame_length(frame));
+    }
+}
+
+void ucp_channel_recall(ucp_channel_t *channel, const void *lender)
+{
+    for (ucp_segment_t **link = &channel->oldest; *link != NULL; link = &(*link)->next) {
+        ucp_segment_t *lent = *link;
+        ucp_segment_t *copy;
+
+        if (lent->lender != lender) {
+            continue;
+        }
+        /* A broken channel reads no payload and returns none, so it needs no copy. */
+        copy = channel->error == UCS_OK ? segment_create(channel, lent->length) : NULL;
+        if (copy == NULL) {
+            return;
+        }
+        memcpy(copy->storage, lent->bytes, lent->length);
+        copy->next = lent->next;
+        copy->start = lent->start;
+        copy->length = lent->length;
+
+        *link = copy;
+        channel->unwritten = channel->unwritten == lent ? copy : channel->unwritten;
+        channel->newest = channel->newest == lent ? copy : channel->newest;
+        segment_destroy(channel, lent);
+    }
+}
+
+static void remove_oldest(ucp_channel_t *channel)
+{
+    ucp_segment_t *segment = channel->oldest;
+
+    channel->oldest = segment->next;
+    if (channel->oldest == NULL) {
+        channel->newest = NULL;
+    }
+    segment_destroy(channel, segment);
+}
+
+void ucp_channel_release(ucp_channel_t *channel, uint64_t position)
+{
+    channel->released = position;
+    while (channel->oldest != NULL && segment_end(channel->oldest) <= position) {
+        void *lender = channel->oldest->last_of_lender ? channel->oldest->lender : NULL;
+
+        remove_oldest(channel);
+        if (lender != NULL) {
+            channel->group->returned(lender);
+        }
+    }
+}
+
+void ucp_channel_rewind(ucp_channel_t *channel, uint64_t position)
+{
+    channel->written = position;
+    channel->unwritten = channel->oldest;
+}
+
+void ucp_channel_drop_queue(ucp_channel_t *channel)
+{
+    while (channel->oldest != NULL) {
+        remove_oldest(channel);
+    }
+    channel->unwritten = NULL;
+}
+
+static void note_written(ucp_channel_t *channel, size_t length)
+{
+    channel->written += length;
+    while (channel->unwritten != NULL && segment_end(channel->unwritten) <= channel->written) {
+        channel->unwritten = channel->unwritten->next;
+    }
+    if (!channel->retains) {
+        ucp_channel_release(channel, channel->written);
+    }
+}
+
+/* The copy comes after the write, so that it does not delay the peer. */
+void ucp_channel_keep_sent(ucp_channel_t *channel, const struct iovec frame[2], size_t written)
+{
+    size_t forget = channel->retains ? 0 : written;
+
+    channel->queued += forget;
+    for (int i = 0; i < 2; i++) {
+        size_t skip = ucs_min(forget, frame[i].iov_len);
+
+        if (skip < frame[i].iov_len) {
+            append_copy(channel, (const char *)frame[i].iov_base + skip, frame[i].iov_len - skip);
+        }
+        forget -= skip;
+    }
+    if (channel->error == UCS_OK) {
+        note_written(channel, written);
+    }
+}
+
+void ucp_channel_pump(ucp_channel_t *channel)
+{
+    while (channel->lane != NULL && channel->unwritten != NULL) {
+        struct iovec iov[UCT_IOV_MAX];
+        uint64_t end = channel->written;
+        unsigned count = 0;
+
+        for (const ucp_segment_t *segment = channel->unwritten;
+             segment != NULL && count < UCT_IOV_MAX; segment = segment->next) {
+            iov[count++] = (struct iovec){(void *)(segment->bytes + (end - segment->start)),
+                                          segment_end(segment) - end};
+            end = segment_end(segment);
+        }
+
+        note_written(channel, channel->lane->ops->write(channel->lane, iov, count));
+        if (channel->written != end) {
+            return;
+        }
+    }
+}

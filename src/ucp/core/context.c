@@ -1,0 +1,225 @@
+#include "context.h"
+
+#include "config.h"
+#include "request.h"
+#include "shutdown.h"
+
+#include <ucp/rma/region.h>
+#include <ucp/wireup/rank.h>
+
+#include <ucs/debug/log.h>
+
+#include <inttypes.h>
+#include <laneway.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define SUPPORTED_FEATURES                                                                         \
+    ((uint64_t)(UCP_FEATURE_TAG | UCP_FEATURE_RMA | UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64))
+
+#define REQUEST_SIZE_MAX UCS_MIB
+
+#define STRING_OF(token) #token
+#define TEXT_OF(macro)   STRING_OF(macro)
+
+const char *laneway_version(void)
+{
+    return PACKAGE_VERSION;
+}
+
+void ucp_get_version(unsigned *major_version, unsigned *minor_version, unsigned *release_number)
+{
+    *major_version = UCP_API_MAJOR;
+    *minor_version = UCP_API_MINOR;
+    *release_number = 0;
+}
+
+const char *ucp_get_version_string(void)
+{
+    return TEXT_OF(UCP_API_MAJOR) "." TEXT_OF(UCP_API_MINOR) ".0";
+}
+
+ucs_status_t ucp_lib_query(ucp_lib_attr_t *attr)
+{
+    if (attr->field_mask & UCP_LIB_ATTR_FIELD_MAX_THREAD_LEVEL) {
+        attr->max_thread_level = UCS_THREAD_MODE_MULTI;
+    }
+    return UCS_OK;
+}
+
+static ucs_status_t take_params(ucp_context_t *context, const ucp_params_t *params,
+                                ucs_reason_t *why)
+{
+    uint64_t fields = params->field_mask;
+
+    if (!(fields & UCP_PARAM_FIELD_FEATURES)) {
+        return ucs_reason_set(why, UCS_ERR_INVALID_PARAM, "UCP_PARAM_FIELD_FEATURES is not set");
+    }
+    if (params->features & ~SUPPORTED_FEATURES) {
+        return ucs_reason_set(why, UCS_ERR_UNSUPPORTED,
+                              "features 0x%" PRIx64 " are not supported; TAG, RMA, AMO32 and "
+                              "AMO64 are",
+                              params->features & ~SUPPORTED_FEATURES);
+    }
+    context->features = params->features;
+
+    if (fields & UCP_PARAM_FIELD_REQUEST_SIZE) {
+        if (params->request_size > REQUEST_SIZE_MAX) {
+            return ucs_reason_set(why, UCS_ERR_INVALID_PARAM, "request_size %zu is above %zu",
+                                  params->request_size, REQUEST_SIZE_MAX);
+        }
+        context->request_size = params->request_size;
+    }
+    if (fields & UCP_PARAM_FIELD_REQUEST_INIT) {
+        context->request_init = params->request_init;
+    }
+    if (fields & UCP_PARAM_FIELD_REQUEST_CLEANUP) {
+        context->request_cleanup = params->request_cleanup;
+    }
+    if ((fields & UCP_PARAM_FIELD_NAME) && params->name != NULL) {
+        snprintf(context->name, sizeof(context->name), "%s", params->name);
+    } else {
+        snprintf(context->name, sizeof(context->name), "%p", (void *)context);
+    }
+    return UCS_OK;
+}
+
+void ucp_describe_unusable(const uct_device_list_t *list, char *text, size_t size)
+{
+    text[0] = '\0';
+    for (size_t i = 0; i < list->count; i++) {
+        const uct_device_t *device = &list->devices[i];
+
+        ucs_text_append(text, size, "%s%s/%s%s%s: %s", i == 0 ? "" : "; ",
+                        ucs_lane_name(device->transport->lane), device->name,
+                        device->address_text[0] != '\0' ? " " : "", device->address_text,
+                        device->reason.text);
+    }
+}
+
+static bool has_usable_device(const uct_device_list_t *list)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        if (list->devices[i].usable) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static ucs_status_t configure(ucp_context_t *context, const ucp_params_t *params,
+                              const ucp_config_t *config, ucs_reason_t *why)
+{
+    ucs_status_t status = take_params(context, params, why);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+    if (config != NULL) {
+        context->settings = config->settings;
+    } else if ((status = ucs_settings_read(&context->settings, NULL, why)) != UCS_OK) {
+        return status;
+    }
+    ucs_log_set_level(context->settings.log_level);
+
+    status = uct_query_devices(&context->settings, &context->devices, why);
+    if (status == UCS_OK) {
+        ucp_rank_devices(&context->devices);
+    }
+    return status;
+}
+
+ucs_status_t ucp_init_version(unsigned api_major_version, unsigned api_minor_version,
+                              const ucp_params_t *params, const ucp_config_t *config,
+                              ucp_context_h *context_p)
+{
+    ucp_context_t *context;
+    char devices[2048];
+    ucs_status_t status;
+    ucs_reason_t why;
+
+    /* Any minor version will do: its field masks say which fields exist. */
+    if (api_major_version != UCP_API_MAJOR) {
+        return ucs_refuse(UCS_ERR_UNSUPPORTED, "ucp_init: API version %u.%u is not supported",
+                          api_major_version, api_minor_version);
+    }
+    context = calloc(1, sizeof(*context));
+    if (context == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+    context->creator = getpid();
+
+    status = configure(context, params, config, &why);
+    if (status == UCS_OK && !has_usable_device(&context->devices)) {
+        ucp_describe_unusable(&context->devices, devices, sizeof(devices));
+        status = ucs_refuse(UCS_ERR_NO_DEVICE, "ucp_init: no lane is left to use: %s", devices);
+    } else if (status != UCS_OK ||
+               (status = ucs_service_start(&context->service, &why)) != UCS_OK) {
+        ucs_error("ucp_init: %s", why.text);
+    }
+    if (status != UCS_OK) {
+        free(context->devices.devices);
+        free(context);
+        return status;
+    }
+
+    ucp_regions_init(context);
+    *context_p = context;
+    return UCS_OK;
+}
+
+bool ucp_context_is_inherited(const ucp_context_t *context)
+{
+    return context->creator != getpid();
+}
+
+void ucp_cleanup(ucp_context_h context_p)
+{
+    if (ucp_context_is_inherited(context_p)) {
+        return;
+    }
+    ucp_destroy_workers_of(context_p);
+    ucs_service_stop(&context_p->service);
+    ucp_regions_cleanup(context_p);
+    free(context_p->devices.devices);
+    free(context_p);
+}
+
+ucs_status_t ucp_context_query(ucp_context_h context_p, ucp_context_attr_t *attr)
+{
+    if (attr->field_mask & UCP_ATTR_FIELD_DEVICE_COUNTER_SIZE) {
+        return ucs_refuse(UCS_ERR_UNSUPPORTED, "ucp_context_query: there are no device counters");
+    }
+    if (attr->field_mask & UCP_ATTR_FIELD_REQUEST_SIZE) {
+        attr->request_size = sizeof(ucp_request_t);
+    }
+    if (attr->field_mask & UCP_ATTR_FIELD_THREAD_MODE) {
+        attr->thread_mode = UCS_THREAD_MODE_MULTI;
+    }
+    if (attr->field_mask & UCP_ATTR_FIELD_MEMORY_TYPES) {
+        attr->memory_types = UCS_BIT(UCS_MEMORY_TYPE_HOST);
+    }
+    if (attr->field_mask & UCP_ATTR_FIELD_NAME) {
+        memcpy(attr->name, context_p->name, sizeof(attr->name));
+    }
+    return UCS_OK;
+}
+
+/* Open MPI and UCXX parse the resource lines, so their shape is part of the interface. */
+void ucp_context_print_info(ucp_context_h context, FILE *stream)
+{
+    unsigned index = 0;
+
+    fprintf(stream, "#\n# UCP context (Laneway %s)\n#\n", laneway_version());
+    for (size_t i = 0; i < context->devices.count; i++) {
+        const uct_device_t *device = &context->devices.devices[i];
+
+        if (device->usable) {
+            fprintf(stream, "#      resource %-2u :  md %-2u dev %-2u flags -- %s/%s\n", index,
+                    (unsigned)device->transport->lane, index,
+                    ucs_lane_name(device->transport->lane), device->name);
+            index++;
+        }
+    }
+    fprintf(stream, "#\n");
+}

@@ -1,0 +1,53 @@
+/* Which code takes which frame. */
+#include "ep.h"
+
+#include <ucp/proto/flow.h>
+#include <ucp/rma/rkey.h>
+#include <ucp/rma/rma.h>
+#include <ucp/tag/tag.h>
+
+/* The channel has already taken the acknowledgement, as it does from every frame. */
+static void handle_ack(UCS_UNUSED ucp_peer_t *peer, UCS_UNUSED const ucp_any_frame_t *frame,
+                       UCS_UNUSED const void *payload)
+{
+}
+
+#define CONTROL(header, handler)                                                                   \
+    {                                                                                              \
+        .header_size = sizeof(header), .handle = (handler)                                         \
+    }
+
+#define BULK(header, prefix, finish)                                                               \
+    {                                                                                              \
+        .header_size = sizeof(header), .payload_max = UCP_FRAME_PAYLOAD_MAX,                       \
+        .handle = prefix##_handle, .begin = prefix##_begin, .place = prefix##_place,               \
+        .end = (finish)                                                                            \
+    }
+
+const ucp_frame_handler_t ucp_frame_handlers[UCP_FRAME_TYPE_COUNT] = {
+    [UCP_FRAME_ACK] = CONTROL(ucp_frame_t, handle_ack),
+    [UCP_FRAME_CREDIT] = CONTROL(ucp_credit_frame_t, ucp_flow_handle_credit),
+    [UCP_FRAME_EP_ABORT] = CONTROL(ucp_frame_t, ucp_ep_handle_abort),
+
+    [UCP_FRAME_TAG] = BULK(ucp_tag_frame_t, ucp_eager, ucp_eager_end),
+    [UCP_FRAME_TAG_SYNC] = BULK(ucp_tag_sync_frame_t, ucp_eager, ucp_eager_end),
+    [UCP_FRAME_TAG_ANNOUNCE] = CONTROL(ucp_announce_frame_t, ucp_tag_handle_announce),
+    [UCP_FRAME_TAG_PARKED] = CONTROL(ucp_announce_frame_t, ucp_tag_handle_announce),
+    [UCP_FRAME_PARKED_FETCH] = CONTROL(ucp_id_frame_t, ucp_parked_handle_fetch),
+    [UCP_FRAME_PARKED_DATA] = {.header_size = sizeof(ucp_id_frame_t),
+                               .payload_max = UCP_FRAME_PAYLOAD_SMALL,
+                               .handle = ucp_parked_handle_data},
+
+    [UCP_FRAME_RNDV_READY] = CONTROL(ucp_ready_frame_t, ucp_rendezvous_handle_ready),
+    [UCP_FRAME_RNDV_DATA] = BULK(ucp_id_frame_t, ucp_rendezvous_data, ucp_rendezvous_data_end),
+    [UCP_FRAME_RNDV_DONE] = CONTROL(ucp_id_frame_t, ucp_rendezvous_handle_done),
+    [UCP_FRAME_RNDV_ABORT] = CONTROL(ucp_id_frame_t, ucp_rendezvous_handle_abort),
+
+    [UCP_FRAME_PUT] = BULK(ucp_rma_frame_t, ucp_put_frame, NULL),
+    [UCP_FRAME_GET] = CONTROL(ucp_get_frame_t, ucp_rma_handle_get),
+    [UCP_FRAME_ATOMIC] = CONTROL(ucp_atomic_frame_t, ucp_rma_handle_atomic),
+    [UCP_FRAME_RMA_REPLY] = BULK(ucp_reply_frame_t, ucp_rma_reply, ucp_rma_reply_end),
+    [UCP_FRAME_RMA_REFUSED] = CONTROL(ucp_reply_frame_t, ucp_rma_handle_refused),
+    [UCP_FRAME_ATTACH] = CONTROL(ucp_id_frame_t, ucp_rkey_handle_attach),
+    [UCP_FRAME_ATTACH_REPLY] = CONTROL(ucp_id_frame_t, ucp_rkey_handle_attach_reply),
+};

@@ -1,0 +1,257 @@
+/* An endpoint's life: creation, failure and closing. */
+#include "ep.h"
+
+#include "request.h"
+
+#include <ucp/wireup/address.h>
+
+#include <ucs/debug/log.h>
+
+#include <inttypes.h>
+
+#define SOCKET_FIELDS                                                                              \
+    (UCP_EP_PARAM_FIELD_SOCK_ADDR | UCP_EP_PARAM_FIELD_CONN_REQUEST |                              \
+     UCP_EP_PARAM_FIELD_LOCAL_SOCK_ADDR)
+
+static void take_params(ucp_ep_t *ep, const ucp_ep_params_t *params)
+{
+    uint64_t fields = params->field_mask;
+
+    if (fields & UCP_EP_PARAM_FIELD_ERR_HANDLER) {
+        ep->error_handler = params->err_handler;
+        ep->user_data = params->err_handler.arg;
+    }
+    if (fields & UCP_EP_PARAM_FIELD_USER_DATA) {
+        ep->user_data = params->user_data;
+    }
+    ep->handles_errors =
+        ep->error_handler.cb != NULL || ((fields & UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE) &&
+                                         params->err_mode != UCP_ERR_HANDLING_MODE_NONE);
+
+    if ((fields & UCP_EP_PARAM_FIELD_NAME) && params->name != NULL) {
+        snprintf(ep->name, sizeof(ep->name), "%s", params->name);
+    } else {
+        snprintf(ep->name, sizeof(ep->name), "%016" PRIx64 "-%" PRIu32, ep->peer->key.worker_id,
+                 ep->ordinal);
+    }
+}
+
+static ucs_status_t create(ucp_worker_t *worker, const ucp_ep_params_t *params,
+                           const ucp_peer_address_t *address, ucp_ep_t **ep_p)
+{
+    ucp_peer_t *peer = ucp_peer_get(worker, (ucp_peer_key_t){address->identity.worker_id, false});
+    ucp_ep_t *ep;
+
+    if (peer == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+    ep = calloc(1, sizeof(*ep));
+    if (ep == NULL || ucp_wireup_learn_address(peer, address) != UCS_OK) {
+        free(ep);
+        ucp_peer_forget_if_unused(peer);
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    ucp_peer_ref(peer);
+    ep->worker = worker;
+    ep->peer = peer;
+    ep->ordinal = ++peer->eps_created;
+    TAILQ_INIT(&ep->sends);
+    TAILQ_INIT(&ep->rma);
+    TAILQ_INIT(&ep->operations);
+    TAILQ_INSERT_TAIL(&peer->eps, ep, peer_link);
+    TAILQ_INSERT_TAIL(&worker->eps, ep, worker_link);
+    take_params(ep, params);
+    *ep_p = ep;
+    return UCS_OK;
+}
+
+ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t *params, ucp_ep_h *ep_p)
+{
+    ucp_peer_address_t address;
+    ucs_status_t status;
+    ucs_reason_t why;
+
+    if (params->field_mask & SOCKET_FIELDS) {
+        return ucs_refuse(UCS_ERR_UNSUPPORTED,
+                          "ucp_ep_create: only a worker address is supported, not a socket's");
+    }
+    if (!(params->field_mask & UCP_EP_PARAM_FIELD_REMOTE_ADDRESS)) {
+        return ucs_refuse(UCS_ERR_INVALID_PARAM,
+                          "ucp_ep_create: UCP_EP_PARAM_FIELD_REMOTE_ADDRESS is not set");
+    }
+    status = ucp_address_unpack(params->address, &address, &why);
+    if (status == UCS_OK) {
+        status = ucp_wireup_check_common_lane(worker, &address, &why);
+    }
+    if (status != UCS_OK) {
+        return ucs_refuse(status, "ucp_ep_create: %s", why.text);
+    }
+
+    if (!ucp_worker_enter(worker)) {
+        return UCP_ERR_FORKED;
+    }
+    status = create(worker, params, &address, ep_p);
+    ucp_worker_leave(worker);
+    return status;
+}
+
+void ucp_ep_free(ucp_ep_t *ep)
+{
+    ucp_peer_t *peer = ep->peer;
+    ucp_request_t *request;
+
+    /* Sends that await their match go on without it. */
+    TAILQ_FOREACH (request, &peer->transfers, roster_link) {
+        if (request->ep == ep) {
+            request->ep = NULL;
+        }
+    }
+    if (ep->waiting) {
+        TAILQ_REMOVE(&peer->waiting_eps, ep, waiting_link);
+    }
+    if (ep->unflushed) {
+        TAILQ_REMOVE(&ep->worker->unflushed_eps, ep, unflushed_link);
+    }
+    if (ep->error_pending) {
+        TAILQ_REMOVE(&ep->worker->failed_eps, ep, failed_link);
+    }
+    TAILQ_REMOVE(&peer->eps, ep, peer_link);
+    TAILQ_REMOVE(&ep->worker->eps, ep, worker_link);
+    free(ep);
+
+    ucp_peer_forget_if_unused(peer);
+    ucp_peer_unref(peer);
+}
+
+ucp_ep_t *ucp_ep_find(const ucp_peer_t *peer, uint32_t ordinal)
+{
+    ucp_ep_t *ep;
+
+    TAILQ_FOREACH (ep, &peer->eps, peer_link) {
+        if (ep->ordinal == ordinal) {
+            break;
+        }
+    }
+    return ep;
+}
+
+bool ucp_ep_has_work_at_stake(const ucp_ep_t *ep)
+{
+    const ucp_channel_t *channel = &ep->peer->channel;
+    const ucp_request_t *request;
+
+    TAILQ_FOREACH (request, &ep->operations, roster_link) {
+        if (request->kind != UCP_REQUEST_CLOSE) {
+            return true;
+        }
+    }
+    return ep->sent_position > channel->written || ep->rma_position > channel->acked;
+}
+
+void ucp_ep_cancel(ucp_ep_t *ep, ucs_status_t status, bool internal_too)
+{
+    bool closing = false;
+    ucp_request_t *next;
+
+    ucp_rendezvous_abort_sends(ep, status);
+    for (ucp_request_t *request = TAILQ_FIRST(&ep->operations); request != NULL; request = next) {
+        next = TAILQ_NEXT(request, roster_link);
+        if (request->kind == UCP_REQUEST_CLOSE && internal_too) {
+            closing = true;
+            ucp_request_complete(request, ep->lost_work ? status : UCS_OK);
+        } else if (internal_too || (request->kind != UCP_REQUEST_CLOSE &&
+                                    !(request->flags & UCP_REQUEST_INTERNAL))) {
+            ucp_request_complete(request, status);
+        }
+    }
+    if (closing) {
+        ucp_ep_free(ep);
+    }
+}
+
+void ucp_ep_fail(ucp_ep_t *ep, ucs_status_t status)
+{
+    if (ep->status != UCS_OK) {
+        return;
+    }
+    ep->status = status;
+    /* Only a reset leaves it likely that what was written did arrive. */
+    ep->lost_work =
+        ucp_ep_has_work_at_stake(ep) ||
+        (status != UCS_ERR_CONNECTION_RESET && ep->sent_position > ep->peer->channel.released);
+    if (ep->error_handler.cb != NULL) {
+        ep->error_pending = true;
+        TAILQ_INSERT_TAIL(&ep->worker->failed_eps, ep, failed_link);
+    }
+    ucp_ep_cancel(ep, status, true);
+}
+
+void ucp_ep_deliver_error(ucp_ep_t *ep)
+{
+    ep->error_pending = false;
+    TAILQ_REMOVE(&ep->worker->failed_eps, ep, failed_link);
+    ep->error_handler.cb(ep->error_handler.arg, ep, ep->status);
+}
+
+/* An endpoint that asked for no errors can go on sending: the peer's worker is still there. */
+void ucp_ep_handle_abort(ucp_peer_t *peer, const ucp_any_frame_t *frame,
+                         UCS_UNUSED const void *payload)
+{
+    ucp_ep_t *ep = ucp_ep_find(peer, frame->frame.endpoint);
+
+    if (ep != NULL && ep->handles_errors) {
+        ucp_ep_fail(ep, UCS_ERR_CONNECTION_RESET);
+    }
+}
+
+static void close_by_force(ucp_ep_t *ep)
+{
+    ucp_frame_t frame = ucp_frame(UCP_FRAME_EP_ABORT, ep->ordinal, 0);
+    ucp_peer_t *peer = ep->peer;
+
+    ucp_peer_ref(peer);
+    ucp_ep_cancel(ep, UCS_ERR_CANCELED, true);
+    if (ep->status == UCS_OK && ucp_peer_is_started(peer)) {
+        ucp_peer_reply(peer, &frame, sizeof(frame), NULL);
+    }
+    ucp_ep_free(ep);
+    ucp_peer_advance(peer);
+    ucp_peer_unref(peer);
+}
+
+static ucs_status_ptr_t close_endpoint(ucp_ep_t *ep, const ucp_request_param_t *param)
+{
+    bool force =
+        (param->op_attr_mask & UCP_OP_ATTR_FIELD_FLAGS) && (param->flags & UCP_EP_CLOSE_FLAG_FORCE);
+    ucp_request_t *request = ucp_request_create(ep->worker, UCP_REQUEST_CLOSE, param);
+
+    if (request == NULL) {
+        close_by_force(ep);
+        return UCS_STATUS_PTR(force ? UCS_OK : UCS_ERR_NO_MEMORY);
+    }
+
+    if (force) {
+        close_by_force(ep);
+        ucp_request_complete(request, UCS_OK);
+    } else if (ep->status != UCS_OK || !ucp_peer_is_started(ep->peer)) {
+        ucp_request_complete(request, ep->lost_work ? ep->status : UCS_OK);
+        ucp_ep_free(ep);
+    } else {
+        ucp_ep_submit(ep, request, NULL);
+    }
+    return ucp_request_return(request, param);
+}
+
+ucs_status_ptr_t ucp_ep_close_nbx(ucp_ep_h ep, const ucp_request_param_t *param)
+{
+    ucp_worker_t *worker = ep->worker;
+    ucs_status_ptr_t result;
+
+    if (!ucp_worker_enter(worker)) {
+        return UCS_STATUS_PTR(UCP_ERR_FORKED);
+    }
+    result = close_endpoint(ep, param);
+    ucp_worker_leave(worker);
+    return result;
+}

@@ -1,0 +1,97 @@
+/*
+ * An endpoint: the order of one sender's operations on a peer's channel.
+ *
+ * An operation that cannot be issued at once waits in one of two queues, so that RMA never waits
+ * for the credit that messages need.
+ */
+#ifndef UCP_EP_H
+#define UCP_EP_H
+
+#include "peer.h"
+
+struct ucp_ep {
+    ucp_worker_t *worker;
+    ucp_peer_t *peer;
+    uint32_t ordinal; /* pairs it with the peer's endpoint of the same number */
+    ucs_status_t status;
+    ucs_status_t rma_error; /* a refusal that the next flush reports */
+    bool waiting;           /* on the peer's list */
+    bool unflushed;         /* on the worker's list */
+    bool error_pending;     /* on the worker's list */
+    bool lost_work;         /* it failed with operations undone */
+    bool handles_errors;
+
+    ucp_request_list_t sends;
+    ucp_request_list_t rma;
+    ucp_request_list_t operations; /* roster: all that a flush waits for, and flushes, in order */
+
+    /* Positions in the channel's outgoing stream. */
+    uint64_t sent_position;  /* after the last frame of its own */
+    uint64_t rma_position;   /* after the last one that changes or reads remote memory */
+    uint64_t fence_position; /* after the last such frame before fence number `fence` */
+    uint64_t fence;
+
+    TAILQ_ENTRY(ucp_ep) worker_link;
+    TAILQ_ENTRY(ucp_ep) peer_link;
+    TAILQ_ENTRY(ucp_ep) waiting_link;
+    TAILQ_ENTRY(ucp_ep) unflushed_link;
+    TAILQ_ENTRY(ucp_ep) failed_link;
+    ucp_err_handler_t error_handler;
+    void *user_data;
+    char name[UCP_ENTITY_NAME_MAX];
+};
+
+/* ep.c */
+
+/** Frees an endpoint that has no operations left. */
+void ucp_ep_free(ucp_ep_t *ep);
+
+/** The peer's endpoint of that number, or NULL. */
+ucp_ep_t *ucp_ep_find(const ucp_peer_t *peer, uint32_t ordinal);
+
+/** Ends the endpoint's operations, and schedules its error callback. One that is closing is freed.
+ */
+void ucp_ep_fail(ucp_ep_t *ep, ucs_status_t status);
+
+/** Ends the operations that the user is waiting for. One that is closing is freed. */
+void ucp_ep_cancel(ucp_ep_t *ep, ucs_status_t status, bool internal_too);
+
+void ucp_ep_deliver_error(ucp_ep_t *ep);
+void ucp_ep_handle_abort(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload);
+
+/** Whether something that the user started would be lost if the peer went now. */
+bool ucp_ep_has_work_at_stake(const ucp_ep_t *ep);
+
+/* ep_queue.c */
+
+static inline void ucp_ep_note_unflushed(ucp_ep_t *ep)
+{
+    if (ucs_unlikely(!ep->unflushed)) {
+        ep->unflushed = true;
+        TAILQ_INSERT_TAIL(&ep->worker->unflushed_eps, ep, unflushed_link);
+    }
+}
+
+/** Records that the endpoint has just added a frame to the channel. */
+static inline void ucp_ep_note_sent(ucp_ep_t *ep)
+{
+    ep->sent_position = ep->peer->channel.queued;
+    ucp_ep_note_unflushed(ep);
+}
+
+/** Adds @a request to the endpoint's operations, and to @a queue unless that is NULL. */
+void ucp_ep_add(ucp_ep_t *ep, ucp_request_t *request, ucp_request_list_t *queue);
+
+/** Adds @a request, and issues all that can go now. Only from a user's call. */
+void ucp_ep_submit(ucp_ep_t *ep, ucp_request_t *request, ucp_request_list_t *queue);
+
+/** Issues what the peer's endpoints can. Returns false if some of it needs a user's call. */
+bool ucp_eps_advance(ucp_peer_t *peer);
+
+/* flush.c */
+
+/** Completes the flushes and closes that have nothing left to wait for. May free @a ep. */
+void ucp_ep_finish_flushes(ucp_ep_t *ep);
+void ucp_eps_finish_flushes(ucp_peer_t *peer);
+
+#endif

@@ -1,0 +1,170 @@
+/*
+ * Another worker, as this one knows it: the channel to it, and the protocols' state on that
+ * channel. All endpoints to it share the peer, whichever side dialled.
+ *
+ * A peer is live until it fails or the worker ends. Endpoints and unexpected messages keep the
+ * struct around after that.
+ */
+#ifndef UCP_PEER_H
+#define UCP_PEER_H
+
+#include "worker.h"
+
+#include <ucp/proto/parked.h>
+#include <ucp/proto/rendezvous.h>
+
+#include <ucs/datastruct/hash.h>
+
+typedef struct ucp_peer_key {
+    uint64_t worker_id;
+    uint64_t is_mirror; /* the answering end of a worker's channel to itself */
+} ucp_peer_key_t;
+
+/* The receiving end of one credit account. */
+typedef struct ucp_grant {
+    ucp_credit_t credit;
+    size_t held;
+    TAILQ_ENTRY(ucp_peer) starved_link; /* while credit.refused */
+} ucp_grant_t;
+
+struct ucp_peer {
+    ucp_channel_t channel;
+    ucp_worker_t *worker;
+    size_t small_bound; /* shorter messages are copied and complete at once; 0 until started */
+    size_t eager_bound; /* shorter messages do not wait for their receive */
+    bool writes_freely; /* the lane needs neither joined writes nor a timer */
+    bool active;
+    bool ended;
+    bool joining; /* the backlog holds a burst that is waiting for the next turn */
+    unsigned references;
+    uint64_t messages_sent;
+    uint64_t rma_operations;
+    ucp_credit_t credits[UCP_ACCOUNT_COUNT];
+    ucp_grant_t grants[UCP_ACCOUNT_COUNT];
+
+    ucp_ep_list_t waiting_eps;    /* they have operations in progress */
+    ucp_request_list_t transfers; /* roster: sends awaiting a match, and payloads on their way */
+    ucp_peer_rendezvous_t rendezvous;
+    ucp_peer_parked_t parked;
+    TAILQ_HEAD(, ucp_rkey) attaching; /* keys to map; only the first is being asked for */
+    bool attach_asked;
+    size_t awaited_reply_bytes;
+
+    /* The eager message that is arriving in pieces goes to one of these. */
+    ucp_request_t *arriving_request;
+    ucp_message_t *arriving_message;
+
+    uint64_t burst_turn;
+    uint64_t burst_time;
+    unsigned burst_length;
+    uint64_t drain_position; /* what a lingering worker waits for; 0 until that is known */
+    ucs_timer_t timer;       /* delayed acknowledgements and the watch for silence */
+    TAILQ_ENTRY(ucp_peer) active_link;
+
+    uct_conn_t *conn; /* the channel's lane, kept after the channel breaks so as to close it */
+    ucp_peer_wireup_t wireup;
+    ucp_ep_list_t eps;
+    uint32_t eps_created;
+    char *failure; /* the cause in words, if there is more to say than the channel's error text */
+    ucp_peer_key_t key;
+    UT_hash_handle hh;
+};
+
+/* peer.c */
+
+ucp_peer_t *ucp_peer_find(ucp_worker_t *worker, ucp_peer_key_t key);
+
+/** Finds the live peer, or makes one. Returns NULL when out of memory. */
+ucp_peer_t *ucp_peer_get(ucp_worker_t *worker, ucp_peer_key_t key);
+
+static inline void ucp_peer_ref(ucp_peer_t *peer)
+{
+    peer->references++;
+}
+
+void ucp_peer_unref(ucp_peer_t *peer);
+
+/** Has the peer fail at its next advance. Safe anywhere, frame handlers included. */
+void ucp_peer_break(ucp_peer_t *peer, ucs_status_t status, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/** Ends a peer whose channel is broken, and all that depends on it. It may be freed on return. */
+void ucp_peer_end(ucp_peer_t *peer);
+
+/** Ends a peer that has no endpoint and never had a connection. */
+void ucp_peer_forget_if_unused(ucp_peer_t *peer);
+
+const char *ucp_peer_failure_text(const ucp_peer_t *peer);
+
+/* traffic.c */
+
+/** Starts to connect, if nothing has yet. The peer may have ended on return. */
+void ucp_peer_start(ucp_peer_t *peer);
+
+static inline bool ucp_peer_is_started(const ucp_peer_t *peer)
+{
+    return peer->wireup.started;
+}
+
+/** Moves the channel to the proven @a conn, which the peer then owns. */
+void ucp_peer_attach(ucp_peer_t *peer, uct_conn_t *conn, uint64_t peer_received);
+
+void ucp_peer_timer_expired(ucs_timer_t *timer);
+
+/**
+ * Does what the peer has to do now: issues waiting operations, acknowledges, writes. Not for frame
+ * handlers. Returns whether anything happened. Without a reference, the peer may be gone after.
+ */
+bool ucp_peer_advance(ucp_peer_t *peer);
+
+/** Has the peer advanced in the next turn. */
+static inline void ucp_peer_activate(ucp_peer_t *peer)
+{
+    if (!peer->active && !peer->ended) {
+        peer->active = true;
+        TAILQ_INSERT_TAIL(&peer->worker->active_peers, peer, active_link);
+        peer->worker->active_peer_count++;
+    }
+}
+
+static inline void ucp_peer_deactivate(ucp_peer_t *peer)
+{
+    if (peer->active) {
+        peer->active = false;
+        TAILQ_REMOVE(&peer->worker->active_peers, peer, active_link);
+        peer->worker->active_peer_count--;
+    }
+}
+
+/** Queues a reply or control frame, which leaves at the end of the turn. */
+static inline void ucp_peer_reply(ucp_peer_t *peer, ucp_frame_t *frame, size_t header_size,
+                                  const void *payload)
+{
+    ucp_channel_queue(&peer->channel, frame, header_size, payload);
+    ucp_peer_activate(peer);
+}
+
+/** The same, for a frame that only names something. */
+void ucp_peer_reply_id(ucp_peer_t *peer, ucp_frame_type_t type, uint64_t id);
+
+void ucp_peer_send_costly(ucp_peer_t *peer, ucp_frame_t *frame, size_t header_size,
+                          const void *payload);
+
+/** Sends a frame now, or with the rest of its burst. The payload is free on return. */
+static UCS_ALWAYS_INLINE void ucp_peer_send(ucp_peer_t *peer, ucp_frame_t *frame,
+                                            size_t header_size, const void *payload)
+{
+    if (ucs_likely(peer->writes_freely)) {
+        ucp_channel_send(&peer->channel, frame, header_size, payload);
+    } else {
+        ucp_peer_send_costly(peer, frame, header_size, payload);
+    }
+    if (ucs_unlikely(peer->channel.error != UCS_OK)) {
+        ucp_peer_activate(peer);
+    }
+}
+
+/** Whether the stream up to @a position would reach the peer even if this process died now. */
+bool ucp_peer_has_delivered(const ucp_peer_t *peer, uint64_t position);
+
+#endif

@@ -1,0 +1,103 @@
+/* Driving a worker. Callbacks run after the turn, never inside it, so they may call anything. */
+#include "ep.h"
+#include "peer.h"
+#include "request.h"
+
+#include <ucp/rma/region.h>
+
+#include <sched.h>
+
+unsigned ucp_worker_advance_peers(ucp_worker_t *worker)
+{
+    unsigned count = 0;
+
+    /* A peer with more to do rejoins at the back, for the next turn. */
+    for (unsigned left = worker->active_peer_count; left > 0 && worker->active_peer_count > 0;
+         left--) {
+        count += ucp_peer_advance(TAILQ_FIRST(&worker->active_peers));
+    }
+    return count;
+}
+
+static UCS_ALWAYS_INLINE unsigned take_turn(ucp_worker_t *worker)
+{
+    unsigned count = ucs_loop_turn(&worker->loop);
+
+    worker->turns++;
+    if (ucs_unlikely(worker->holds_regions_lock)) {
+        ucp_regions_unlock(worker);
+    }
+    if (worker->active_peer_count != 0) {
+        count += ucp_worker_advance_peers(worker);
+    }
+    return count;
+}
+
+unsigned ucp_worker_turn(ucp_worker_t *worker)
+{
+    return take_turn(worker);
+}
+
+unsigned ucp_worker_serve(ucs_service_client_t *client)
+{
+    ucp_worker_t *worker = ucs_container_of(client, ucp_worker_t, service_client);
+    unsigned count;
+
+    worker->in_user_call = false;
+    count = ucp_worker_turn(worker);
+    worker->in_user_call = true;
+    return count;
+}
+
+/* What a callback completes waits for the next call, so that a chain of them cannot hold us. */
+static unsigned run_callbacks(ucp_worker_t *worker)
+{
+    uintptr_t outer_thread = atomic_load_explicit(&worker->callback_thread, memory_order_relaxed);
+    size_t left = worker->completed_count;
+    unsigned count = 0;
+
+    atomic_store_explicit(&worker->callback_thread, (uintptr_t)pthread_self(),
+                          memory_order_relaxed);
+    for (; left > 0 && worker->completed_count > 0; left--, count++) {
+        ucp_request_deliver_next(worker);
+    }
+    if (ucs_unlikely(!TAILQ_EMPTY(&worker->failed_eps))) {
+        ucp_ep_deliver_error(TAILQ_FIRST(&worker->failed_eps));
+        count++;
+    }
+    atomic_store_explicit(&worker->callback_thread, outer_thread, memory_order_relaxed);
+    return count;
+}
+
+unsigned ucp_worker_progress(ucp_worker_h worker)
+{
+    unsigned count;
+
+    if (!ucp_worker_enter(worker)) {
+        return 0;
+    }
+    ucs_service_note_progress(&worker->service_client);
+    count = take_turn(worker);
+    if (worker->completed_count != 0 || ucs_unlikely(!TAILQ_EMPTY(&worker->failed_eps))) {
+        count += run_callbacks(worker);
+    }
+    ucp_worker_leave(worker);
+    return count;
+}
+
+ucs_status_t ucp_worker_await(ucp_worker_t *worker, ucs_status_ptr_t operation)
+{
+    unsigned idle_calls = 0;
+    ucs_status_t status;
+
+    if (!UCS_PTR_IS_PTR(operation)) {
+        return UCS_PTR_RAW_STATUS(operation);
+    }
+    while ((status = ucp_request_check_status(operation)) == UCS_INPROGRESS) {
+        if (ucp_worker_progress(worker) == 0 && ++idle_calls % UCS_LOOP_IDLE_TURNS == 0) {
+            sched_yield();
+        }
+    }
+    ucp_request_free(operation);
+    return status;
+}

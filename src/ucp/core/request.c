@@ -1,0 +1,253 @@
+#include "request.h"
+
+#include "peer.h"
+
+#include <ucp/rma/rkey.h>
+
+#include <ucs/debug/log.h>
+
+ucp_request_t *ucp_request_create_internal(ucp_worker_t *worker, ucp_request_kind_t kind,
+                                           ucp_send_nbx_callback_t callback, void *arg)
+{
+    ucp_request_param_t param = {
+        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+        .cb.send = callback,
+        .user_data = arg,
+    };
+    ucp_request_t *request = ucp_request_create(worker, kind, &param);
+
+    if (request != NULL) {
+        request->flags = UCP_REQUEST_INTERNAL | UCP_REQUEST_RELEASED;
+    }
+    return request;
+}
+
+bool ucp_request_assign_id(ucp_request_t *request)
+{
+    request->id = ucs_id_table_add(&request->worker->request_ids, request);
+    if (request->id == 0) {
+        ucp_request_complete(request, UCS_ERR_NO_MEMORY);
+        return false;
+    }
+    return true;
+}
+
+ucp_request_t *ucp_request_find(const ucp_peer_t *peer, uint64_t id)
+{
+    ucp_request_t *request = ucs_id_table_find(&peer->worker->request_ids, id);
+
+    return request != NULL && request->peer == peer ? request : NULL;
+}
+
+static UCS_ALWAYS_INLINE ucs_status_t finish_data(ucp_request_t *request)
+{
+    if (ucs_unlikely(ucp_data_is_generic(&request->data))) {
+        ucp_data_finish_generic(&request->data, request->result != UCS_OK,
+                                &request->worker->buffers);
+        if (request->result == UCS_OK) {
+            request->result = request->data.status;
+        }
+    }
+    return request->result;
+}
+
+static UCS_ALWAYS_INLINE void deliver(ucp_request_t *request)
+{
+    ucs_status_t status = finish_data(request);
+    bool is_external = request->flags & UCP_REQUEST_EXTERNAL;
+    void *user_data = request->user_data;
+
+    /* An external request may vanish once its status is out, so read it first. */
+    if (request->callback.send == NULL) {
+        atomic_store_explicit(&request->status, status, memory_order_release);
+    } else if (request->kind == UCP_REQUEST_RECEIVE) {
+        ucp_tag_recv_nbx_callback_t callback = request->callback.receive;
+        ucp_tag_recv_info_t info = request->tagged.info;
+
+        atomic_store_explicit(&request->status, status, memory_order_release);
+        callback(request + 1, status, &info, user_data);
+    } else {
+        ucp_send_nbx_callback_t callback = request->callback.send;
+
+        atomic_store_explicit(&request->status, status, memory_order_release);
+        callback(request + 1, status, user_data);
+    }
+
+    if (!is_external) {
+        request->flags |= UCP_REQUEST_DELIVERED;
+        if (request->flags & UCP_REQUEST_RELEASED) {
+            ucs_pool_put(&request->worker->requests, request);
+        }
+    }
+}
+
+static void defer_delivery(ucp_request_t *request)
+{
+    TAILQ_INSERT_TAIL(&request->worker->completed, request, queue_link);
+    request->worker->completed_count++;
+}
+
+void ucp_request_deliver_next(ucp_worker_t *worker)
+{
+    ucp_request_t *request = TAILQ_FIRST(&worker->completed);
+
+    TAILQ_REMOVE(&worker->completed, request, queue_link);
+    worker->completed_count--;
+    deliver(request);
+}
+
+static bool is_rma(const ucp_request_t *request)
+{
+    return request->kind == UCP_REQUEST_PUT || request->kind == UCP_REQUEST_GET ||
+           request->kind == UCP_REQUEST_ATOMIC;
+}
+
+/* After this, nothing refers to the request, and nothing will touch its buffer. */
+static void withdraw(ucp_request_t *request)
+{
+    ucp_request_dequeue(request);
+    ucp_request_enrol(request, NULL);
+    if (request->id != 0) {
+        ucs_id_table_remove(&request->worker->request_ids, request->id);
+    }
+    if (request->flags & UCP_REQUEST_LENT) {
+        ucp_channel_recall(&request->peer->channel, request);
+    }
+    if (is_rma(request)) {
+        ucp_rkey_unref(request->rma.key);
+    }
+}
+
+void ucp_request_complete(ucp_request_t *request, ucs_status_t status)
+{
+    /* Whatever has an id, a loan or a key is on a roster. */
+    if (request->roster != NULL) {
+        withdraw(request);
+    }
+    if (request->result == UCS_OK) {
+        request->result = status;
+    }
+    request->flags |= UCP_REQUEST_COMPLETED;
+
+    /* Without a callback to run, a request that nobody will ask about need not wait. */
+    if (ucs_unlikely(request->flags & UCP_REQUEST_RELEASED) &&
+        ((request->flags & UCP_REQUEST_INTERNAL) ||
+         (request->callback.send == NULL && !ucp_data_is_generic(&request->data)))) {
+        deliver(request);
+    } else if (!(request->flags & UCP_REQUEST_IN_CALL)) {
+        defer_delivery(request);
+    }
+}
+
+void ucp_requests_complete(ucp_request_list_t *roster, ucs_status_t status)
+{
+    while (!TAILQ_EMPTY(roster)) {
+        ucp_request_complete(TAILQ_FIRST(roster), status);
+    }
+}
+
+void ucp_request_returned(void *request)
+{
+    ((ucp_request_t *)request)->flags &= ~UCP_REQUEST_LENT;
+    ucp_request_complete(request, UCS_OK);
+}
+
+ucs_status_ptr_t ucp_request_abandon(ucp_request_t *request, ucs_status_t status)
+{
+    request->result = status;
+    request->callback.send = NULL;
+    request->flags |= UCP_REQUEST_RELEASED;
+    status = finish_data(request);
+    request->data.type = UCP_DATATYPE_CONTIG;
+    deliver(request);
+    return UCS_STATUS_PTR(status);
+}
+
+ucs_status_ptr_t ucp_request_return_completed(ucp_request_t *request,
+                                              const ucp_request_param_t *param)
+{
+    bool is_receive = request->kind == UCP_REQUEST_RECEIVE;
+
+    if (is_receive && (param->op_attr_mask & UCP_OP_ATTR_FIELD_RECV_INFO)) {
+        *param->recv_info.tag_info = request->tagged.info;
+    }
+    if (!(param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL)) {
+        return ucp_request_abandon(request, request->result);
+    }
+
+    /* Clients expect a receive's callback inside the call, and no other until it has returned. */
+    if (is_receive) {
+        deliver(request);
+    } else {
+        defer_delivery(request);
+    }
+    return request + 1;
+}
+
+ucs_status_ptr_t ucp_refuse_feature(const char *call, const char *feature)
+{
+    ucs_error("%s: the context was created without %s", call, feature);
+    return UCS_STATUS_PTR(UCS_ERR_INVALID_PARAM);
+}
+
+ucs_status_t ucp_request_check_status(void *request)
+{
+    return (ucs_status_t)atomic_load_explicit(&ucp_request_of(request)->status,
+                                              memory_order_acquire);
+}
+
+ucs_status_t ucp_tag_recv_request_test(void *request, ucp_tag_recv_info_t *info)
+{
+    ucs_status_t status = ucp_request_check_status(request);
+
+    if (status != UCS_INPROGRESS && info != NULL &&
+        ucp_request_of(request)->kind == UCP_REQUEST_RECEIVE) {
+        *info = ucp_request_of(request)->tagged.info;
+    }
+    return status;
+}
+
+static void release(ucp_request_t *request, bool keep_callback)
+{
+    ucp_worker_t *worker = request->worker;
+
+    if (!ucp_worker_enter(worker)) {
+        return;
+    }
+    if (request->flags & UCP_REQUEST_DELIVERED) {
+        ucs_pool_put(&worker->requests, request);
+    } else {
+        request->flags |= UCP_REQUEST_RELEASED;
+        if (!keep_callback) {
+            request->callback.send = NULL;
+        }
+    }
+    ucp_worker_leave(worker);
+}
+
+void ucp_request_free(void *request)
+{
+    release(ucp_request_of(request), false);
+}
+
+void ucp_request_release(void *request)
+{
+    release(ucp_request_of(request), true);
+}
+
+void ucp_request_cancel(ucp_worker_h worker, void *request)
+{
+    ucp_request_t *receive = ucp_request_of(request);
+
+    if (!ucp_worker_enter(worker)) {
+        return;
+    }
+    if (ucp_request_check_status(request) == UCS_INPROGRESS &&
+        (receive->flags & UCP_REQUEST_POSTED)) {
+        ucp_match_withdraw(&worker->match, receive);
+        receive->result = UCS_ERR_CANCELED;
+        receive->flags |= UCP_REQUEST_COMPLETED;
+        deliver(receive);
+    }
+    ucp_worker_leave(worker);
+}

@@ -1,0 +1,268 @@
+/* What moves a peer's channel: its lane's events, its timer, and the operations that wait on it. */
+#include "ep.h"
+#include "peer.h"
+
+#include <ucp/rma/rkey.h>
+
+#include <ucs/sys/time.h>
+
+/* The longest that an acknowledgement waits for a frame to ride on. */
+#define TICK (20 * UCS_MSEC)
+
+/* Rounds of queueing and writing in one advance, so that one fast peer cannot hold a turn. */
+#define ROUNDS_MAX 8
+
+/* Sends closer together than this, with no progress call between them, are a burst. */
+#define BURST_GAP      (20 * UCS_USEC)
+#define BURST_BYTES    (32 * UCS_KIB)
+#define BURST_LEAD_MAX 64
+
+static void set_bounds(ucp_peer_t *peer, size_t eager_limit)
+{
+    size_t threshold = peer->worker->context->settings.rndv_threshold;
+
+    peer->eager_bound = threshold == UCS_SIZE_AUTO ? eager_limit + 1 : threshold;
+    peer->eager_bound = ucs_min(peer->eager_bound, UCP_FRAME_PAYLOAD_MAX + 1);
+    peer->small_bound = ucs_min(peer->eager_bound, UCP_FRAME_PAYLOAD_SMALL + 1);
+}
+
+void ucp_peer_start(ucp_peer_t *peer)
+{
+    if (ucp_peer_is_started(peer) || peer->ended) {
+        return;
+    }
+    set_bounds(peer, UCP_FRAME_PAYLOAD_SMALL);
+    ucp_wireup_dial(peer);
+    if (peer->channel.error != UCS_OK) {
+        ucp_peer_end(peer);
+    }
+}
+
+static bool owes_ack(const ucp_channel_t *channel)
+{
+    return channel->ack_owed > channel->ack_sent;
+}
+
+static void keep_timer_running(ucp_peer_t *peer)
+{
+    if (peer->channel.retains && !ucs_timer_running(&peer->timer) && !peer->ended) {
+        ucs_timer_start(&peer->worker->loop, &peer->timer, TICK);
+    }
+}
+
+void ucp_peer_timer_expired(ucs_timer_t *timer)
+{
+    ucp_peer_t *peer = ucs_container_of(timer, ucp_peer_t, timer);
+    uint64_t timeout = peer->worker->context->settings.peer_timeout_ns;
+    uct_conn_t *conn = peer->conn;
+
+    if (conn->ops->silence(conn, ucs_loop_now(&peer->worker->loop)) >= timeout) {
+        ucp_peer_break(peer, UCS_ERR_ENDPOINT_TIMEOUT,
+                       "%s/%s to %s: nothing has answered for %.1f s (PEER_TIMEOUT)",
+                       ucs_lane_name(conn->device->transport->lane), conn->device->name,
+                       conn->remote, ucs_time_to_seconds(timeout));
+        return;
+    }
+
+    peer->channel.ack_due |= owes_ack(&peer->channel);
+    /* Once the peer's host has it all, the lane's own keepalive takes over the watch. */
+    if (!ucp_peer_has_delivered(peer, peer->channel.queued)) {
+        keep_timer_running(peer);
+    }
+    ucp_peer_activate(peer);
+}
+
+bool ucp_peer_has_delivered(const ucp_peer_t *peer, uint64_t position)
+{
+    const ucp_channel_t *channel = &peer->channel;
+
+    return channel->released >= position ||
+           (channel->retains && channel->lane != NULL && channel->written >= position &&
+            channel->lane->ops->delivered(channel->lane));
+}
+
+static bool has_waiters(const ucp_peer_t *peer)
+{
+    return !TAILQ_EMPTY(&peer->waiting_eps) || !TAILQ_EMPTY(&peer->rendezvous.sends) ||
+           peer->parked.next_to_push != NULL;
+}
+
+static UCS_ALWAYS_INLINE void after_receiving(ucp_peer_t *peer)
+{
+    if (peer->channel.ack_due || peer->channel.error != UCS_OK || has_waiters(peer)) {
+        ucp_peer_activate(peer);
+    }
+    keep_timer_running(peer);
+}
+
+static void lane_received(uct_conn_t *conn, const void *data, size_t length)
+{
+    ucp_peer_t *peer = conn->owner;
+
+    ucp_channel_receive(&peer->channel, data, length);
+    after_receiving(peer);
+}
+
+static size_t lane_landing_space(uct_conn_t *conn, void **target)
+{
+    return ucp_channel_landing_space(&((ucp_peer_t *)conn->owner)->channel, target);
+}
+
+static void lane_landed(uct_conn_t *conn, size_t length)
+{
+    ucp_peer_t *peer = conn->owner;
+
+    ucp_channel_landed(&peer->channel, length);
+    after_receiving(peer);
+}
+
+static void lane_writable(uct_conn_t *conn)
+{
+    ucp_peer_activate(conn->owner);
+}
+
+static void lane_failed(uct_conn_t *conn, ucs_status_t status, const ucs_reason_t *why)
+{
+    ucp_peer_t *peer = conn->owner;
+
+    /* The peer's last words may have finished something, such as a flush. */
+    ucp_peer_ref(peer);
+    ucp_eps_finish_flushes(peer);
+    ucp_peer_break(peer, status, "%s/%s%s%s: %s", ucs_lane_name(conn->device->transport->lane),
+                   conn->device->name, conn->remote[0] != '\0' ? " to " : "", conn->remote,
+                   why->text);
+    ucp_peer_end(peer);
+    ucp_peer_unref(peer);
+}
+
+static const uct_conn_events_t lane_events = {
+    .received = lane_received,
+    .landing_space = lane_landing_space,
+    .landed = lane_landed,
+    .writable = lane_writable,
+    .failed = lane_failed,
+};
+
+void ucp_peer_attach(ucp_peer_t *peer, uct_conn_t *conn, uint64_t peer_received)
+{
+    if (peer->conn != NULL) {
+        uct_conn_close(peer->conn);
+    }
+    ucs_timer_stop(&peer->worker->loop, &peer->timer);
+    peer->conn = conn;
+    conn->owner = peer;
+    conn->events = &lane_events;
+
+    ucp_channel_attach(&peer->channel, conn, peer_received);
+    peer->writes_freely = !conn->caps.costly_writes && !conn->caps.can_fail_alone;
+    set_bounds(peer, conn->caps.eager_limit);
+    ucp_peer_activate(peer);
+}
+
+void ucp_peer_reply_id(ucp_peer_t *peer, ucp_frame_type_t type, uint64_t id)
+{
+    ucp_id_frame_t header = {ucp_frame(type, 0, 0), id};
+
+    ucp_peer_reply(peer, &header.frame, sizeof(header), NULL);
+}
+
+static bool continues_burst(ucp_peer_t *peer)
+{
+    ucp_worker_t *worker = peer->worker;
+
+    if (peer->joining) {
+        return true;
+    }
+    if (peer->burst_turn != worker->turns || ucs_time_now() - peer->burst_time > BURST_GAP) {
+        peer->burst_turn = worker->turns;
+        peer->burst_length = 0;
+    }
+    return peer->burst_length++ >= worker->burst_lead;
+}
+
+void ucp_peer_send_costly(ucp_peer_t *peer, ucp_frame_t *frame, size_t header_size,
+                          const void *payload)
+{
+    ucp_channel_t *channel = &peer->channel;
+
+    if (ucp_frame_length(frame) <= UCP_FRAME_PAYLOAD_SMALL && continues_burst(peer)) {
+        ucp_peer_reply(peer, frame, header_size, payload);
+        peer->joining = true;
+        if (ucp_channel_backlog(channel) >= BURST_BYTES) {
+            ucp_channel_pump(channel);
+        }
+    } else {
+        ucp_channel_send(channel, frame, header_size, payload);
+        peer->burst_time = ucs_time_now();
+        keep_timer_running(peer);
+    }
+}
+
+/*
+ * A burst that the service thread has to write was a millisecond late, because the application
+ * went off to compute. Let more of its next bursts leave at once.
+ */
+static void end_burst(ucp_peer_t *peer)
+{
+    ucp_worker_t *worker = peer->worker;
+
+    if (peer->joining && peer->channel.lane != NULL) {
+        worker->burst_lead = worker->in_user_call ? ucs_max(worker->burst_lead - 1, 1)
+                                                  : ucs_min(4 * worker->burst_lead, BURST_LEAD_MAX);
+    }
+    peer->joining = false;
+}
+
+/* Returns whether the channel moved. */
+static bool run_round(ucp_peer_t *peer, bool *needs_user_call)
+{
+    ucp_channel_t *channel = &peer->channel;
+    uint64_t before = channel->queued + channel->written;
+
+    ucp_rkey_advance_attaching(peer);
+    *needs_user_call = !ucp_eps_advance(peer);
+    *needs_user_call |= !ucp_rendezvous_advance_sends(peer);
+    ucp_parked_advance(peer);
+    if (channel->ack_due) {
+        ucp_channel_queue_ack(channel, false);
+    }
+    ucp_channel_pump(channel);
+    return channel->queued + channel->written != before;
+}
+
+bool ucp_peer_advance(ucp_peer_t *peer)
+{
+    bool needs_user_call = false;
+    bool unfinished = false;
+    bool moved;
+
+    if (peer->ended) {
+        return false;
+    }
+    ucp_peer_ref(peer);
+    end_burst(peer);
+
+    moved = ucp_rendezvous_advance_pulls(peer);
+    for (int round = 0; round < ROUNDS_MAX && peer->channel.error == UCS_OK; round++) {
+        unfinished = run_round(peer, &needs_user_call);
+        moved |= unfinished;
+        unfinished &= has_waiters(peer);
+        if (!unfinished) {
+            break;
+        }
+    }
+    peer->joining = false;
+
+    ucp_peer_deactivate(peer);
+    if (peer->channel.error != UCS_OK) {
+        ucp_peer_end(peer);
+        moved = true;
+    } else if (unfinished || needs_user_call || !TAILQ_EMPTY(&peer->rendezvous.pulls)) {
+        ucp_peer_activate(peer);
+    }
+    if (moved) {
+        keep_timer_running(peer);
+    }
+    ucp_peer_unref(peer);
+    return moved;
+}

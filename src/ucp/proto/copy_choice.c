@@ -1,0 +1,47 @@
+#include "copy_choice.h"
+
+#include <ucs/sys/compiler.h>
+
+/* A sample is the best of a few payloads, because page faults and preemption only ever add time. */
+#define PAYLOADS_PER_SAMPLE 4
+
+/* A method that is n times slower gets one sample in about n times this many: a few percent. */
+#define SAMPLES_PER_TRIAL     32
+#define SAMPLES_PER_TRIAL_MAX 1024
+
+static bool trial_is_due(const ucp_copy_choice_t *choice, uint64_t best_cost, uint64_t other_cost)
+{
+    return choice->samples_since_trial >=
+           ucs_min(SAMPLES_PER_TRIAL * other_cost / best_cost, SAMPLES_PER_TRIAL_MAX);
+}
+
+static void end_sample(ucp_copy_choice_t *choice)
+{
+    unsigned other =
+        choice->method == UCP_COPY_BY_READING ? UCP_COPY_BY_FRAMES : UCP_COPY_BY_READING;
+
+    choice->cost[choice->method] = choice->sample_cost;
+    choice->sample_size = 0;
+    choice->samples_since_trial++;
+    if (choice->cost[other] < choice->sample_cost ||
+        trial_is_due(choice, choice->sample_cost, choice->cost[other])) {
+        choice->method = (uint8_t)other;
+        choice->samples_since_trial = 0;
+    }
+}
+
+void ucp_copy_record(ucp_copy_choice_t *choice, ucp_copy_method_t method, size_t length,
+                     uint64_t time)
+{
+    double exact_cost = (double)time * (double)UCS_MIB / (double)length;
+    uint32_t cost = exact_cost < (double)UINT32_MAX ? (uint32_t)exact_cost + 1 : UINT32_MAX;
+
+    /* Payloads that were under way at the last change say nothing about this sample. */
+    if (method != choice->method) {
+        return;
+    }
+    choice->sample_cost = choice->sample_size == 0 ? cost : ucs_min(choice->sample_cost, cost);
+    if (++choice->sample_size == PAYLOADS_PER_SAMPLE) {
+        end_sample(choice);
+    }
+}

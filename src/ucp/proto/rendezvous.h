@@ -1,0 +1,67 @@
+/*
+ * Moving a payload once its receive is known. The receiver either reads it out of the sender's
+ * memory and says DONE, or says READY and has it sent as frames.
+ *
+ * From the announcement or the match until the end, both requests are on their peer's `transfers`.
+ */
+#ifndef UCP_RENDEZVOUS_H
+#define UCP_RENDEZVOUS_H
+
+#include "copy_choice.h"
+
+#include <ucp/channel/frame.h>
+#include <ucp/core/types.h>
+
+typedef struct ucp_peer_rendezvous {
+    ucp_request_list_t sends; /* told READY, with frames left to queue */
+    ucp_request_list_t pulls; /* receives that read the sender's memory */
+    ucp_copy_choice_t choice;
+    uint64_t busy_since; /* the later of the current payload's request and the last one's end */
+    unsigned receives;   /* those that are waiting for frames */
+} ucp_peer_rendezvous_t;
+
+/* What an announcement says about where its payload is. */
+typedef struct ucp_offer {
+    uint64_t send_id;
+    uint64_t address;
+    uint32_t stamp;
+} ucp_offer_t;
+
+/* rendezvous_send.c */
+
+/** Makes @a send wait for the peer's answer. Returns false if it completed instead, in error. */
+bool ucp_rendezvous_await_answer(ucp_request_t *send);
+
+/** Fills in where the receiver can find the payload of @a send. */
+void ucp_rendezvous_offer(const ucp_request_t *send, ucp_announce_frame_t *announcement);
+
+/** Returns false if some send needs a user's call. */
+bool ucp_rendezvous_advance_sends(ucp_peer_t *peer);
+
+/** Takes back the buffers of the endpoint's announced and synchronous sends, and ends them. */
+void ucp_rendezvous_abort_sends(ucp_ep_t *ep, ucs_status_t status);
+
+void ucp_rendezvous_handle_ready(ucp_peer_t *peer, const ucp_any_frame_t *frame,
+                                 const void *payload);
+void ucp_rendezvous_handle_done(ucp_peer_t *peer, const ucp_any_frame_t *frame,
+                                const void *payload);
+
+/* rendezvous_receive.c */
+
+/** Starts to fetch the first @a wanted bytes of an offer into @a receive. */
+void ucp_rendezvous_receive(ucp_request_t *receive, ucp_peer_t *peer, const ucp_offer_t *offer,
+                            size_t wanted);
+
+/** Reads a bounded amount from the peer's memory. Returns whether there was any to read. */
+bool ucp_rendezvous_advance_pulls(ucp_peer_t *peer);
+
+void ucp_rendezvous_handle_abort(ucp_peer_t *peer, const ucp_any_frame_t *frame,
+                                 const void *payload);
+void ucp_rendezvous_data_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame,
+                                const void *payload);
+bool ucp_rendezvous_data_begin(ucp_peer_t *peer, const ucp_any_frame_t *frame);
+size_t ucp_rendezvous_data_place(ucp_peer_t *peer, const ucp_any_frame_t *frame, size_t offset,
+                                 void **target);
+void ucp_rendezvous_data_end(ucp_peer_t *peer, const ucp_any_frame_t *frame);
+
+#endif

@@ -1,0 +1,218 @@
+/* The receiver's half of a rendezvous. */
+#include "rendezvous.h"
+
+#include <ucp/core/peer.h>
+#include <ucp/core/request.h>
+
+#include <ucs/debug/log.h>
+#include <ucs/sys/time.h>
+
+#include <inttypes.h>
+
+/* One read holds the worker for about half a millisecond. */
+#define PULL_MAX (4 * UCS_MIB)
+
+/* Whether both methods are open, and we are to find the faster. */
+static bool is_choosing(const ucp_peer_t *peer)
+{
+    return peer->conn != NULL && peer->conn->can_read_peer &&
+           peer->worker->context->settings.shm_cma == UCS_CONFIG_AUTO;
+}
+
+static bool should_pull(const ucp_request_t *receive)
+{
+    const ucp_peer_t *peer = receive->peer;
+
+    return receive->tagged.remote_address != 0 && ucp_data_is_contiguous(&receive->data) &&
+           peer->conn->can_read_peer &&
+           (!is_choosing(peer) || ucp_copy_choose(&peer->rendezvous.choice) == UCP_COPY_BY_READING);
+}
+
+static void ask_for_frames(ucp_request_t *receive)
+{
+    ucp_peer_t *peer = receive->peer;
+    ucp_ready_frame_t header = {
+        .frame = ucp_frame(UCP_FRAME_RNDV_READY, 0, 0),
+        .send_id = receive->tagged.remote_id,
+        .length = receive->tagged.wanted,
+    };
+
+    receive->data.offset = 0;
+    if (!ucp_request_assign_id(receive)) {
+        ucp_peer_reply_id(peer, UCP_FRAME_RNDV_DONE, header.send_id);
+        return;
+    }
+    if (peer->rendezvous.receives++ == 0 && is_choosing(peer)) {
+        peer->rendezvous.busy_since = ucs_time_now();
+    }
+    header.receive_id = receive->id;
+    ucp_peer_reply(peer, &header.frame, sizeof(header), NULL);
+}
+
+void ucp_rendezvous_receive(ucp_request_t *receive, ucp_peer_t *peer, const ucp_offer_t *offer,
+                            size_t wanted)
+{
+    if (peer->channel.error != UCS_OK) {
+        ucp_request_complete(receive, peer->channel.error);
+        return;
+    }
+    if (wanted == 0) {
+        ucp_peer_reply_id(peer, UCP_FRAME_RNDV_DONE, offer->send_id);
+        ucp_request_complete(receive, UCS_OK);
+        return;
+    }
+
+    receive->peer = peer;
+    receive->tagged.remote_id = offer->send_id;
+    receive->tagged.remote_address = offer->address;
+    receive->tagged.stamp = offer->stamp;
+    receive->tagged.wanted = wanted;
+    ucp_request_enrol(receive, &peer->transfers);
+    if (should_pull(receive)) {
+        ucp_request_enqueue(receive, &peer->rendezvous.pulls);
+        ucp_peer_activate(peer);
+    } else {
+        ask_for_frames(receive);
+    }
+}
+
+/* Returns the number of bytes that it tried to read. */
+static size_t pull_part(ucp_request_t *receive)
+{
+    size_t length = ucs_min(receive->tagged.wanted - receive->data.offset, PULL_MAX);
+    ucp_peer_t *peer = receive->peer;
+    uint64_t start = ucs_time_now();
+    ucs_status_t status;
+    ucs_reason_t why;
+
+    status = peer->conn->ops->read_peer(peer->conn, receive->data.bytes + receive->data.offset,
+                                        receive->tagged.remote_address + receive->data.offset,
+                                        length, receive->tagged.stamp, &why);
+    if (status != UCS_OK) {
+        /* The sender settles it: it sends the payload, or says that it has gone. */
+        ucs_info("peer %016" PRIx64 ": copying through the lane: %s", peer->key.worker_id,
+                 why.text);
+        ucp_request_dequeue(receive);
+        ask_for_frames(receive);
+        return length;
+    }
+
+    receive->data.offset += length;
+    if (receive->data.offset == receive->tagged.wanted) {
+        ucp_copy_record(&peer->rendezvous.choice, UCP_COPY_BY_READING, length,
+                        ucs_time_now() - start);
+        ucp_peer_reply_id(peer, UCP_FRAME_RNDV_DONE, receive->tagged.remote_id);
+        ucp_request_complete(receive, UCS_OK);
+    }
+    return length;
+}
+
+bool ucp_rendezvous_advance_pulls(ucp_peer_t *peer)
+{
+    ucp_request_t *receive;
+    size_t pulled = 0;
+
+    while (pulled < UCP_FRAME_PAYLOAD_MAX && peer->channel.error == UCS_OK &&
+           (receive = TAILQ_FIRST(&peer->rendezvous.pulls)) != NULL) {
+        if (receive->data.offset == 0 && !should_pull(receive)) {
+            ucp_request_dequeue(receive);
+            ask_for_frames(receive);
+            pulled++;
+        } else {
+            pulled += pull_part(receive);
+        }
+    }
+    return pulled != 0;
+}
+
+/* NULL if it has ended here, and its frames are to be dropped. */
+static ucp_request_t *find_receive(const ucp_peer_t *peer, const ucp_any_frame_t *frame)
+{
+    ucp_request_t *receive = ucp_request_find(peer, frame->named.id);
+
+    return receive != NULL && receive->kind == UCP_REQUEST_RECEIVE ? receive : NULL;
+}
+
+static void finish_receive(ucp_request_t *receive, ucs_status_t status)
+{
+    ucp_peer_rendezvous_t *state = &receive->peer->rendezvous;
+
+    state->receives--;
+    if (status == UCS_OK && is_choosing(receive->peer)) {
+        uint64_t now = ucs_time_now();
+
+        /* Compare like with like: only a payload that could have been read counts. */
+        if (receive->tagged.remote_address != 0 && ucp_data_is_contiguous(&receive->data)) {
+            ucp_copy_record(&state->choice, UCP_COPY_BY_FRAMES, receive->tagged.wanted,
+                            now - state->busy_since);
+        }
+        state->busy_since = now;
+    }
+    ucp_request_complete(receive, status);
+}
+
+void ucp_rendezvous_handle_abort(ucp_peer_t *peer, const ucp_any_frame_t *frame,
+                                 UCS_UNUSED const void *payload)
+{
+    ucp_request_t *receive = find_receive(peer, frame);
+
+    if (receive != NULL) {
+        finish_receive(receive, UCS_ERR_CONNECTION_RESET);
+    }
+}
+
+static ucp_request_t *find_receive_with_room(ucp_peer_t *peer, const ucp_any_frame_t *frame)
+{
+    ucp_request_t *receive = find_receive(peer, frame);
+
+    if (receive != NULL &&
+        ucp_frame_length(&frame->frame) > receive->tagged.wanted - receive->data.offset) {
+        ucp_peer_break(peer, UCS_ERR_IO_ERROR, "the peer sent more than was asked for");
+        return NULL;
+    }
+    return receive;
+}
+
+void ucp_rendezvous_data_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload)
+{
+    ucp_request_t *receive = find_receive_with_room(peer, frame);
+
+    if (receive == NULL) {
+        return;
+    }
+    ucp_request_unpack(receive, payload, ucp_frame_length(&frame->frame));
+    if (receive->data.offset == receive->tagged.wanted) {
+        finish_receive(receive, UCS_OK);
+    }
+}
+
+bool ucp_rendezvous_data_begin(ucp_peer_t *peer, const ucp_any_frame_t *frame)
+{
+    const ucp_request_t *receive = find_receive_with_room(peer, frame);
+
+    return receive == NULL || !ucp_data_is_generic(&receive->data);
+}
+
+size_t ucp_rendezvous_data_place(ucp_peer_t *peer, const ucp_any_frame_t *frame, size_t offset,
+                                 void **target)
+{
+    ucp_request_t *receive = find_receive(peer, frame);
+
+    if (receive == NULL || ucp_data_is_generic(&receive->data)) {
+        return 0;
+    }
+    return ucp_data_span(&receive->data, receive->data.offset + offset, target);
+}
+
+void ucp_rendezvous_data_end(ucp_peer_t *peer, const ucp_any_frame_t *frame)
+{
+    ucp_request_t *receive = find_receive_with_room(peer, frame);
+
+    if (receive == NULL) {
+        return;
+    }
+    receive->data.offset += ucp_frame_length(&frame->frame);
+    if (receive->data.offset == receive->tagged.wanted) {
+        finish_receive(receive, UCS_OK);
+    }
+}

@@ -1,0 +1,165 @@
+/* The sender's half of a rendezvous. */
+#include "rendezvous.h"
+
+#include <ucp/core/ep.h>
+#include <ucp/core/request.h>
+
+/* Small enough to stay in the cache between packing and sending. */
+#define PACKED_FRAGMENT (64 * UCS_KIB)
+
+bool ucp_rendezvous_await_answer(ucp_request_t *send)
+{
+    ucp_request_dequeue(send);
+    ucp_request_enrol(send, &send->peer->transfers);
+    send->tagged.remote_id = 0;
+    return ucp_request_assign_id(send);
+}
+
+void ucp_rendezvous_offer(const ucp_request_t *send, ucp_announce_frame_t *announcement)
+{
+    const uct_conn_t *conn = send->peer->conn;
+
+    announcement->send_id = send->id;
+    /* Only a lane that can revoke the offer may carry one. */
+    if (ucp_data_is_contiguous(&send->data) && conn != NULL && conn->ops->revoke != NULL) {
+        announcement->address = (uintptr_t)send->data.bytes;
+        announcement->stamp = conn->revocations;
+    }
+}
+
+/* NULL if it was aborted, or the peer has answered it before. */
+static ucp_request_t *find_unanswered(const ucp_peer_t *peer, uint64_t id)
+{
+    ucp_request_t *send = ucp_request_find(peer, id);
+
+    return send != NULL && send->kind == UCP_REQUEST_SEND && send->tagged.remote_id == 0 ? send
+                                                                                         : NULL;
+}
+
+void ucp_rendezvous_handle_done(ucp_peer_t *peer, const ucp_any_frame_t *frame,
+                                UCS_UNUSED const void *payload)
+{
+    ucp_request_t *send = find_unanswered(peer, frame->named.id);
+
+    if (send != NULL) {
+        ucp_request_complete(send, UCS_OK);
+    }
+}
+
+void ucp_rendezvous_handle_ready(ucp_peer_t *peer, const ucp_any_frame_t *frame,
+                                 UCS_UNUSED const void *payload)
+{
+    ucp_request_t *send = find_unanswered(peer, frame->ready.send_id);
+
+    if (send == NULL) {
+        ucp_peer_reply_id(peer, UCP_FRAME_RNDV_ABORT, frame->ready.receive_id);
+    } else if (frame->ready.receive_id == 0 || frame->ready.length == 0 ||
+               frame->ready.length > send->data.length || send->data.offset != 0) {
+        ucp_peer_break(peer, UCS_ERR_IO_ERROR, "the peer asked for more than was announced");
+    } else {
+        send->tagged.remote_id = frame->ready.receive_id;
+        send->tagged.wanted = frame->ready.length;
+        ucp_request_enqueue(send, &peer->rendezvous.sends);
+    }
+}
+
+static void abort_send(ucp_request_t *send, ucs_status_t status)
+{
+    if (send->queue != NULL) {
+        ucp_peer_reply_id(send->peer, UCP_FRAME_RNDV_ABORT, send->tagged.remote_id);
+    }
+    ucp_request_complete(send, status);
+}
+
+/* These return false when the send has left the queue. */
+
+static bool lend_fragment(ucp_request_t *send)
+{
+    size_t length = ucs_min(send->tagged.wanted - send->data.offset, UCP_FRAME_PAYLOAD_MAX);
+    ucp_id_frame_t header = {ucp_frame(UCP_FRAME_RNDV_DATA, 0, length), send->tagged.remote_id};
+    bool last = send->data.offset + length == send->tagged.wanted;
+
+    send->flags |= UCP_REQUEST_LENT;
+    ucp_channel_lend(&send->peer->channel, &header.frame, sizeof(header),
+                     send->data.bytes + send->data.offset, send, last);
+    send->data.offset += length;
+    if (last) {
+        ucp_request_dequeue(send);
+    }
+    return !last;
+}
+
+/* Each call of a generic datatype's `pack` makes one frame, and so one call of `unpack`. */
+static bool pack_fragment(ucp_request_t *send)
+{
+    size_t room = ucs_min(send->tagged.wanted - send->data.offset, PACKED_FRAGMENT);
+    size_t wanted = send->tagged.wanted - send->data.offset;
+    ucs_buffers_t *buffers = &send->worker->buffers;
+    ucp_id_frame_t header = {.id = send->tagged.remote_id};
+    size_t length;
+    char *packed;
+
+    /* A truncating receiver may want part of an element, which the datatype cannot pack. */
+    if (ucp_data_is_generic(&send->data)) {
+        room = ucs_min(send->data.length - send->data.offset, PACKED_FRAGMENT);
+    }
+    packed = ucs_buffer_get(buffers, room);
+    if (packed == NULL) {
+        abort_send(send, UCS_ERR_NO_MEMORY);
+        return false;
+    }
+    length = ucs_min(ucp_data_pack(&send->data, packed, room), wanted);
+    if (length != 0) {
+        header.frame = ucp_frame(UCP_FRAME_RNDV_DATA, 0, length);
+        ucp_peer_send(send->peer, &header.frame, sizeof(header), packed);
+    }
+    ucs_buffer_put(buffers, packed, room);
+
+    if (length == 0) {
+        abort_send(send, send->data.status);
+    } else if (length == wanted) {
+        if (send->ep != NULL) {
+            ucp_ep_note_sent(send->ep);
+        }
+        ucp_request_complete(send, UCS_OK);
+    }
+    return length != 0 && length != wanted;
+}
+
+bool ucp_rendezvous_advance_sends(ucp_peer_t *peer)
+{
+    /* A fast reader never lets a backlog build, so that alone would not end the round. */
+    uint64_t limit = peer->channel.queued + peer->channel.backlog_max;
+    ucp_request_t *send = TAILQ_FIRST(&peer->rendezvous.sends);
+    bool unhindered = true;
+
+    while (send != NULL && peer->channel.queued < limit && ucp_channel_has_room(&peer->channel)) {
+        ucp_request_t *next = TAILQ_NEXT(send, queue_link);
+
+        if (ucp_data_is_generic(&send->data) && !peer->worker->in_user_call) {
+            unhindered = false;
+            send = next;
+        } else if (!(ucp_data_is_contiguous(&send->data) ? lend_fragment(send)
+                                                         : pack_fragment(send))) {
+            send = next;
+        }
+    }
+    return unhindered;
+}
+
+void ucp_rendezvous_abort_sends(ucp_ep_t *ep, ucs_status_t status)
+{
+    uct_conn_t *conn = ep->peer->conn;
+    ucp_request_t *next;
+
+    for (ucp_request_t *send = TAILQ_FIRST(&ep->peer->transfers); send != NULL; send = next) {
+        next = TAILQ_NEXT(send, roster_link);
+        if (send->ep != ep) {
+            continue;
+        }
+        if (conn != NULL && conn->ops->revoke != NULL) {
+            conn->ops->revoke(conn);
+        }
+        abort_send(send, status);
+    }
+}

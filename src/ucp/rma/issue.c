@@ -1,0 +1,154 @@
+/* Issuing an operation whose turn has come: directly on a mapped region, else as frames. */
+#include "issue.h"
+
+#include "rma.h"
+
+static bool access_directly(ucp_request_t *request)
+{
+    if (!ucp_rma_fence_is_clear(request->ep)) {
+        if (!(request->flags & UCP_REQUEST_STARTED)) {
+            request->flags |= UCP_REQUEST_STARTED;
+            ucp_channel_queue_ack(&request->peer->channel, true);
+        }
+        return false;
+    }
+
+    ucp_rma_apply(request->kind, &request->rma, request->data.bytes, request->data.length);
+    ucp_request_complete(request, UCS_OK);
+    return true;
+}
+
+void ucp_rma_send_small_put(ucp_ep_t *ep, const ucp_rkey_t *key, uint64_t address,
+                            const void *buffer, size_t length)
+{
+    ucp_rma_frame_t header = ucp_rma_frame(UCP_FRAME_PUT, ep, length, key, address, length);
+
+    ucp_peer_send(ep->peer, &header.frame, sizeof(header), buffer);
+    ucp_rma_note_frame(ep);
+}
+
+/* The header for the part of @a request that begins at its offset. */
+static ucp_rma_frame_t next_part(const ucp_request_t *request, ucp_frame_type_t type,
+                                 size_t payload_length)
+{
+    ucp_rma_frame_t header = ucp_rma_frame(type, request->ep, payload_length, request->rma.key,
+                                           request->rma.address, request->data.length);
+
+    header.offset = request->data.offset;
+    return header;
+}
+
+static size_t next_length(const ucp_request_t *request)
+{
+    return ucs_min(request->data.length - request->data.offset, UCP_FRAME_PAYLOAD_MAX);
+}
+
+/* Returns true, having taken it off the queue, if that was the request's last frame. */
+static bool finish_part(ucp_request_t *request, size_t length)
+{
+    ucp_rma_note_frame(request->ep);
+    request->data.offset += length;
+    if (request->data.offset == request->data.length) {
+        ucp_request_dequeue(request);
+    }
+    return request->queue == NULL;
+}
+
+static bool send_put(ucp_request_t *put)
+{
+    ucp_channel_t *channel = &put->peer->channel;
+
+    while (ucp_channel_has_room(channel)) {
+        size_t length = next_length(put);
+        ucp_rma_frame_t header = next_part(put, UCP_FRAME_PUT, length);
+
+        if (put->data.length <= UCP_FRAME_PAYLOAD_SMALL) {
+            ucp_rma_send_small_put(put->ep, put->rma.key, put->rma.address, put->data.bytes,
+                                   length);
+            ucp_request_complete(put, UCS_OK);
+            return true;
+        }
+        put->flags |= UCP_REQUEST_LENT;
+        ucp_channel_lend(channel, &header.frame, sizeof(header), put->data.bytes + put->data.offset,
+                         put, put->data.offset + length == put->data.length);
+        if (finish_part(put, length)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool may_ask(const ucp_peer_t *peer)
+{
+    return ucp_channel_has_room(&peer->channel) && peer->awaited_reply_bytes < UCP_REPLY_WINDOW;
+}
+
+static bool send_get(ucp_request_t *get)
+{
+    ucp_peer_t *peer = get->peer;
+
+    while (may_ask(peer)) {
+        ucp_get_frame_t header = {next_part(get, UCP_FRAME_GET, 0), 0, next_length(get)};
+
+        if (get->id == 0 && !ucp_request_assign_id(get)) {
+            return true;
+        }
+        header.request_id = get->id;
+        peer->awaited_reply_bytes += header.length + UCP_REPLY_OVERHEAD;
+        ucp_peer_send(peer, &header.rma.frame, sizeof(header), NULL);
+        if (finish_part(get, header.length)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool send_atomic(ucp_request_t *atomic)
+{
+    bool fetches = atomic->data.bytes != NULL;
+    ucp_peer_t *peer = atomic->peer;
+    ucp_atomic_frame_t header;
+
+    if (fetches ? !may_ask(peer) : !ucp_channel_has_room(&peer->channel)) {
+        return false;
+    }
+    if (fetches && !ucp_request_assign_id(atomic)) {
+        return true;
+    }
+    header = (ucp_atomic_frame_t){
+        .rma = next_part(atomic, UCP_FRAME_ATOMIC, 0),
+        .request_id = atomic->id,
+        .operand = atomic->rma.operand.wide,
+        .swap = atomic->rma.swap.wide,
+        .operation = atomic->rma.operation,
+    };
+    ucp_peer_send(peer, &header.rma.frame, sizeof(header), NULL);
+    finish_part(atomic, atomic->data.length);
+
+    if (fetches) {
+        peer->awaited_reply_bytes += atomic->data.length + UCP_REPLY_OVERHEAD;
+    } else {
+        ucp_request_complete(atomic, UCS_OK);
+    }
+    return true;
+}
+
+bool ucp_rma_issue(ucp_request_t *request)
+{
+    if (!ucp_rkey_resolve(request->peer, request->rma.key)) {
+        return false;
+    }
+    ucp_rma_note_fence(request->ep, request->fence);
+    if (ucp_rkey_state(request->rma.key) == UCP_RKEY_MAPPED && request->data.offset == 0) {
+        return access_directly(request);
+    }
+
+    switch (request->kind) {
+    case UCP_REQUEST_PUT:
+        return send_put(request);
+    case UCP_REQUEST_GET:
+        return send_get(request);
+    default:
+        return send_atomic(request);
+    }
+}

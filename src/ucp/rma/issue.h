@@ -1,0 +1,70 @@
+/* The steps of an RMA operation that its call and its queue have in common. */
+#ifndef UCP_RMA_ISSUE_H
+#define UCP_RMA_ISSUE_H
+
+#include "access.h"
+#include "rkey.h"
+
+#include <ucp/core/ep.h>
+#include <ucp/core/request.h>
+
+/*
+ * Replies are not flow-controlled by the target, which queues them all. So the initiator bounds
+ * what it has asked for; each reply counts its header and bookkeeping too.
+ */
+#define UCP_REPLY_WINDOW   (4 * UCS_MIB)
+#define UCP_REPLY_OVERHEAD 64
+
+/** Notes that the endpoint's next operation was started after fence number @a fence. */
+static inline void ucp_rma_note_fence(ucp_ep_t *ep, uint64_t fence)
+{
+    if (ucs_unlikely(ep->fence != fence)) {
+        ep->fence = fence;
+        ep->fence_position = ep->rma_position;
+    }
+}
+
+/** Whether a direct access would overtake no frame that a fence put before it. */
+static inline bool ucp_rma_fence_is_clear(const ucp_ep_t *ep)
+{
+    return ep->peer->channel.acked >= ep->fence_position;
+}
+
+static inline void ucp_rma_note_frame(ucp_ep_t *ep)
+{
+    ucp_ep_note_sent(ep);
+    ep->rma_position = ep->sent_position;
+}
+
+static inline ucp_rma_frame_t ucp_rma_frame(ucp_frame_type_t type, const ucp_ep_t *ep,
+                                            size_t payload_length, const ucp_rkey_t *key,
+                                            uint64_t address, size_t extent)
+{
+    return (ucp_rma_frame_t){ucp_frame(type, ep->ordinal, payload_length), key->window.id, address,
+                             extent, 0};
+}
+
+/** Performs an operation on a mapped key. @a buffer is NULL for an atomic without a result. */
+static UCS_ALWAYS_INLINE void ucp_rma_apply(ucp_request_kind_t kind, const ucp_rma_op_t *op,
+                                            void *buffer, size_t length)
+{
+    char *target = ucp_rkey_local(op->key, op->address);
+
+    if (kind == UCP_REQUEST_PUT) {
+        ucp_apply_put(target, buffer, length);
+    } else if (kind == UCP_REQUEST_GET) {
+        memmove(buffer, target, length);
+    } else {
+        ucp_word_t old = ucp_apply_atomic(target, length, op->operation, op->operand, op->swap);
+
+        if (buffer != NULL) {
+            memcpy(buffer, &old, length);
+        }
+    }
+}
+
+/** Sends a put of at most UCP_FRAME_PAYLOAD_SMALL. The buffer is free on return. */
+void ucp_rma_send_small_put(ucp_ep_t *ep, const ucp_rkey_t *key, uint64_t address,
+                            const void *buffer, size_t length);
+
+#endif

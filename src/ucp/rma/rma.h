@@ -1,0 +1,38 @@
+/*
+ * Put, get and atomics: what the rest of the layer calls.
+ *
+ * The target applies each frame as it arrives and keeps nothing, so the channel's order is the
+ * order of effect, and its acknowledgement means "applied".
+ */
+#ifndef UCP_RMA_INTERNAL_H
+#define UCP_RMA_INTERNAL_H
+
+#include <ucp/channel/frame.h>
+#include <ucp/core/types.h>
+
+#include <stdbool.h>
+
+/* issue.c */
+
+/** Tries the first operation of its endpoint's RMA queue. Returns true if it has left the queue. */
+bool ucp_rma_issue(ucp_request_t *request);
+
+/* replies.c */
+
+void ucp_rma_handle_refused(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload);
+void ucp_rma_reply_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload);
+bool ucp_rma_reply_begin(ucp_peer_t *peer, const ucp_any_frame_t *frame);
+size_t ucp_rma_reply_place(ucp_peer_t *peer, const ucp_any_frame_t *frame, size_t offset,
+                           void **target);
+void ucp_rma_reply_end(ucp_peer_t *peer, const ucp_any_frame_t *frame);
+
+/* target.c */
+
+void ucp_rma_handle_get(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload);
+void ucp_rma_handle_atomic(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload);
+void ucp_put_frame_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload);
+bool ucp_put_frame_begin(ucp_peer_t *peer, const ucp_any_frame_t *frame);
+size_t ucp_put_frame_place(ucp_peer_t *peer, const ucp_any_frame_t *frame, size_t offset,
+                           void **target);
+
+#endif

@@ -1,0 +1,263 @@
+/* A tagged message arrives: it goes to the receive that waits for it, or is kept for a later one.
+ */
+#include "tag.h"
+
+#include <ucp/core/request.h>
+#include <ucp/proto/flow.h>
+
+static size_t payload_size(const ucp_message_t *message)
+{
+    return message->kind == UCP_MESSAGE_EAGER ? message->length : 0;
+}
+
+static ucp_account_t account_of(const ucp_message_t *message)
+{
+    return message->kind == UCP_MESSAGE_EAGER ? UCP_ACCOUNT_PAYLOAD : UCP_ACCOUNT_ANNOUNCEMENT;
+}
+
+/* Makes a lasting copy of @a header, with room for its payload. NULL if that broke the peer. */
+static ucp_message_t *message_create(const ucp_message_t *header)
+{
+    ucp_peer_t *peer = header->peer;
+    size_t cost = ucp_credit_cost(payload_size(header));
+    ucp_message_t *message = ucs_buffer_get(&peer->worker->buffers, cost);
+
+    if (message == NULL) {
+        ucp_peer_break(peer, UCS_ERR_NO_MEMORY, "out of memory for an unexpected message");
+        return NULL;
+    }
+    *message = *header;
+    ucp_peer_ref(peer);
+    ucp_flow_charge(peer, account_of(message), cost, true);
+    return message;
+}
+
+static void message_destroy(ucp_message_t *message)
+{
+    ucp_peer_t *peer = message->peer;
+    size_t cost = ucp_credit_cost(payload_size(message));
+
+    ucp_flow_release(peer, account_of(message), cost);
+    ucs_buffer_put(&peer->worker->buffers, message, cost);
+    ucp_peer_unref(peer);
+}
+
+static UCS_ALWAYS_INLINE void note_match(ucp_request_t *receive, ucp_tag_t tag, size_t length)
+{
+    receive->tagged.info = (ucp_tag_recv_info_t){tag, length};
+    if (ucs_unlikely(length > receive->data.length)) {
+        receive->result = UCS_ERR_MESSAGE_TRUNCATED;
+        /* The cut may fall inside an element, which a generic datatype cannot take. */
+        if (ucp_data_is_generic(&receive->data)) {
+            receive->data.length = 0;
+        }
+    }
+}
+
+static UCS_ALWAYS_INLINE void finish_eager(ucp_request_t *receive, ucp_peer_t *peer,
+                                           uint64_t sync_id)
+{
+    if (ucs_unlikely(sync_id != 0)) {
+        ucp_peer_reply_id(peer, UCP_FRAME_RNDV_DONE, sync_id);
+    }
+    if (ucs_likely(receive != NULL)) {
+        ucp_request_complete(receive, UCS_OK);
+    }
+}
+
+static void receive_message(ucp_request_t *receive, const ucp_message_t *message)
+{
+    note_match(receive, message->tag, message->length);
+    switch (message->kind) {
+    case UCP_MESSAGE_EAGER:
+        ucp_request_unpack(receive, message->payload, message->length);
+        finish_eager(receive, message->peer, message->sync_id);
+        break;
+    case UCP_MESSAGE_ANNOUNCED:
+        ucp_rendezvous_receive(receive, message->peer, &message->offer,
+                               ucs_min(message->length, receive->data.length));
+        break;
+    case UCP_MESSAGE_PARKED:
+        ucp_parked_receive(receive, message->peer, message->parked);
+        break;
+    }
+}
+
+void ucp_tag_take_message(ucp_request_t *receive, ucp_message_t *message)
+{
+    receive_message(receive, message);
+    message_destroy(message);
+}
+
+static UCS_ALWAYS_INLINE ucp_request_t *take_posted(ucp_worker_t *worker, ucp_tag_t tag)
+{
+    ucp_request_t *receive = ucp_match_find_posted(&worker->match, tag);
+
+    if (receive != NULL) {
+        ucp_match_withdraw(&worker->match, receive);
+    }
+    return receive;
+}
+
+static void match_or_keep(ucp_message_t *message)
+{
+    ucp_worker_t *worker = message->peer->worker;
+    ucp_request_t *receive = take_posted(worker, message->tag);
+
+    if (receive != NULL) {
+        ucp_tag_take_message(receive, message);
+    } else {
+        ucp_match_keep(&worker->match, message);
+    }
+}
+
+static uint64_t sync_id_of(const ucp_any_frame_t *frame)
+{
+    return ucp_frame_type(&frame->frame) == UCP_FRAME_TAG_SYNC ? frame->sync.send_id : 0;
+}
+
+static ucp_message_t *create_eager(ucp_peer_t *peer, const ucp_any_frame_t *frame)
+{
+    return message_create(&(ucp_message_t){
+        .tag = frame->tagged.tag,
+        .length = ucp_frame_length(&frame->frame),
+        .peer = peer,
+        .kind = UCP_MESSAGE_EAGER,
+        .sync_id = sync_id_of(frame),
+    });
+}
+
+void ucp_eager_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload)
+{
+    size_t length = ucp_frame_length(&frame->frame);
+    size_t cost = ucp_credit_cost(length);
+    ucp_request_t *receive;
+    ucp_message_t *message;
+
+    if (!ucp_flow_check(peer, UCP_ACCOUNT_PAYLOAD, cost)) {
+        return;
+    }
+    receive = take_posted(peer->worker, frame->tagged.tag);
+    if (ucs_likely(receive != NULL)) {
+        note_match(receive, frame->tagged.tag, length);
+        ucp_request_unpack(receive, payload, length);
+        finish_eager(receive, peer, sync_id_of(frame));
+        ucp_flow_charge(peer, UCP_ACCOUNT_PAYLOAD, cost, false);
+    } else if ((message = create_eager(peer, frame)) != NULL) {
+        ucs_copy(message->payload, payload, length);
+        ucp_match_keep(&peer->worker->match, message);
+    }
+}
+
+/* A generic datatype gets its message whole, so its receive is matched only at the end. */
+bool ucp_eager_begin(ucp_peer_t *peer, const ucp_any_frame_t *frame)
+{
+    ucp_request_t *receive = ucp_match_find_posted(&peer->worker->match, frame->tagged.tag);
+    size_t length = ucp_frame_length(&frame->frame);
+
+    if (!ucp_flow_check(peer, UCP_ACCOUNT_PAYLOAD, ucp_credit_cost(length))) {
+        return true;
+    }
+    if (receive == NULL || ucp_data_is_generic(&receive->data)) {
+        peer->arriving_message = create_eager(peer, frame);
+        return true;
+    }
+
+    ucp_match_withdraw(&peer->worker->match, receive);
+    note_match(receive, frame->tagged.tag, length);
+    ucp_request_enrol(receive, &peer->transfers);
+    peer->arriving_request = receive;
+    ucp_flow_charge(peer, UCP_ACCOUNT_PAYLOAD, ucp_credit_cost(length), false);
+    return true;
+}
+
+size_t ucp_eager_place(ucp_peer_t *peer, UCS_UNUSED const ucp_any_frame_t *frame, size_t offset,
+                       void **target)
+{
+    if (peer->arriving_message != NULL) {
+        *target = peer->arriving_message->payload + offset;
+        return peer->arriving_message->length - offset;
+    }
+    if (peer->arriving_request != NULL) {
+        return ucp_data_span(&peer->arriving_request->data, offset, target);
+    }
+    return 0;
+}
+
+void ucp_eager_end(ucp_peer_t *peer, const ucp_any_frame_t *frame)
+{
+    ucp_message_t *message = peer->arriving_message;
+    ucp_request_t *receive = peer->arriving_request;
+
+    peer->arriving_message = NULL;
+    peer->arriving_request = NULL;
+    if (message == NULL) {
+        finish_eager(receive, peer, sync_id_of(frame));
+    } else {
+        match_or_keep(message);
+    }
+}
+
+void ucp_tag_handle_announce(ucp_peer_t *peer, const ucp_any_frame_t *frame,
+                             UCS_UNUSED const void *payload)
+{
+    const ucp_announce_frame_t *announce = &frame->announce;
+    ucp_message_t *message;
+
+    if (!ucp_flow_check(peer, UCP_ACCOUNT_ANNOUNCEMENT, ucp_credit_cost(0))) {
+        return;
+    }
+    message = message_create(&(ucp_message_t){
+        .tag = announce->tagged.tag,
+        .length = announce->length,
+        .peer = peer,
+        .kind = UCP_MESSAGE_ANNOUNCED,
+        .offer = {announce->send_id, announce->address, announce->stamp},
+    });
+    if (message == NULL) {
+        return;
+    }
+    if (ucp_frame_type(&frame->frame) == UCP_FRAME_TAG_PARKED) {
+        message->kind = UCP_MESSAGE_PARKED;
+        message->parked = ucp_parked_expect(peer, announce->send_id, announce->length);
+        if (message->parked == NULL) {
+            message_destroy(message);
+            return;
+        }
+    }
+
+    match_or_keep(message);
+
+    /* It may have been announced only because the sender's window was too small for it. */
+    if (announce->length <= UCP_FRAME_PAYLOAD_MAX) {
+        ucp_flow_review(peer, UCP_ACCOUNT_PAYLOAD);
+    }
+}
+
+void ucp_tag_drop_arrival(ucp_peer_t *peer)
+{
+    if (peer->arriving_message != NULL) {
+        message_destroy(peer->arriving_message);
+    }
+    peer->arriving_message = NULL;
+    peer->arriving_request = NULL;
+}
+
+static void drop_messages(ucp_message_list_t *list)
+{
+    ucp_message_t *next;
+
+    for (ucp_message_t *message = TAILQ_FIRST(list); message != NULL; message = next) {
+        next = TAILQ_NEXT(message, order_link);
+        if (message->kind == UCP_MESSAGE_PARKED) {
+            ucp_parked_discard(message->peer, message->parked);
+        }
+        message_destroy(message);
+    }
+}
+
+void ucp_tag_drop_unexpected(ucp_worker_t *worker)
+{
+    drop_messages(&worker->match.messages);
+    drop_messages(&worker->match.claimed);
+}

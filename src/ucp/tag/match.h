@@ -1,0 +1,69 @@
+/*
+ * Tag matching: receives that wait for a message, and messages that wait for a receive. Exact tags
+ * are hashed; only wildcards walk a list. The oldest match always wins.
+ */
+#ifndef UCP_MATCH_H
+#define UCP_MATCH_H
+
+#include <ucp/core/types.h>
+#include <ucp/proto/parked.h>
+#include <ucp/proto/rendezvous.h>
+
+#include <ucs/datastruct/buffers.h>
+
+typedef enum ucp_message_kind {
+    UCP_MESSAGE_EAGER,
+    UCP_MESSAGE_ANNOUNCED,
+    UCP_MESSAGE_PARKED
+} ucp_message_kind_t;
+
+/* A message as it arrived. One that is kept holds a reference to its peer, and its credit. */
+struct ucp_recv_desc {
+    TAILQ_ENTRY(ucp_recv_desc) order_link;
+    TAILQ_ENTRY(ucp_recv_desc) bucket_link;
+    ucp_tag_t tag;
+    size_t length;
+    ucp_peer_t *peer;
+    ucp_message_kind_t kind;
+    bool claimed;
+    union {
+        uint64_t sync_id; /* eager: the send that waits for the match, or 0 */
+        ucp_offer_t offer;
+        ucp_parked_t *parked;
+    };
+    char payload[];
+};
+
+_Static_assert(sizeof(ucp_message_t) <= UCS_BUFFER_HEADROOM, "credits assume this overhead");
+
+typedef TAILQ_HEAD(ucp_message_list, ucp_recv_desc) ucp_message_list_t;
+
+typedef struct ucp_match {
+    ucp_request_list_t *receive_buckets;
+    unsigned receive_bits; /* log2 of their number */
+    size_t exact_receive_count;
+    ucp_request_list_t wildcard_receives;
+    uint64_t receives_posted;
+
+    ucp_message_list_t *message_buckets;
+    unsigned message_bits;
+    size_t message_count;
+    ucp_message_list_t messages;
+    ucp_message_list_t claimed; /* taken by a probe, and not yet received */
+} ucp_match_t;
+
+ucs_status_t ucp_match_init(ucp_match_t *match);
+void ucp_match_cleanup(ucp_match_t *match);
+
+void ucp_match_post(ucp_match_t *match, ucp_request_t *receive);
+ucp_request_t *ucp_match_find_posted(const ucp_match_t *match, ucp_tag_t tag);
+void ucp_match_withdraw(ucp_match_t *match, ucp_request_t *receive);
+
+/** Withdraws every receive, onto @a list. */
+void ucp_match_withdraw_all(ucp_match_t *match, ucp_request_list_t *list);
+
+void ucp_match_keep(ucp_match_t *match, ucp_message_t *message);
+ucp_message_t *ucp_match_find_message(const ucp_match_t *match, ucp_tag_t tag, ucp_tag_t mask);
+void ucp_match_remove_message(ucp_match_t *match, ucp_message_t *message);
+
+#endif

@@ -1,0 +1,238 @@
+/* The listening side. A caller costs a small record until it has proven the secret, twice. */
+#include "handshake.h"
+#include "wireup.h"
+
+#include <ucp/core/peer.h>
+
+#include <ucs/debug/log.h>
+#include <ucs/sys/time.h>
+
+#define HANDSHAKE_TIME_MAX (10 * UCS_SEC)
+
+enum {
+    STRANGER,
+    GREETED /* its HELLO was authentic, though it may be a recording */
+};
+
+/* Past these, the oldest caller makes way. A real one dials again. */
+static const unsigned callers_max[] = {[STRANGER] = 128, [GREETED] = 4096};
+
+typedef struct ucp_caller {
+    ucp_handshake_t handshake;
+    ucp_worker_t *worker;
+    TAILQ_ENTRY(ucp_caller) link;
+    unsigned stage;
+    ucs_timer_t deadline;
+} ucp_caller_t;
+
+static void leave_stage(ucp_caller_t *caller)
+{
+    ucp_worker_wireup_t *wireup = &caller->worker->wireup;
+
+    TAILQ_REMOVE(&wireup->callers[caller->stage], caller, link);
+    wireup->caller_counts[caller->stage]--;
+}
+
+/* Leaves the connection open. */
+static void caller_free(ucp_caller_t *caller)
+{
+    leave_stage(caller);
+    ucs_timer_stop(&caller->worker->loop, &caller->deadline);
+    free(caller);
+}
+
+/* @a why is NULL if that is in the normal course of things. */
+static void drop(ucp_caller_t *caller, const char *why)
+{
+    uct_conn_t *conn = caller->handshake.conn;
+
+    if (why != NULL) {
+        ucs_info("%s/%s dropped a caller%s%s: %s", ucs_lane_name(conn->device->transport->lane),
+                 conn->device->name, conn->remote[0] != '\0' ? " from " : "", conn->remote, why);
+    }
+    uct_conn_close(conn);
+    caller_free(caller);
+}
+
+static void enter_stage(ucp_caller_t *caller, unsigned stage)
+{
+    ucp_worker_wireup_t *wireup = &caller->worker->wireup;
+
+    if (wireup->caller_counts[stage] == callers_max[stage]) {
+        drop(TAILQ_FIRST(&wireup->callers[stage]), "too many handshakes are under way");
+    }
+    caller->stage = stage;
+    TAILQ_INSERT_TAIL(&wireup->callers[stage], caller, link);
+    wireup->caller_counts[stage]++;
+}
+
+/* The peer that a SELECT is for; a channel that the other end has given up ends here first. */
+static ucp_peer_t *peer_for(ucp_worker_t *worker, const ucp_greeting_t *select)
+{
+    ucp_peer_key_t key = {select->sender, select->sender == ucp_worker_id(worker)};
+    ucp_peer_t *peer = ucp_peer_find(worker, key);
+
+    if (peer != NULL && peer->wireup.remote_incarnation != 0 &&
+        select->incarnation > peer->wireup.remote_incarnation) {
+        ucp_peer_break(peer, UCS_ERR_CONNECTION_RESET, "the peer gave up on us and started over");
+    }
+    if (peer != NULL && peer->channel.error != UCS_OK) {
+        ucp_peer_end(peer);
+    }
+    return ucp_peer_get(worker, key);
+}
+
+static bool should_accept(const ucp_peer_t *peer, const ucp_greeting_t *select)
+{
+    if (select->incarnation < peer->wireup.remote_incarnation) {
+        return false;
+    }
+    if (ucp_wireup_leads(peer)) {
+        return peer->conn == NULL && !ucp_wireup_has_selected(peer);
+    }
+    return select->epoch > peer->wireup.epoch;
+}
+
+static void move_channel(ucp_peer_t *peer, uct_conn_t *conn, const ucp_greeting_t *select,
+                         uint64_t epoch)
+{
+    const ucp_candidate_t *used = ucp_wireup_candidate_of(peer, conn);
+
+    ucp_wireup_peer_stop(peer);
+    if (used != NULL) {
+        ucp_wireup_warn_of_downgrade(peer, used);
+    }
+    peer->wireup.started = true;
+    peer->wireup.epoch = epoch;
+    peer->wireup.remote_incarnation = select->incarnation;
+    ucp_peer_attach(peer, conn, select->received);
+}
+
+static void answer_select(ucp_caller_t *caller)
+{
+    ucp_handshake_t *handshake = &caller->handshake;
+    const ucp_greeting_t *select = &handshake->in;
+    ucp_peer_t *peer = peer_for(caller->worker, select);
+    ucp_greeting_t fields;
+    ucs_reason_t why;
+
+    if (peer == NULL) {
+        drop(caller, "out of memory");
+        return;
+    }
+    if (!should_accept(peer, select)) {
+        ucp_handshake_send(handshake, UCP_GREETING_DECLINE, NULL, &why);
+        drop(caller, NULL);
+        ucp_peer_forget_if_unused(peer);
+        return;
+    }
+
+    /* The dialer has read all that we wrote, so only a dying connection lacks the room. */
+    fields = (ucp_greeting_t){
+        .incarnation = peer->wireup.incarnation,
+        .epoch = ucp_wireup_leads(peer) ? peer->wireup.epoch + 1 : select->epoch,
+        .received = peer->channel.received,
+    };
+    if (ucp_handshake_send(handshake, UCP_GREETING_ACCEPT, &fields, &why) != UCS_OK) {
+        drop(caller, "it went away");
+        ucp_peer_forget_if_unused(peer);
+        return;
+    }
+    move_channel(peer, handshake->conn, select, fields.epoch);
+    caller_free(caller);
+}
+
+static void answer_hello(ucp_caller_t *caller)
+{
+    ucs_reason_t why;
+
+    leave_stage(caller);
+    enter_stage(caller, GREETED);
+    caller->handshake.peer_id = caller->handshake.in.sender;
+    if (UCS_STATUS_IS_ERR(
+            ucp_handshake_send(&caller->handshake, UCP_GREETING_WELCOME, NULL, &why))) {
+        drop(caller, why.text);
+    }
+}
+
+static void caller_received(uct_conn_t *conn, const void *data, size_t length)
+{
+    ucp_caller_t *caller = conn->owner;
+    unsigned expected = caller->stage == STRANGER ? UCP_GREETING_HELLO : UCP_GREETING_SELECT;
+    const char *rest = data;
+    ucs_status_t status;
+    ucs_reason_t why;
+
+    status = ucp_handshake_receive(&caller->handshake, &rest, &length, &why);
+    if (status == UCS_INPROGRESS) {
+        return;
+    }
+    if (status != UCS_OK) {
+        drop(caller, why.text);
+    } else if (caller->handshake.in.type != expected || length != 0) {
+        drop(caller, "it broke the order of the handshake");
+    } else if (caller->stage == STRANGER) {
+        answer_hello(caller);
+    } else {
+        answer_select(caller);
+    }
+}
+
+static void caller_writable(uct_conn_t *conn)
+{
+    ucp_handshake_flush(&((ucp_caller_t *)conn->owner)->handshake);
+}
+
+/* A dialer hangs up on every lane but the winner. */
+static void caller_failed(uct_conn_t *conn, ucs_status_t status, const ucs_reason_t *why)
+{
+    drop(conn->owner, status == UCS_ERR_CONNECTION_RESET ? NULL : why->text);
+}
+
+static void caller_timed_out(ucs_timer_t *timer)
+{
+    drop(ucs_container_of(timer, ucp_caller_t, deadline),
+         "it did not finish the handshake in time");
+}
+
+static const uct_conn_events_t caller_events = {
+    .received = caller_received,
+    .writable = caller_writable,
+    .failed = caller_failed,
+};
+
+void ucp_wireup_accept(uct_host_t *host, uct_conn_t *conn)
+{
+    ucp_worker_t *worker = ucs_container_of(host, ucp_worker_t, wireup.host);
+    ucp_caller_t *caller = malloc(sizeof(*caller));
+
+    if (caller == NULL) {
+        uct_conn_close(conn);
+        return;
+    }
+    *caller = (ucp_caller_t){
+        .handshake = {.conn = conn,
+                      .secret = worker->wireup.identity.secret,
+                      .own_id = host->worker_id},
+        .worker = worker,
+        .deadline.expired = caller_timed_out,
+    };
+    conn->owner = caller;
+    conn->events = &caller_events;
+    enter_stage(caller, STRANGER);
+    ucs_timer_start(&worker->loop, &caller->deadline,
+                    ucs_min(host->settings->peer_timeout_ns, HANDSHAKE_TIME_MAX));
+}
+
+void ucp_wireup_drop_callers(ucp_worker_t *worker)
+{
+    for (unsigned stage = STRANGER; stage <= GREETED; stage++) {
+        ucp_caller_t *next;
+
+        for (ucp_caller_t *caller = TAILQ_FIRST(&worker->wireup.callers[stage]); caller != NULL;
+             caller = next) {
+            next = TAILQ_NEXT(caller, link);
+            drop(caller, NULL);
+        }
+    }
+}

@@ -1,0 +1,33 @@
+/* A worker's address: who it is, its secret, and every way to reach it. */
+#ifndef UCP_ADDRESS_H
+#define UCP_ADDRESS_H
+
+#include <ucp/api/ucp.h>
+
+#include <uct/api/transport.h>
+
+#define UCP_SECRET_SIZE 16
+
+/* Keeps an address under the 4,096 bytes that MPICH allows. */
+#define UCP_ADDRESS_ENTRIES_MAX 64
+
+typedef struct ucp_identity {
+    uint64_t worker_id;
+    uint64_t network_stack_id;
+    uint8_t secret[UCP_SECRET_SIZE];
+} ucp_identity_t;
+
+typedef struct ucp_peer_address {
+    ucp_identity_t identity;
+    unsigned count;
+    uct_address_t entries[UCP_ADDRESS_ENTRIES_MAX];
+} ucp_peer_address_t;
+
+/** Returns memory to free(), or NULL when out of memory. */
+ucp_address_t *ucp_address_pack(const ucp_peer_address_t *address, size_t *length);
+
+/** @a packed comes without a length, at any alignment, and may be anything. */
+ucs_status_t ucp_address_unpack(const ucp_address_t *packed, ucp_peer_address_t *address,
+                                ucs_reason_t *why);
+
+#endif

@@ -1,0 +1,239 @@
+/* The reasons behind a lane choice, for the log and for laneway.h. */
+#include "rank.h"
+#include "wireup.h"
+
+#include <ucp/core/ep.h>
+#include <ucp/rma/access.h>
+
+#include <ucs/debug/log.h>
+
+#include <inttypes.h>
+#include <laneway.h>
+
+#define THRESHOLDS_MAX 5
+
+const char *laneway_lane_state_name(laneway_lane_state_t state)
+{
+    static const char *const names[] = {
+        [LANEWAY_LANE_ACTIVE] = "active",
+        [LANEWAY_LANE_TRYING] = "trying",
+        [LANEWAY_LANE_UNUSED] = "unused",
+        [LANEWAY_LANE_REJECTED] = "rejected",
+    };
+
+    return (unsigned)state < ucs_array_size(names) ? names[state] : "unknown";
+}
+
+static unsigned add_threshold(size_t *thresholds, unsigned count, size_t size)
+{
+    unsigned place = 0;
+
+    while (place < count && thresholds[place] < size) {
+        place++;
+    }
+    if (place < count && thresholds[place] == size) {
+        return count;
+    }
+    memmove(&thresholds[place + 1], &thresholds[place], (count - place) * sizeof(*thresholds));
+    thresholds[place] = size;
+    return count + 1;
+}
+
+static void visit_active(const ucp_peer_t *peer, laneway_lane_t *lane, laneway_lane_visitor_t visit,
+                         void *arg)
+{
+    size_t inline_size = peer->conn->caps.inline_size;
+    size_t thresholds[THRESHOLDS_MAX];
+    unsigned count = 0;
+
+    if (inline_size > sizeof(ucp_tag_frame_t)) {
+        count = add_threshold(thresholds, count, inline_size - sizeof(ucp_tag_frame_t));
+    }
+    if (peer->eager_bound > 0) {
+        count = add_threshold(thresholds, count, peer->eager_bound - 1);
+    }
+    count = add_threshold(thresholds, count, UCP_PUT_WHOLE_MAX);
+    count = add_threshold(thresholds, count, UCP_FRAME_PAYLOAD_SMALL);
+    lane->num_thresholds = add_threshold(thresholds, count, UCP_FRAME_PAYLOAD_MAX);
+    lane->thresholds = thresholds;
+    lane->state = LANEWAY_LANE_ACTIVE;
+    visit(lane, arg);
+}
+
+static const char *why_unused(const ucp_peer_t *peer, bool outranked)
+{
+    if (!ucp_peer_is_started(peer)) {
+        return "endpoints connect on first use";
+    }
+    return outranked || peer->conn == NULL ? "a better path comes first"
+                                           : "the peer dialled, and chose another path";
+}
+
+static void visit_candidate(const ucp_peer_t *peer, const ucp_candidate_t *candidate,
+                            const ucp_candidate_t *active, laneway_lane_visitor_t visit, void *arg)
+{
+    laneway_lane_t lane = {
+        .lane = ucs_lane_name(candidate->lane),
+        .device = candidate->device->name,
+        .remote = candidate->remote_text,
+        .state = LANEWAY_LANE_REJECTED,
+        .reason = candidate->reason != NULL ? candidate->reason : "out of memory",
+    };
+
+    if (candidate == active) {
+        if (candidate->state != UCP_CANDIDATE_ACTIVE) {
+            lane.reason = "the peer dialled, and proved it as the best path that works";
+        }
+        visit_active(peer, &lane, visit, arg);
+        return;
+    }
+
+    if (candidate->state == UCP_CANDIDATE_ACTIVE) {
+        lane.reason = peer->ended ? ucp_peer_failure_text(peer) : "the channel has moved";
+    } else if (candidate->state == UCP_CANDIDATE_UNTRIED) {
+        lane.state = LANEWAY_LANE_UNUSED;
+        lane.reason = why_unused(peer, active != NULL && active < candidate);
+    } else if (candidate->state < UCP_CANDIDATE_ACTIVE) {
+        lane.state = LANEWAY_LANE_TRYING;
+        lane.reason = "waiting for the peer's answer";
+    }
+    visit(&lane, arg);
+}
+
+/* Says why a lane gave no candidate at all; @a device is its best. */
+static void visit_absent(const ucp_peer_t *peer, const uct_device_t *device,
+                         laneway_lane_visitor_t visit, void *arg)
+{
+    laneway_lane_t lane = {
+        .lane = ucs_lane_name(device->transport->lane),
+        .device = device->name,
+        .remote = "",
+        .state = LANEWAY_LANE_REJECTED,
+        .reason = device->usable ? "the peer does not offer this lane" : device->reason.text,
+    };
+
+    for (unsigned i = 0; device->usable && i < peer->wireup.remote_count; i++) {
+        if (peer->wireup.remotes[i].lane == device->transport->lane) {
+            lane.reason = "none of the peer's addresses is of the same family and scope as ours";
+        }
+    }
+    visit(&lane, arg);
+}
+
+static const ucp_candidate_t *active_candidate(const ucp_peer_t *peer)
+{
+    for (unsigned i = 0; peer->conn != NULL && i < peer->wireup.candidate_count; i++) {
+        const ucp_candidate_t *candidate = &peer->wireup.candidates[i];
+
+        if (candidate->state == UCP_CANDIDATE_ACTIVE && candidate->device == peer->conn->device) {
+            return candidate;
+        }
+    }
+    return peer->conn != NULL ? ucp_wireup_candidate_of(peer, peer->conn) : NULL;
+}
+
+static void visit_lanes(const ucp_peer_t *peer, laneway_lane_visitor_t visit, void *arg)
+{
+    const uct_device_list_t *list = &peer->worker->wireup.devices;
+    const ucp_candidate_t *active = active_candidate(peer);
+    const uct_transport_t *transport = NULL;
+    unsigned next = 0;
+
+    if (peer->conn != NULL && active == NULL) {
+        laneway_lane_t lane = {
+            .lane = ucs_lane_name(peer->conn->device->transport->lane),
+            .device = peer->conn->device->name,
+            .remote = peer->conn->remote,
+            .reason = "the peer dialled from an address that it did not list, and proved the path",
+        };
+
+        visit_active(peer, &lane, visit, arg);
+    }
+
+    /* Devices and candidates are both in the order of their lanes. */
+    for (size_t i = 0; i < list->count; i++) {
+        unsigned first = next;
+
+        if (list->devices[i].transport == transport) {
+            continue;
+        }
+        transport = list->devices[i].transport;
+        while (next < peer->wireup.candidate_count &&
+               peer->wireup.candidates[next].lane == transport->lane) {
+            visit_candidate(peer, &peer->wireup.candidates[next++], active, visit, arg);
+        }
+        if (next == first &&
+            (transport->lane != UCS_LANE_SELF || peer->wireup.proximity == UCT_PEER_IS_SELF)) {
+            visit_absent(peer, &list->devices[i], visit, arg);
+        }
+    }
+}
+
+void laneway_ep_lanes(ucp_ep_h ep, laneway_lane_visitor_t visit, void *arg)
+{
+    if (ucp_worker_enter(ep->worker)) {
+        ucp_wireup_make_candidates(ep->peer);
+        visit_lanes(ep->peer, visit, arg);
+        ucp_worker_leave(ep->worker);
+    }
+}
+
+void laneway_worker_devices(ucp_worker_h worker, laneway_device_visitor_t visit, void *arg)
+{
+    for (size_t i = 0; i < worker->wireup.devices.count; i++) {
+        const uct_device_t *device = &worker->wireup.devices.devices[i];
+        laneway_device_t entry = {
+            .lane = ucs_lane_name(device->transport->lane),
+            .device = device->name,
+            .address = device->address_text,
+            .usable = device->usable,
+            .reason = device->reason.text,
+            .capabilities = device->capabilities,
+            .bandwidth = device->address.megabits * 1e6 / 8,
+            .mtu = device->mtu,
+            .numa_node = device->numa_node,
+        };
+
+        visit(&entry, arg);
+    }
+}
+
+typedef struct path_list {
+    char text[3072];
+} path_list_t;
+
+static void append_path(const laneway_lane_t *lane, void *arg)
+{
+    path_list_t *list = arg;
+
+    ucs_text_append(list->text, sizeof(list->text), "%s%s/%s%s%s: %s",
+                    list->text[0] == '\0' ? "" : "; ", lane->lane, lane->device,
+                    lane->remote[0] == '\0' ? "" : " to ", lane->remote, lane->reason);
+}
+
+void ucp_wireup_give_up(ucp_peer_t *peer)
+{
+    path_list_t paths = {""};
+
+    visit_lanes(peer, append_path, &paths);
+    ucp_peer_break(peer, UCS_ERR_UNREACHABLE, "no path works: %s", paths.text);
+}
+
+void ucp_wireup_warn_of_downgrade(ucp_peer_t *peer, const ucp_candidate_t *used)
+{
+    ucp_worker_wireup_t *local = &peer->worker->wireup;
+
+    for (const ucp_candidate_t *missed = peer->wireup.candidates; missed != used; missed++) {
+        bool *warned = &local->warned[missed->device - local->devices.devices];
+        path_list_t path = {""};
+
+        if (missed->state == UCP_CANDIDATE_FAILED && ucp_rank_is_downgrade(missed, used)) {
+            visit_candidate(peer, missed, used, append_path, &path);
+            ucs_log(*warned ? UCS_LOG_LEVEL_INFO : UCS_LOG_LEVEL_WARN,
+                    "peer %016" PRIx64 ": using %s/%s because a better path failed: %s",
+                    peer->key.worker_id, ucs_lane_name(used->lane), used->device->name, path.text);
+            *warned = true;
+            return;
+        }
+    }
+}

@@ -1,0 +1,175 @@
+/* A worker's own end: its identity, and the devices that it listens on. */
+#include "wireup.h"
+
+#include <ucp/core/worker.h>
+
+#include <ucs/debug/log.h>
+#include <ucs/sys/host.h>
+#include <ucs/sys/numa.h>
+
+#include <stdlib.h>
+#include <string.h>
+
+static uct_iface_t *iface_for(ucp_worker_wireup_t *wireup, const uct_transport_t *transport)
+{
+    uct_iface_t **iface = &wireup->ifaces[transport->lane];
+
+    if (*iface == NULL && (*iface = calloc(1, transport->iface_size)) != NULL) {
+        (*iface)->host = &wireup->host;
+        transport->init(*iface);
+    }
+    return *iface;
+}
+
+/* A device that fails costs only itself. */
+static void try_device(ucp_worker_wireup_t *wireup, uct_device_t *device)
+{
+    uct_iface_t *iface = iface_for(wireup, device->transport);
+    ucs_status_t status = iface != NULL
+                              ? device->transport->listen(iface, device)
+                              : ucs_reason_set(&device->reason, UCS_ERR_NO_MEMORY, "out of memory");
+
+    device->usable = status == UCS_OK;
+    if (!device->usable) {
+        ucs_log(status == UCS_ERR_EXCEEDS_LIMIT ? UCS_LOG_LEVEL_INFO : UCS_LOG_LEVEL_WARN,
+                "%s/%s cannot be used: %s", ucs_lane_name(device->transport->lane), device->name,
+                device->reason.text);
+    }
+}
+
+static ucs_status_t try_devices(ucp_worker_wireup_t *wireup, const uct_device_list_t *found)
+{
+    bool any_works = false;
+    char devices[2048];
+
+    wireup->devices.devices = calloc(found->count, sizeof(*found->devices));
+    wireup->warned = calloc(found->count, sizeof(*wireup->warned));
+    if (wireup->devices.devices == NULL || wireup->warned == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+    wireup->devices.count = found->count;
+
+    for (size_t i = 0; i < found->count; i++) {
+        uct_device_t *device = &wireup->devices.devices[i];
+
+        *device = found->devices[i];
+        if (device->usable) {
+            try_device(wireup, device);
+        }
+        any_works |= device->usable;
+    }
+    if (!any_works) {
+        ucp_describe_unusable(&wireup->devices, devices, sizeof(devices));
+        return ucs_refuse(UCS_ERR_NO_DEVICE, "ucp_worker_create: no lane works: %s", devices);
+    }
+    return UCS_OK;
+}
+
+ucs_status_t ucp_wireup_open(ucp_worker_t *worker)
+{
+    ucp_worker_wireup_t *wireup = &worker->wireup;
+    ucs_status_t status;
+    ucs_reason_t why;
+
+    status = ucs_random_bytes(&wireup->identity, sizeof(wireup->identity), &why);
+    if (status != UCS_OK) {
+        return ucs_refuse(status, "ucp_worker_create: %s", why.text);
+    }
+    wireup->identity.network_stack_id = ucs_network_stack_id();
+    wireup->host = (uct_host_t){
+        .loop = &worker->loop,
+        .settings = &worker->context->settings,
+        .worker_id = wireup->identity.worker_id,
+        .numa_node = ucs_numa_current_node(),
+        .accepted = ucp_wireup_accept,
+    };
+    TAILQ_INIT(&wireup->callers[0]);
+    TAILQ_INIT(&wireup->callers[1]);
+
+    status = try_devices(wireup, &worker->context->devices);
+    if (status != UCS_OK) {
+        ucp_wireup_close(worker);
+    }
+    return status;
+}
+
+void ucp_wireup_close(ucp_worker_t *worker)
+{
+    ucp_worker_wireup_t *wireup = &worker->wireup;
+
+    ucp_wireup_drop_callers(worker);
+    for (size_t i = 0; i < wireup->devices.count; i++) {
+        const uct_transport_t *transport = wireup->devices.devices[i].transport;
+
+        if (wireup->ifaces[transport->lane] != NULL) {
+            transport->cleanup(wireup->ifaces[transport->lane]);
+            free(wireup->ifaces[transport->lane]);
+            wireup->ifaces[transport->lane] = NULL;
+        }
+    }
+    free(wireup->devices.devices);
+    free(wireup->warned);
+}
+
+void ucp_wireup_own_address(const ucp_worker_t *worker, bool network_only,
+                            ucp_peer_address_t *address)
+{
+    const uct_device_list_t *list = &worker->wireup.devices;
+
+    address->identity = worker->wireup.identity;
+    address->count = 0;
+    for (size_t i = 0; i < list->count && address->count < UCP_ADDRESS_ENTRIES_MAX; i++) {
+        const uct_device_t *device = &list->devices[i];
+
+        if (device->usable && !(network_only && (device->address.flags & UCT_ADDRESS_HOST_ONLY))) {
+            address->entries[address->count++] = device->address;
+        }
+    }
+}
+
+static unsigned lanes_in(const ucp_peer_address_t *address)
+{
+    unsigned lanes = 0;
+
+    for (unsigned i = 0; i < address->count; i++) {
+        if (address->entries[i].lane < UCS_LANE_COUNT) {
+            lanes |= 1U << address->entries[i].lane;
+        }
+    }
+    return lanes;
+}
+
+static void name_lanes(unsigned lanes, char *text, size_t size)
+{
+    snprintf(text, size, "%s", lanes == 0 ? "none" : "");
+    for (unsigned lane = 0; lane < UCS_LANE_COUNT; lane++) {
+        if (lanes & (1U << lane)) {
+            ucs_text_append(text, size, "%s%s", text[0] == '\0' ? "" : ",", ucs_lane_name(lane));
+        }
+    }
+}
+
+ucs_status_t ucp_wireup_check_common_lane(const ucp_worker_t *worker,
+                                          const ucp_peer_address_t *address, ucs_reason_t *why)
+{
+    unsigned theirs = lanes_in(address);
+    ucp_peer_address_t own;
+    char their_names[64];
+    char our_names[64];
+    unsigned common;
+
+    ucp_wireup_own_address(worker, false, &own);
+    common = lanes_in(&own) & theirs;
+    if (address->identity.worker_id != own.identity.worker_id) {
+        common &= ~(1U << UCS_LANE_SELF);
+    }
+    if (common != 0) {
+        return UCS_OK;
+    }
+    name_lanes(lanes_in(&own), our_names, sizeof(our_names));
+    name_lanes(theirs, their_names, sizeof(their_names));
+    return ucs_reason_set(why, UCS_ERR_UNREACHABLE,
+                          "no lane in common: this worker has %s and the peer offers %s "
+                          "(see TLS and NET_DEVICES)",
+                          our_names, their_names);
+}

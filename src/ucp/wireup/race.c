@@ -1,0 +1,89 @@
+#include "race.h"
+
+static bool is_running(const ucp_candidate_t *candidate)
+{
+    return candidate->state == UCP_CANDIDATE_TRYING || candidate->state == UCP_CANDIDATE_RETRYING;
+}
+
+static size_t find_state(const ucp_candidate_t *candidates, size_t count,
+                         ucp_candidate_state_t state)
+{
+    size_t index = 0;
+
+    while (index < count && candidates[index].state != state) {
+        index++;
+    }
+    return index;
+}
+
+static uint64_t head_start(const ucp_candidate_t *candidate)
+{
+    return candidate->reached ? UCP_RACE_HEAD_START_REACHED : UCP_RACE_HEAD_START;
+}
+
+/* The first @a count candidates are better than @a proven. On a slow network they need longer. */
+static uint64_t time_to_settle(const ucp_candidate_t *candidates, size_t count,
+                               const ucp_candidate_t *proven)
+{
+    uint64_t round_trips =
+        ucs_min(proven->ready_at - proven->started_at, UCP_RACE_HEAD_START_REACHED);
+    uint64_t grace = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        if (is_running(&candidates[i])) {
+            grace = ucs_max(grace, ucs_max(head_start(&candidates[i]), round_trips));
+        }
+    }
+    return proven->ready_at + grace;
+}
+
+static uint64_t time_to_dial(const ucp_candidate_t *candidates, size_t index)
+{
+    uint64_t time = 0;
+
+    for (size_t i = 0; i < index; i++) {
+        if (is_running(&candidates[i])) {
+            time = ucs_max(time, candidates[i].started_at + head_start(&candidates[i]));
+        }
+    }
+    return time;
+}
+
+/* Makes @a step the action that is due at @a time, unless it already holds an earlier one. */
+static void consider(ucp_race_step_t *step, ucp_race_action_t action, size_t index, uint64_t time)
+{
+    if (time < step->until) {
+        *step = (ucp_race_step_t){action, index, time};
+    }
+}
+
+ucp_race_step_t ucp_race_next(const ucp_candidate_t *candidates, size_t count, uint64_t now)
+{
+    ucp_race_step_t step = {UCP_RACE_GIVE_UP, 0, UCS_TIME_NEVER};
+    size_t proven = find_state(candidates, count, UCP_CANDIDATE_PROVEN);
+    size_t untried = find_state(candidates, proven, UCP_CANDIDATE_UNTRIED);
+
+    if (find_state(candidates, count, UCP_CANDIDATE_SELECTED) < count) {
+        return (ucp_race_step_t){UCP_RACE_WAIT, 0, UCS_TIME_NEVER};
+    }
+
+    for (size_t i = 0; i < proven; i++) {
+        if (candidates[i].state == UCP_CANDIDATE_RETRYING) {
+            consider(&step, UCP_RACE_DIAL, i, candidates[i].ready_at);
+        }
+    }
+    if (untried < proven) {
+        consider(&step, UCP_RACE_DIAL, untried, time_to_dial(candidates, untried));
+    }
+    if (proven < count) {
+        consider(&step, UCP_RACE_SELECT, proven,
+                 time_to_settle(candidates, proven, &candidates[proven]));
+    }
+
+    if (step.action == UCP_RACE_GIVE_UP
+            ? find_state(candidates, count, UCP_CANDIDATE_TRYING) < count
+            : step.until > now) {
+        step.action = UCP_RACE_WAIT;
+    }
+    return step;
+}
