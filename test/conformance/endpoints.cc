@@ -311,12 +311,12 @@ CASE(leave_by_exit_after_many_sends, parting())
 }
 
 // Past the receiver's budget these sends complete as copies at the sender, which then leaves.
-CASE(leave_by_close_past_the_budget, parting().set("UNEXPECTED_BUDGET", "256K"))
+CASE(leave_by_close_past_the_budget, parting().set("UNEXPECTED_BUDGET", "1M"))
 {
     check_nothing_is_lost(rank, PARTING_COUNT, by_closing);
 }
 
-CASE(leave_by_exit_past_the_budget, parting().set("UNEXPECTED_BUDGET", "256K"))
+CASE(leave_by_exit_past_the_budget, parting().set("UNEXPECTED_BUDGET", "1M"))
 {
     check_nothing_is_lost(rank, PARTING_COUNT, by_exiting);
 }

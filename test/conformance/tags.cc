@@ -386,15 +386,15 @@ CASE(tag_many_in_flight_both_ways, Options())
     check_many_in_flight(rank, 4000);
 }
 
-CASE(tag_many_in_flight_past_the_budget, Options().set("UNEXPECTED_BUDGET", "256K"))
+CASE(tag_many_in_flight_past_the_budget, Options().set("UNEXPECTED_BUDGET", "1M"))
 {
     check_many_in_flight(rank, 4000);
 }
 
 // The receiver wants the last message first, so the budget must not hold it back.
-CASE(tag_match_behind_a_spent_budget, Options().set("UNEXPECTED_BUDGET", "256K"))
+CASE(tag_match_behind_a_spent_budget, Options().set("UNEXPECTED_BUDGET", "1M"))
 {
-    constexpr size_t COUNT = 500;
+    constexpr size_t COUNT = 1000;
     constexpr size_t SIZE = 4 * KIB;
     Outbox outbox(rank);
     for (size_t i = 0; i < COUNT; ++i) {

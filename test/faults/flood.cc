@@ -141,7 +141,7 @@ CASE(flood_of_big_messages_without_rendezvous, flooding().set("RNDV_THRESH", "in
 }
 
 // Small sends complete as copies up to 8 MiB past the budget, and then wait.
-CASE(flood_past_a_small_budget, Options().on(FAULTS).set("UNEXPECTED_BUDGET", "256K"))
+CASE(flood_past_a_small_budget, Options().on(FAULTS).set("UNEXPECTED_BUDGET", "1M"))
 {
     constexpr size_t SIZE = 8 * KIB;
     constexpr size_t COPIED = 8 * MIB / (SIZE + 512);
