@@ -47,8 +47,9 @@ src_tools_libcommands_la_SOURCES = \
 tool_libraries = src/tools/libcommands.la src/libucp.la $(JANSSON_LIBS) -ldl
 
 # The relative run path comes before libtool's absolute one, so an installation can be moved.
+# An old-style run path also wins over LD_LIBRARY_PATH, which on clusters often leads to UCX.
 bin_PROGRAMS += src/tools/laneway
 src_tools_laneway_SOURCES = src/tools/main.c
 src_tools_laneway_CPPFLAGS = $(src_tools_libcommands_la_CPPFLAGS)
-src_tools_laneway_LDFLAGS = -Wl,-rpath,'$$ORIGIN/../lib/laneway'
+src_tools_laneway_LDFLAGS = -Wl,--disable-new-dtags -Wl,-rpath,'$$ORIGIN/../lib/laneway'
 src_tools_laneway_LDADD = $(tool_libraries)

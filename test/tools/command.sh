@@ -106,9 +106,15 @@ run_from_moved_installation() {
     expect_failure 125 'a space or a colon' 'with space/bin/laneway' run true
 }
 
+ignores_library_path() {
+    echo 'not Laneway' >libucp.so.0
+    LD_LIBRARY_PATH=$PWD laneway --version >out
+    expect_match out '^laneway '
+}
+
 for name in version help_texts bad_usage full_disk info_text info_devices info_explains_exclusion \
     info_settings info_bad_settings run_preloads run_keeps_other_preloads run_is_transparent \
-    run_exit_codes run_from_moved_installation; do
+    run_exit_codes run_from_moved_installation ignores_library_path; do
     run_case "$name" "$name"
 done
 finish
