@@ -90,7 +90,7 @@ default_counts() {
 # figures TEST MICROSECONDS: under the fake clock, iterations take 1 to 100 ms, ten times over.
 # MICROSECONDS is the latency that one such millisecond stands for.
 figures() {
-    faulty clock -t "$1" -s 100 -n 1000 -w 0 --json >out
+    faulty clock -t "$1" -s 100 -n 1000 -w 0 -O 1 --json >out
     local near="def near(a; b): (a / b - 1 | fabs) < 0.005; def ms(n): n * $2; .results[0]"
     expect_json out "$near | near(.seconds; 50.5) and near(.messages_per_second; 1e6 / ms(50.5))"
     expect_json out "$near | near(.bytes_per_second; 100 * .messages_per_second)"

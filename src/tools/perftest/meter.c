@@ -15,12 +15,12 @@ uint64_t perf_now_ns(void)
     return (uint64_t)now.tv_sec * PERF_NS_PER_SECOND + (uint64_t)now.tv_nsec;
 }
 
-void perf_meter_start(perf_meter_t *meter, bool ping_pong)
+void perf_meter_start(perf_meter_t *meter, bool ping_pong, uint64_t outstanding)
 {
     memset(meter, 0, sizeof(*meter));
     meter->ping_pong = ping_pong;
-    meter->group = 1;
-    meter->until_sample = 1;
+    meter->group = outstanding;
+    meter->until_sample = outstanding;
     meter->start_ns = perf_now_ns();
     meter->sample_ns = meter->start_ns;
 }
@@ -36,19 +36,20 @@ void perf_meter_sample(perf_meter_t *meter)
 {
     uint64_t now = perf_now_ns();
     uint64_t span_ns = now - meter->sample_ns;
-    bool is_first = meter->iterations == 0;
 
-    /* Marks fall in mid-iteration. What precedes the first is joined to what follows the last. */
-    if (is_first) {
-        meter->lead_ns = span_ns;
-    } else {
-        record(meter, span_ns, meter->group);
-    }
     meter->iterations += meter->group;
     meter->sample_ns = now;
 
-    if (!is_first && !meter->ping_pong && span_ns < MIN_GROUP_NS && meter->group < MAX_GROUP) {
-        meter->group *= 2;
+    if (meter->lead_iterations == 0) {
+        /* Filling the window only starts operations. It makes one sample with the final drain. */
+        meter->lead_ns = span_ns;
+        meter->lead_iterations = meter->group;
+        meter->group = 1;
+    } else {
+        record(meter, span_ns, meter->group);
+        if (!meter->ping_pong && span_ns < MIN_GROUP_NS && meter->group < MAX_GROUP) {
+            meter->group *= 2;
+        }
     }
     meter->until_sample = meter->group;
 }
@@ -58,7 +59,7 @@ void perf_meter_stop(perf_meter_t *meter)
     uint64_t now = perf_now_ns();
     uint64_t unsampled = meter->group - meter->until_sample;
 
-    record(meter, meter->lead_ns + (now - meter->sample_ns), 1 + unsampled);
+    record(meter, meter->lead_ns + (now - meter->sample_ns), meter->lead_iterations + unsampled);
     meter->iterations += unsampled;
     meter->sample_ns = now;
 }

@@ -19,15 +19,17 @@ typedef struct perf_meter {
     bool ping_pong;
     uint64_t iterations; /* in finished groups; all of them once stopped */
     uint64_t start_ns;
-    uint64_t sample_ns;         /* when the clock was last read */
-    uint64_t lead_ns;           /* from the start to the first mark */
+    uint64_t sample_ns; /* when the clock was last read */
+    uint64_t lead_ns;   /* the time that it took to fill the window */
+    uint64_t lead_iterations;
     perf_histogram_t latencies; /* picoseconds per message */
 } perf_meter_t;
 
 /** Monotonic time. */
 uint64_t perf_now_ns(void);
 
-void perf_meter_start(perf_meter_t *meter, bool ping_pong);
+/** @a outstanding is how many operations the loop keeps in flight. */
+void perf_meter_start(perf_meter_t *meter, bool ping_pong, uint64_t outstanding);
 
 /** Counts one iteration. Returns true if that ends a group: then call perf_meter_sample(). */
 static inline bool perf_meter_count(perf_meter_t *meter)

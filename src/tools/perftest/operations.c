@@ -116,7 +116,7 @@ void perf_start_timing(perf_session_t *session, const char *phase, uint64_t coun
 {
     session->phase = phase;
     session->phase_count = count;
-    perf_meter_start(&session->meter, session->plan->test->ping_pong);
+    perf_meter_start(&session->meter, session->plan->test->ping_pong, session->plan->outstanding);
     session->next_check_ns = session->meter.start_ns + CHECK_INTERVAL_NS;
     session->next_progress_ns = session->meter.start_ns + PROGRESS_INTERVAL_NS;
 }

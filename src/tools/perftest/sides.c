@@ -27,7 +27,9 @@ static bool run_phase(perf_session_t *session, const perf_report_t *report, cons
         ok = perf_signal(session) && perf_await_signal(session);
         perf_start_timing(session, phase, count);
         ok = ok && test->client(session, count);
-        perf_meter_stop(&session->meter);
+        if (ok) {
+            perf_meter_stop(&session->meter);
+        }
     }
 
     /* Nothing may still be landing when the buffers are reset or released. */
