@@ -43,10 +43,14 @@ static void die(const char *what, const char *why)
     exit(1);
 }
 
+/* The statuses that the tests look for get fixed words, whichever library supplies the text. */
 static void must(ucs_status_t status, const char *what)
 {
     if (status != UCS_OK) {
-        die(what, ucs_status_string(status));
+        die(what, status == UCS_ERR_UNREACHABLE        ? "unreachable"
+                  : status == UCS_ERR_ENDPOINT_TIMEOUT ? "timeout"
+                  : status == UCS_ERR_CONNECTION_RESET ? "reset"
+                                                       : ucs_status_string(status));
     }
 }
 

@@ -118,6 +118,13 @@ over_one_link() {
     expect_no_match log ' (warning|error): '
 }
 
+# Shared memory is allowed, but cannot be reached from another network namespace.
+negotiates_tcp() {
+    two_hosts
+    join wire 10.7.0.1/24 10.7.0.2/24
+    passes_on tcp/wire
+}
+
 prefers_the_better_link() {
     two_links
     passes_on tcp/fast
@@ -161,14 +168,15 @@ fails_when_the_link_is_cut() {
     expect_exits 1
     # The two share a kernel, so the later one may see the earlier one exit instead.
     cat out.0 out.1 >out
-    expect_match out '[Tt]ime'
-    expect_failure_within 5000 out.0 '[Tt]ime|reset'
-    expect_failure_within 5000 out.1 '[Tt]ime|reset'
+    expect_match out 'timeout'
+    expect_failure_within 5000 out.0 'timeout|reset'
+    expect_failure_within 5000 out.1 'timeout|reset'
 }
 
 run_case ucx_program_over_shm on_one_host
+run_case ucx_program_negotiates_tcp_between_hosts negotiates_tcp
 
-# The namespaces share their memory too, which is no way between real hosts.
+# The namespaces share a kernel, so losing shared memory is a downgrade that real hosts would not see.
 export UCX_TLS=tcp
 run_case ucx_program_over_ipv4 over_one_link 10.7.0.1/24 10.7.0.2/24
 run_case ucx_program_over_ipv6_only over_one_link fd00:7::1/64 fd00:7::2/64

@@ -232,7 +232,8 @@ CASE(killed_without_an_error_handler, killing())
     send.send_sync(endpoint, Data(), NEVER_MATCHED);
     CHECK(kill(victim, SIGKILL) == 0);
     send.fails(UCS_ERR_CONNECTION_RESET);
-    check_contains(rank.take_log(), "error: ");
+    // With no callback to tell, the log names the lane that was lost.
+    check_contains(rank.take_log(), rank.lane.active);
 }
 
 CASE(killed_before_the_first_contact, killing().from(Start::MET))

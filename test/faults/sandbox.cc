@@ -61,27 +61,6 @@ void check_messages_and_rma(Rank &rank)
     }
 }
 
-void check_falls_back_to_tcp(Rank &rank, bool is_refused)
-{
-    if (is_refused) {
-        refuse(SYS_memfd_create);
-    }
-    rank.meet();
-    check_messages_and_rma(rank);
-    check_contains(rank.peer().active_path().lane, "tcp");
-    rank.barrier();
-    Op().close(rank.peer()).succeeds();
-    rank.finish();
-
-    const std::string log = rank.take_log();
-    note(log);
-    CHECK_BELOW(count_warnings(log), 2);
-    if (is_refused) {
-        CHECK_EQ(count_warnings(log), 1);
-        check_contains(log, "memfd_create");
-    }
-}
-
 Options sandboxed()
 {
     return Options().on(CROSS_MEMORY).from(Start::CLOSED).logs();
@@ -130,10 +109,34 @@ CASE(cross_memory_refused_after_it_worked, sandboxed())
 
 CASE(memfd_refused, sandboxed())
 {
-    check_falls_back_to_tcp(rank, true);
+    refuse(SYS_memfd_create);
+    rank.meet();
+    rank.check_traffic();
+    check_contains(rank.peer().active_path().lane, "tcp");
+    const std::string log = rank.take_log();
+    check_contains(log, "memfd_create");
+    CHECK_EQ(count_warnings(log), 1);
+
+    // Allocating memory that cannot be shared is a second downgrade.
+    check_messages_and_rma(rank);
+    check_messages_and_rma(rank);
+    Op().close(rank.peer()).succeeds();
+    rank.finish();
+    CHECK_BELOW(count_warnings(rank.take_log()), 2);
 }
 
+// The other side may supply the shared memory, so either lane will do, but not tcp in silence.
 CASE(memfd_refused_on_one_side, sandboxed())
 {
-    check_falls_back_to_tcp(rank, rank.is(1));
+    if (rank.is(1)) {
+        refuse(SYS_memfd_create);
+    }
+    rank.meet();
+    rank.check_traffic();
+    const bool downgraded = rank.peer().active_path().lane != rank.lane.active;
+    const size_t mine = count_warnings(rank.take_log());
+    CHECK_BELOW(mine, 2);
+    CHECK((mine + rank.exchange(mine) > 0) == downgraded);
+    check_messages_and_rma(rank);
+    Op().close(rank.peer()).succeeds();
 }
