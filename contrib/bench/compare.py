@@ -108,7 +108,7 @@ def parse_arguments() -> argparse.Namespace:
         help="default: %(default)s",
     )
     add("--rounds", type=int, default=8, help="default: %(default)s")
-    add("--seconds", type=float, default=0.25, help="measured per run; default: %(default)s")
+    add("--seconds", type=float, default=0.2, help="measured per run; default: %(default)s")
     add("--cpus", type=parse_cpus, help="default: the first two on different cores")
     add("--rotate", action="store_true", help="rotate through more memory than the cache holds")
     add("--read", action="store_true", help="the receiver reads every byte that it gets")
