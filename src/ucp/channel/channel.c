@@ -23,6 +23,7 @@ void ucp_channel_break(ucp_channel_t *channel, ucs_status_t status, const char *
         channel->error_text = text;
         channel->lane = NULL;
         channel->backlog_max = 0;
+        channel->inline_size = 0;
     }
 }
 
@@ -40,6 +41,7 @@ void ucp_channel_attach(ucp_channel_t *channel, uct_conn_t *lane, uint64_t peer_
     channel->lane = lane;
     channel->retains = lane->caps.can_fail_alone;
     channel->backlog_max = lane->caps.costly_writes ? BACKLOG_MAX_COSTLY : BACKLOG_MAX;
+    channel->inline_size = lane->ops->reserve != NULL ? lane->caps.inline_size : 0;
     channel->acked = peer_received;
     ucp_channel_release(channel, peer_received);
     ucp_channel_rewind(channel, peer_received);

@@ -14,6 +14,7 @@
 #include <uct/api/conn.h>
 
 #include <ucs/datastruct/buffers.h>
+#include <ucs/sys/copy.h>
 
 /* Bytes that may await acknowledgement, and the share of it that is safe from the worker's cap. */
 #define UCP_CHANNEL_WINDOW     (8 * UCS_MIB)
@@ -70,7 +71,8 @@ typedef struct ucp_channel {
     uint64_t acked;
     uint64_t released; /* what precedes it cannot be replayed */
     size_t backlog_max;
-    bool retains; /* the lane can fail alone, so bytes are released only when acknowledged */
+    size_t inline_size; /* the lane's, if it can reserve; else 0 */
+    bool retains;       /* the lane can fail alone, so bytes are released only when acknowledged */
 
     /* Positions in the incoming stream. */
     bool ack_due;
@@ -108,6 +110,10 @@ void ucp_channel_queue_ack(ucp_channel_t *channel, bool ask);
 
 /* outgoing.c */
 
+/** Writes a frame now if the lane allows, and copies whatever it still needs. */
+void ucp_channel_send(ucp_channel_t *channel, ucp_frame_t *frame, size_t header_size,
+                      const void *payload);
+
 /** Copies a frame to the end of the queue. */
 void ucp_channel_queue(ucp_channel_t *channel, ucp_frame_t *frame, size_t header_size,
                        const void *payload);
@@ -128,7 +134,6 @@ void ucp_channel_pump(ucp_channel_t *channel);
 void ucp_channel_release(ucp_channel_t *channel, uint64_t position);
 void ucp_channel_rewind(ucp_channel_t *channel, uint64_t position);
 void ucp_channel_drop_queue(ucp_channel_t *channel);
-void ucp_channel_keep_sent(ucp_channel_t *channel, const struct iovec frame[2], size_t written);
 
 static inline size_t ucp_channel_backlog(const ucp_channel_t *channel)
 {
@@ -150,39 +155,31 @@ static inline bool ucp_channel_has_room(const ucp_channel_t *channel)
            ucp_channel_window_allows(channel, 0);
 }
 
-/** Adds the acknowledgement to a frame that is about to join the stream. */
-static UCS_ALWAYS_INLINE void ucp_channel_stamp(ucp_channel_t *channel, ucp_frame_t *frame,
-                                                size_t header_size)
+static UCS_ALWAYS_INLINE void ucp_channel_piggyback_ack(ucp_channel_t *channel, ucp_frame_t *frame)
 {
     frame->ack = channel->received;
     channel->ack_sent = channel->received;
     channel->ack_due = false;
-    if (channel->retains && ucp_frame_type(frame) != UCP_FRAME_ACK &&
-        !ucp_channel_window_allows(channel, header_size + ucp_frame_length(frame))) {
-        frame->descriptor |= UCP_FRAME_ACK_NOW;
-    }
 }
 
-/** Writes a frame now if the lane allows, and copies whatever it still needs. */
-static UCS_ALWAYS_INLINE void ucp_channel_send(ucp_channel_t *channel, ucp_frame_t *frame,
-                                               size_t header_size, const void *payload)
+/** Builds a short frame in the lane's own memory. Returns false if it must go by another call. */
+static UCS_ALWAYS_INLINE bool ucp_channel_try_inline(ucp_channel_t *channel, ucp_frame_t *frame,
+                                                     size_t header_size, const void *payload)
 {
-    struct iovec iov[] = {{frame, header_size}, {(void *)payload, ucp_frame_length(frame)}};
-    size_t written;
+    size_t size = header_size + ucp_frame_length(frame);
+    uct_conn_t *lane = channel->lane;
+    char *room;
 
-    if (ucs_unlikely(channel->lane == NULL || ucp_channel_backlog(channel) != 0)) {
-        ucp_channel_queue(channel, frame, header_size, payload);
-        ucp_channel_pump(channel);
-        return;
+    if (size > channel->inline_size || ucp_channel_backlog(channel) != 0 ||
+        ucs_unlikely((room = lane->ops->reserve(lane)) == NULL)) {
+        return false;
     }
-
-    ucp_channel_stamp(channel, frame, header_size);
-    written = channel->lane->ops->write(channel->lane, iov, 2);
-    if (ucs_likely(written == header_size + ucp_frame_length(frame) && !channel->retains)) {
-        channel->released = channel->written = channel->queued += written;
-    } else {
-        ucp_channel_keep_sent(channel, iov, written);
-    }
+    ucp_channel_piggyback_ack(channel, frame);
+    ucs_copy_words(room, frame, header_size);
+    ucs_copy(room + header_size, payload, size - header_size);
+    lane->ops->commit(lane, size);
+    channel->released = channel->written = channel->queued += size;
+    return true;
 }
 
 /* incoming.c */

@@ -1,8 +1,6 @@
 /* The outgoing queue: bytes that are not yet written, or not yet acknowledged. */
 #include "channel.h"
 
-#include <ucs/sys/copy.h>
-
 /* Segments grow with the queue, so that a quiet peer holds little and a busy one has few. */
 #define SEGMENT_MIN ((size_t)256)
 #define SEGMENT_MAX (64 * UCS_KIB)
@@ -98,10 +96,20 @@ static void append_copy(ucp_channel_t *channel, const char *bytes, size_t length
     }
 }
 
+/* A frame that closes the window asks for the acknowledgement that will open it. */
+static void stamp(ucp_channel_t *channel, ucp_frame_t *frame, size_t header_size)
+{
+    ucp_channel_piggyback_ack(channel, frame);
+    if (channel->retains && ucp_frame_type(frame) != UCP_FRAME_ACK &&
+        !ucp_channel_window_allows(channel, header_size + ucp_frame_length(frame))) {
+        frame->descriptor |= UCP_FRAME_ACK_NOW;
+    }
+}
+
 void ucp_channel_queue(ucp_channel_t *channel, ucp_frame_t *frame, size_t header_size,
                        const void *payload)
 {
-    ucp_channel_stamp(channel, frame, header_size);
+    stamp(channel, frame, header_size);
     append_copy(channel, (const char *)frame, header_size);
     append_copy(channel, payload, ucp_frame_length(frame));
 }
@@ -114,7 +122,7 @@ void ucp_channel_lend(ucp_channel_t *channel, ucp_frame_t *frame, size_t header_
     if (last && (channel->retains || channel->lane == NULL)) {
         frame->descriptor |= UCP_FRAME_ACK_NOW;
     }
-    ucp_channel_stamp(channel, frame, header_size);
+    stamp(channel, frame, header_size);
     append_copy(channel, (const char *)frame, header_size);
 
     segment = channel->error == UCS_OK ? append_segment(channel, 0) : NULL;
@@ -202,7 +210,7 @@ static void note_written(ucp_channel_t *channel, size_t length)
 }
 
 /* The copy comes after the write, so that it does not delay the peer. */
-void ucp_channel_keep_sent(ucp_channel_t *channel, const struct iovec frame[2], size_t written)
+static void keep_sent(ucp_channel_t *channel, const struct iovec frame[2], size_t written)
 {
     size_t forget = channel->retains ? 0 : written;
 
@@ -239,4 +247,18 @@ void ucp_channel_pump(ucp_channel_t *channel)
             return;
         }
     }
+}
+
+void ucp_channel_send(ucp_channel_t *channel, ucp_frame_t *frame, size_t header_size,
+                      const void *payload)
+{
+    struct iovec iov[] = {{frame, header_size}, {(void *)payload, ucp_frame_length(frame)}};
+
+    if (channel->lane == NULL || ucp_channel_backlog(channel) != 0) {
+        ucp_channel_queue(channel, frame, header_size, payload);
+        ucp_channel_pump(channel);
+        return;
+    }
+    stamp(channel, frame, header_size);
+    keep_sent(channel, iov, channel->lane->ops->write(channel->lane, iov, 2));
 }

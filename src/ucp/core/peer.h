@@ -147,20 +147,19 @@ static inline void ucp_peer_reply(ucp_peer_t *peer, ucp_frame_t *frame, size_t h
 /** The same, for a frame that only names something. */
 void ucp_peer_reply_id(ucp_peer_t *peer, ucp_frame_type_t type, uint64_t id);
 
-void ucp_peer_send_costly(ucp_peer_t *peer, ucp_frame_t *frame, size_t header_size,
-                          const void *payload);
+void ucp_peer_send_by_write(ucp_peer_t *peer, ucp_frame_t *frame, size_t header_size,
+                            const void *payload);
 
 /** Sends a frame now, or with the rest of its burst. The payload is free on return. */
 static UCS_ALWAYS_INLINE void ucp_peer_send(ucp_peer_t *peer, ucp_frame_t *frame,
                                             size_t header_size, const void *payload)
 {
-    if (ucs_likely(peer->writes_freely)) {
-        ucp_channel_send(&peer->channel, frame, header_size, payload);
-    } else {
-        ucp_peer_send_costly(peer, frame, header_size, payload);
-    }
-    if (ucs_unlikely(peer->channel.error != UCS_OK)) {
-        ucp_peer_activate(peer);
+    ucp_any_frame_t copy;
+
+    /* Passing on a copy lets the compiler keep the original in registers for the inline case. */
+    if (!ucp_channel_try_inline(&peer->channel, frame, header_size, payload)) {
+        ucs_copy_words(&copy, frame, header_size);
+        ucp_peer_send_by_write(peer, &copy.frame, header_size, payload);
     }
 }
 

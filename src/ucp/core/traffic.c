@@ -180,12 +180,14 @@ static bool continues_burst(ucp_peer_t *peer)
     return peer->burst_length++ >= worker->burst_lead;
 }
 
-void ucp_peer_send_costly(ucp_peer_t *peer, ucp_frame_t *frame, size_t header_size,
-                          const void *payload)
+void ucp_peer_send_by_write(ucp_peer_t *peer, ucp_frame_t *frame, size_t header_size,
+                            const void *payload)
 {
     ucp_channel_t *channel = &peer->channel;
 
-    if (ucp_frame_length(frame) <= UCP_FRAME_PAYLOAD_SMALL && continues_burst(peer)) {
+    if (peer->writes_freely) {
+        ucp_channel_send(channel, frame, header_size, payload);
+    } else if (ucp_frame_length(frame) <= UCP_FRAME_PAYLOAD_SMALL && continues_burst(peer)) {
         ucp_peer_reply(peer, frame, header_size, payload);
         peer->joining = true;
         if (ucp_channel_backlog(channel) >= BURST_BYTES) {
@@ -195,6 +197,9 @@ void ucp_peer_send_costly(ucp_peer_t *peer, ucp_frame_t *frame, size_t header_si
         ucp_channel_send(channel, frame, header_size, payload);
         peer->burst_time = ucs_time_now();
         keep_timer_running(peer);
+    }
+    if (channel->error != UCS_OK) {
+        ucp_peer_activate(peer);
     }
 }
 

@@ -16,7 +16,7 @@
 
 typedef struct ucp_data {
     enum ucp_dt_type type;
-    ucs_status_t status; /* the first failure of the user's code */
+    ucs_status_t status; /* not contiguous: the first failure in packing or unpacking */
     size_t length;
     size_t offset; /* bytes read or written so far */
     union {
@@ -38,9 +38,12 @@ typedef enum ucp_direction {
     UCP_DATA_TARGET
 } ucp_direction_t;
 
-static inline ucp_data_t ucp_data_contiguous(const void *buffer, size_t length)
+static inline void ucp_data_init_contiguous(ucp_data_t *data, const void *buffer, size_t length)
 {
-    return (ucp_data_t){.type = UCP_DATATYPE_CONTIG, .length = length, .bytes = (char *)buffer};
+    data->type = UCP_DATATYPE_CONTIG;
+    data->length = length;
+    data->offset = 0;
+    data->bytes = (char *)buffer;
 }
 
 static inline bool ucp_data_is_contiguous(const ucp_data_t *data)
@@ -91,7 +94,7 @@ static UCS_ALWAYS_INLINE ucs_status_t ucp_data_init(ucp_data_t *data, const void
     size_t length;
 
     if (ucs_likely(ucp_contiguous_length(param, count, &length))) {
-        *data = ucp_data_contiguous(buffer, length);
+        ucp_data_init_contiguous(data, buffer, length);
         return UCS_OK;
     }
     return ucp_data_init_other(data, buffer, count, param, direction);

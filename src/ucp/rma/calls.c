@@ -74,7 +74,7 @@ static ucs_status_ptr_t start_request(ucp_ep_t *ep, ucp_request_kind_t kind, con
         return ucp_request_return(request, param);
     }
 
-    request->data = ucp_data_contiguous(buffer, length);
+    ucp_data_init_contiguous(&request->data, buffer, length);
     request->rma = *op;
     ucp_rkey_ref(op->key);
     ep->peer->rma_operations++;

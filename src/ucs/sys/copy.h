@@ -23,4 +23,20 @@ static UCS_ALWAYS_INLINE void ucs_copy(void *destination, const void *source, si
     }
 }
 
+/**
+ * Copies a few words that were just computed, one by one. A wider load of several recent stores
+ * would wait for them all to reach the cache.
+ */
+static UCS_ALWAYS_INLINE void ucs_copy_words(void *destination, const void *source, size_t length)
+{
+#pragma GCC unroll 16
+    for (size_t offset = 0; offset < length; offset += sizeof(uint64_t)) {
+        uint64_t word;
+
+        memcpy(&word, (const char *)source + offset, sizeof(word));
+        __asm__("" : "+r"(word));
+        memcpy((char *)destination + offset, &word, sizeof(word));
+    }
+}
+
 #endif

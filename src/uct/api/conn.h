@@ -48,6 +48,13 @@ typedef struct uct_conn_ops {
     size_t (*write)(uct_conn_t *conn, const struct iovec *iov, unsigned count);
     void (*destroy)(uct_conn_t *conn);
 
+    /* Optional, and only without can_fail_alone: a write that is built in the lane's own memory. */
+
+    /** Returns room for caps.inline_size bytes, aligned to 8, or NULL if the lane is full. */
+    char *(*reserve)(uct_conn_t *conn);
+    /** Writes the first @a length bytes of that room. */
+    void (*commit)(uct_conn_t *conn, size_t length);
+
     /* Only with can_fail_alone. */
 
     /** Whether all that was written would reach the peer even if this process died now. */

@@ -49,6 +49,8 @@ typedef struct uct_shm_iface {
 
 /* ring.c */
 
+char *uct_shm_reserve(uct_conn_t *conn);
+void uct_shm_commit(uct_conn_t *conn, size_t length);
 size_t uct_shm_write(uct_conn_t *conn, const struct iovec *iov, unsigned count);
 
 /* Slots read in one turn, so that one busy peer cannot keep the caller from the others. */

@@ -42,7 +42,7 @@ void uct_shm_stop_polling(uct_shm_conn_t *shm)
     }
 }
 
-static bool has_event(uct_shm_conn_t *shm)
+static UCS_ALWAYS_INLINE bool has_event(uct_shm_conn_t *shm)
 {
     return uct_shm_has_data(shm) || (ucs_unlikely(shm->blocked) && uct_shm_has_room(shm));
 }

@@ -58,9 +58,24 @@ static UCS_ALWAYS_INLINE void publish(uct_shm_conn_t *shm, uct_shm_slot_t *slot,
     wake_peer(shm, UCT_SHM_WAKE_FOR_DATA);
 }
 
-static __attribute__((noinline)) size_t write_chunks(uct_shm_conn_t *shm, const struct iovec *iov,
-                                                     size_t total)
+char *uct_shm_reserve(uct_conn_t *conn)
 {
+    uct_shm_conn_t *shm = (uct_shm_conn_t *)conn;
+
+    return ucs_likely(has_free_slot(shm)) ? next_slot(shm)->data : NULL;
+}
+
+void uct_shm_commit(uct_conn_t *conn, size_t length)
+{
+    uct_shm_conn_t *shm = (uct_shm_conn_t *)conn;
+
+    publish(shm, next_slot(shm), length);
+}
+
+size_t uct_shm_write(uct_conn_t *conn, const struct iovec *iov, unsigned count)
+{
+    uct_shm_conn_t *shm = (uct_shm_conn_t *)conn;
+    size_t total = uct_iov_length(iov, count);
     size_t chunk_size = ucs_align_up(total / CHUNKS_PER_WRITE, UCT_SHM_UNIT);
     uct_gather_t source = {.iov = iov};
     size_t written = 0;
@@ -88,24 +103,6 @@ static __attribute__((noinline)) size_t write_chunks(uct_shm_conn_t *shm, const 
         uct_shm_start_polling(shm);
     }
     return written;
-}
-
-size_t uct_shm_write(uct_conn_t *conn, const struct iovec *iov, unsigned count)
-{
-    uct_shm_conn_t *shm = (uct_shm_conn_t *)conn;
-    size_t total = uct_iov_length(iov, count);
-    uct_shm_slot_t *slot = next_slot(shm);
-    char *to = slot->data;
-
-    if (total > UCT_SHM_INLINE_MAX || ucs_unlikely(!has_free_slot(shm))) {
-        return write_chunks(shm, iov, total);
-    }
-    for (unsigned i = 0; i < count; i++) {
-        ucs_copy(to, iov[i].iov_base, iov[i].iov_len);
-        to += iov[i].iov_len;
-    }
-    publish(shm, slot, total);
-    return total;
 }
 
 static UCS_ALWAYS_INLINE void read_slot(uct_shm_conn_t *shm)

@@ -23,7 +23,7 @@
 #define UCT_SHM_RING_BYTES (256 * UCS_KIB)
 
 /* The largest page size in use, so that each half can sit on its reader's NUMA node. */
-#define UCT_SHM_HALF_ALIGNMENT (64 * UCS_KIB)
+#define UCT_SHM_PAGE_MAX (64 * UCS_KIB)
 
 /* Events for which a worker wants its socket rung, because it is not polling. */
 enum {
@@ -39,7 +39,7 @@ typedef struct uct_shm_slot {
 
 typedef struct uct_shm_half {
     /* Written by the reader as it goes; read by the writer only when it runs short of room. */
-    alignas(UCT_SHM_HALF_ALIGNMENT) _Atomic uint32_t slots_consumed;
+    _Atomic uint32_t slots_consumed;
     _Atomic uint32_t bytes_consumed;
 
     /* The reader's notices, which rarely change. */
@@ -54,6 +54,7 @@ typedef struct uct_shm_half {
 
 typedef struct uct_shm_segment {
     uct_shm_half_t to_dialer;
+    char padding[UCT_SHM_PAGE_MAX - sizeof(uct_shm_half_t) % UCT_SHM_PAGE_MAX];
     uct_shm_half_t to_listener;
 } uct_shm_segment_t;
 
