@@ -1,65 +1,133 @@
 #include "buffers.h"
 
-#include <stdlib.h>
+#include "free_list.h"
 
-/* Enough for the windows of a few busy peers. A larger burst goes back to the allocator. */
-#define UNUSED_BYTES_MAX (16 * UCS_MIB)
+#include <stdalign.h>
+#include <stdbool.h>
+#include <sys/mman.h>
 
-static unsigned class_of(size_t size)
+/* Also a slab's alignment, so that a buffer's address gives its slab. */
+#define SLAB_SIZE UCS_MIB
+
+/* Enough for the windows of a few busy peers. After a larger burst, the rest is unmapped. */
+#define IDLE_SLABS_MAX 24
+
+typedef struct ucs_slab {
+    LIST_ENTRY(ucs_slab) link;
+    ucs_free_block_t *returned;
+    size_t cut;  /* bytes handed out at least once; the pages past them are untouched */
+    size_t used; /* buffers in use */
+    alignas(UCS_CACHE_LINE) char bytes[];
+} ucs_slab_t;
+
+#define SLAB_CAPACITY (SLAB_SIZE - sizeof(ucs_slab_t))
+
+static unsigned class_of(size_t footprint)
 {
-    size_t body = ucs_buffer_footprint(size) - UCS_BUFFER_HEADROOM;
-
-    return (unsigned)__builtin_ctzll(body) - UCS_BUFFER_MIN_SHIFT;
+    return (unsigned)__builtin_ctzll(footprint - UCS_BUFFER_HEADROOM) - UCS_BUFFER_MIN_SHIFT;
 }
 
-static size_t class_size(unsigned index)
+static bool is_full(const ucs_slab_t *slab, size_t footprint)
 {
-    return UCS_BUFFER_HEADROOM + ((size_t)1 << (index + UCS_BUFFER_MIN_SHIFT));
+    return slab->returned == NULL && slab->cut + footprint > SLAB_CAPACITY;
 }
 
-static void *take_unused(ucs_buffers_t *buffers, unsigned index)
+static ucs_slab_t *map_slab(void)
 {
-    buffers->unused_bytes[index] -= class_size(index);
-    buffers->total_unused_bytes -= class_size(index);
-    return ucs_free_list_pop(&buffers->unused[index], class_size(index));
+    char *start =
+        mmap(NULL, 2 * SLAB_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    size_t lead;
+
+    if (start == MAP_FAILED) {
+        return NULL;
+    }
+    lead = ucs_align_up((uintptr_t)start, SLAB_SIZE) - (uintptr_t)start;
+    if (lead != 0) {
+        munmap(start, lead);
+    }
+    munmap(start + lead + SLAB_SIZE, SLAB_SIZE - lead);
+    return (ucs_slab_t *)(start + lead);
 }
 
-/* Trimming the fullest class keeps a past burst of one size from crowding out today's sizes. */
-static void trim_to(ucs_buffers_t *buffers, size_t bytes)
+static void unmap_slab(ucs_slab_t *slab)
 {
-    while (buffers->total_unused_bytes > bytes) {
-        unsigned fullest = 0;
+    ucs_mark_used(slab, SLAB_SIZE);
+    munmap(slab, SLAB_SIZE);
+}
 
-        for (unsigned index = 1; index < UCS_BUFFER_CLASSES; index++) {
-            if (buffers->unused_bytes[index] > buffers->unused_bytes[fullest]) {
-                fullest = index;
-            }
-        }
-        free(take_unused(buffers, fullest));
+static ucs_slab_t *open_slab(ucs_buffers_t *buffers, unsigned index)
+{
+    ucs_slab_t *slab = LIST_FIRST(&buffers->idle);
+
+    if (slab != NULL) {
+        LIST_REMOVE(slab, link);
+        buffers->idle_count--;
+    } else if ((slab = map_slab()) == NULL) {
+        return NULL;
+    }
+    *slab = (ucs_slab_t){0};
+    ucs_mark_free(slab->bytes, SLAB_CAPACITY);
+    LIST_INSERT_HEAD(&buffers->open[index], slab, link);
+    return slab;
+}
+
+static void retire_slab(ucs_buffers_t *buffers, ucs_slab_t *slab)
+{
+    LIST_REMOVE(slab, link);
+    if (buffers->idle_count == IDLE_SLABS_MAX) {
+        unmap_slab(slab);
+    } else {
+        LIST_INSERT_HEAD(&buffers->idle, slab, link);
+        buffers->idle_count++;
     }
 }
 
 void *ucs_buffer_get(ucs_buffers_t *buffers, size_t size)
 {
-    unsigned index = class_of(size);
+    size_t footprint = ucs_buffer_footprint(size);
+    ucs_slab_t *slab = LIST_FIRST(&buffers->open[class_of(footprint)]);
+    void *buffer;
 
-    if (ucs_unlikely(buffers->unused[index] == NULL)) {
-        return malloc(class_size(index));
+    if (slab == NULL && (slab = open_slab(buffers, class_of(footprint))) == NULL) {
+        return NULL;
     }
-    return take_unused(buffers, index);
+    if (slab->returned != NULL) {
+        buffer = ucs_free_list_pop(&slab->returned, footprint);
+    } else {
+        buffer = slab->bytes + slab->cut;
+        slab->cut += footprint;
+        ucs_mark_used(buffer, footprint);
+    }
+    slab->used++;
+    buffers->used_bytes += footprint;
+    if (is_full(slab, footprint)) {
+        LIST_REMOVE(slab, link);
+    }
+    return buffer;
 }
 
 void ucs_buffer_put(ucs_buffers_t *buffers, void *buffer, size_t size)
 {
-    unsigned index = class_of(size);
+    ucs_slab_t *slab = (ucs_slab_t *)((uintptr_t)buffer & ~(SLAB_SIZE - 1));
+    size_t footprint = ucs_buffer_footprint(size);
 
-    ucs_free_list_push(&buffers->unused[index], buffer, class_size(index));
-    buffers->unused_bytes[index] += class_size(index);
-    buffers->total_unused_bytes += class_size(index);
-    trim_to(buffers, UNUSED_BYTES_MAX);
+    if (is_full(slab, footprint)) {
+        LIST_INSERT_HEAD(&buffers->open[class_of(footprint)], slab, link);
+    }
+    ucs_free_list_push(&slab->returned, buffer, footprint);
+    buffers->used_bytes -= footprint;
+    if (--slab->used == 0) {
+        retire_slab(buffers, slab);
+    }
 }
 
 void ucs_buffers_cleanup(ucs_buffers_t *buffers)
 {
-    trim_to(buffers, 0);
+    ucs_slab_t *slab;
+
+    while ((slab = LIST_FIRST(&buffers->idle)) != NULL) {
+        LIST_REMOVE(slab, link);
+        unmap_slab(slab);
+    }
+    buffers->idle_count = 0;
 }

@@ -1,24 +1,28 @@
 /*
  * Buffers of any size up to UCS_BUFFER_MAX, recycled by size class. A class holds a power of two
  * plus room for a header, so that round payloads waste nothing. Not thread-safe.
+ *
+ * They are cut from mapped slabs and not taken from malloc, which keeps an arena per thread: a
+ * flood that the service thread took in and the application then took over would cost twice.
  */
 #ifndef UCS_BUFFERS_H
 #define UCS_BUFFERS_H
 
-#include "free_list.h"
-
 #include <ucs/sys/compiler.h>
+
+#include <sys/queue.h>
 
 #define UCS_BUFFER_HEADROOM  ((size_t)96)
 #define UCS_BUFFER_MIN_SHIFT 5
 #define UCS_BUFFER_CLASSES   14
 #define UCS_BUFFER_MAX       (UCS_BUFFER_HEADROOM + 256 * UCS_KIB)
 
-/* All zeroes is an empty cache. */
+/* All zeroes is empty. */
 typedef struct ucs_buffers {
-    ucs_free_block_t *unused[UCS_BUFFER_CLASSES];
-    size_t unused_bytes[UCS_BUFFER_CLASSES];
-    size_t total_unused_bytes;
+    LIST_HEAD(, ucs_slab) open[UCS_BUFFER_CLASSES]; /* slabs with room */
+    LIST_HEAD(, ucs_slab) idle;                     /* slabs that no class needs */
+    size_t idle_count;
+    size_t used_bytes;
 } ucs_buffers_t;
 
 /** The size of the buffer that a request for @a size bytes gets. */
@@ -38,6 +42,7 @@ void *ucs_buffer_get(ucs_buffers_t *buffers, size_t size);
 /** @a size is what was asked for, or its footprint. */
 void ucs_buffer_put(ucs_buffers_t *buffers, void *buffer, size_t size);
 
+/** Every buffer must have been put back. */
 void ucs_buffers_cleanup(ucs_buffers_t *buffers);
 
 #endif
