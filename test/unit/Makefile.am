@@ -1,0 +1,34 @@
+# The library's parts on their own, and the guards that no public call can reach.
+
+if HAVE_GTEST
+check_PROGRAMS += test/unit/internals_test
+TESTS += test/unit/internals_test
+endif
+
+test_unit_internals_test_SOURCES = \
+	test/unit/address_test.c \
+	test/unit/c_case.cc \
+	test/unit/c_case.h \
+	test/unit/channel_end.c \
+	test/unit/channel_end.h \
+	test/unit/channel_test.c \
+	test/unit/cluster.cc \
+	test/unit/cluster.h \
+	test/unit/copy_choice_test.c \
+	test/unit/credit_test.c \
+	test/unit/crowd_test.cc \
+	test/unit/datastruct_test.c \
+	test/unit/fake_lane.c \
+	test/unit/fake_lane.h \
+	test/unit/guards_test.cc \
+	test/unit/handshake_test.c \
+	test/unit/match_test.c \
+	test/unit/race_test.c \
+	test/unit/shim.c \
+	test/unit/shim.h \
+	test/unit/timer_test.c \
+	test/unit/token_test.c
+test_unit_internals_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
+# A failed check unwinds through the cases that are written in C.
+test_unit_internals_test_CFLAGS = $(AM_CFLAGS) -fexceptions
+test_unit_internals_test_LDADD = src/libucp_internal.la $(GTEST_LIBS)
