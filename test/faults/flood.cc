@@ -5,7 +5,13 @@
 namespace
 {
 
+// AddressSanitizer's own share: a shadow byte for every eight, and its run-time library.
+#ifdef SANITIZED
+constexpr size_t MEMORY_LIMIT = 128 * MIB / 8 * 9 + 16 * MIB;
+#else
 constexpr size_t MEMORY_LIMIT = 128 * MIB;
+#endif
+
 constexpr ucp_tag_t NEWCOMER_TAG = EXACT;
 
 // Message n has tag n, and is the piece of one pattern that starts at n % SHIFTS.
