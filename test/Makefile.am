@@ -54,6 +54,7 @@ test_faults_faults_test_SOURCES = \
 	test/faults/bad_input.cc \
 	test/faults/bad_rma.cc \
 	test/faults/call_counts.c test/faults/call_counts.h \
+	test/faults/corners.cc \
 	test/faults/dead_peer.cc \
 	test/faults/flood.cc \
 	test/faults/guest.cc \

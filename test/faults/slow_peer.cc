@@ -74,7 +74,8 @@ template <typename Work> void stop_the_other_during(Rank &rank, pid_t other, Wor
 
 } // namespace
 
-CASE(stopped_before_the_first_contact, impatient().from(Start::MET))
+// Nothing yet shows that it is the peer who holds the connection, so the wait earns one warning.
+CASE(stopped_before_the_first_contact, impatient().from(Start::MET).logs())
 {
     const pid_t other = other_pid(rank);
     if (rank.is(0)) {
@@ -82,10 +83,14 @@ CASE(stopped_before_the_first_contact, impatient().from(Start::MET))
         Op send;
         stop_the_other_during(rank, other, [&] { send.send_sync(rank.peer(), sent, TAG); });
         send.succeeds();
+        const std::string log = rank.take_log();
+        check_contains(log, "it may be stopped");
+        CHECK(log.find('\n') == log.size() - 1);
     } else {
         rank.signal();
         rank.await_signal();
         recv_checked(rank, 100, TAG);
+        CHECK(rank.take_log().empty());
     }
 }
 

@@ -119,8 +119,6 @@ void ucp_ep_free(ucp_ep_t *ep)
     TAILQ_REMOVE(&peer->eps, ep, peer_link);
     TAILQ_REMOVE(&ep->worker->eps, ep, worker_link);
     free(ep);
-
-    ucp_peer_forget_if_unused(peer);
     ucp_peer_unref(peer);
 }
 
@@ -178,7 +176,7 @@ void ucp_ep_fail(ucp_ep_t *ep, ucs_status_t status)
     ep->status = status;
     /* Only a reset leaves it likely that what was written did arrive. */
     ep->lost_work =
-        ucp_ep_has_work_at_stake(ep) ||
+        status == UCS_ERR_NO_MEMORY || ucp_ep_has_work_at_stake(ep) ||
         (status != UCS_ERR_CONNECTION_RESET && ep->sent_position > ep->peer->channel.released);
     if (ep->error_handler.cb != NULL) {
         ep->error_pending = true;

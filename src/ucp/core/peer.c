@@ -141,6 +141,7 @@ void ucp_peer_end(ucp_peer_t *peer)
     }
     ucp_channel_cleanup(&peer->channel);
 
+    ucp_flow_cleanup(peer); /* before any of its memory is released, which would grant it more */
     ucp_tag_drop_arrival(peer);
     ucp_requests_complete(&peer->transfers, status);
     for (ucp_ep_t *ep = TAILQ_FIRST(&peer->eps); ep != NULL; ep = next) {
@@ -149,13 +150,12 @@ void ucp_peer_end(ucp_peer_t *peer)
     }
     ucp_parked_cleanup(peer);
     ucp_rkey_stop_attaching(peer);
-    ucp_flow_cleanup(peer);
     ucp_peer_unref(peer);
 }
 
 void ucp_peer_forget_if_unused(ucp_peer_t *peer)
 {
-    if (!peer->ended && !ucp_peer_is_started(peer) && TAILQ_EMPTY(&peer->eps)) {
+    if (!peer->ended && !ucp_peer_is_started(peer) && peer->eps_created == 0) {
         ucp_channel_break(&peer->channel, UCS_ERR_CANCELED, "no endpoint needs the peer");
         ucp_peer_end(peer);
     }

@@ -91,7 +91,7 @@ void ucp_peer_break(ucp_peer_t *peer, ucs_status_t status, const char *format, .
 /** Ends a peer whose channel is broken, and all that depends on it. It may be freed on return. */
 void ucp_peer_end(ucp_peer_t *peer);
 
-/** Ends a peer that has no endpoint and never had a connection. */
+/** Ends a peer that never had an endpoint or a connection, and so has no number to remember. */
 void ucp_peer_forget_if_unused(ucp_peer_t *peer);
 
 const char *ucp_peer_failure_text(const ucp_peer_t *peer);

@@ -52,12 +52,10 @@ unsigned ucp_worker_serve(ucs_service_client_t *client)
 /* What a callback completes waits for the next call, so that a chain of them cannot hold us. */
 static unsigned run_callbacks(ucp_worker_t *worker)
 {
-    uintptr_t outer_thread = atomic_load_explicit(&worker->callback_thread, memory_order_relaxed);
+    uintptr_t outer_thread = ucp_worker_begin_callbacks(worker);
     size_t left = worker->completed_count;
     unsigned count = 0;
 
-    atomic_store_explicit(&worker->callback_thread, (uintptr_t)pthread_self(),
-                          memory_order_relaxed);
     for (; left > 0 && worker->completed_count > 0; left--, count++) {
         ucp_request_deliver_next(worker);
     }
@@ -65,7 +63,7 @@ static unsigned run_callbacks(ucp_worker_t *worker)
         ucp_ep_deliver_error(TAILQ_FIRST(&worker->failed_eps));
         count++;
     }
-    atomic_store_explicit(&worker->callback_thread, outer_thread, memory_order_relaxed);
+    ucp_worker_end_callbacks(worker, outer_thread);
     return count;
 }
 

@@ -81,6 +81,15 @@ static UCS_ALWAYS_INLINE void deliver(ucp_request_t *request)
     }
 }
 
+static void deliver_within_call(ucp_request_t *request)
+{
+    ucp_worker_t *worker = request->worker;
+    uintptr_t outer_thread = ucp_worker_begin_callbacks(worker);
+
+    deliver(request);
+    ucp_worker_end_callbacks(worker, outer_thread);
+}
+
 static void defer_delivery(ucp_request_t *request)
 {
     TAILQ_INSERT_TAIL(&request->worker->completed, request, queue_link);
@@ -177,7 +186,7 @@ ucs_status_ptr_t ucp_request_return_completed(ucp_request_t *request,
 
     /* Clients expect a receive's callback inside the call, and no other until it has returned. */
     if (is_receive) {
-        deliver(request);
+        deliver_within_call(request);
     } else {
         defer_delivery(request);
     }
@@ -247,7 +256,7 @@ void ucp_request_cancel(ucp_worker_h worker, void *request)
         ucp_match_withdraw(&worker->match, receive);
         receive->result = UCS_ERR_CANCELED;
         receive->flags |= UCP_REQUEST_COMPLETED;
-        deliver(receive);
+        deliver_within_call(receive);
     }
     ucp_worker_leave(worker);
 }

@@ -204,14 +204,15 @@ static UCS_ALWAYS_INLINE ucs_status_ptr_t ucp_request_return(ucp_request_t *requ
     return request + 1;
 }
 
-/** The same, for an operation that succeeded without needing a request. */
-static UCS_ALWAYS_INLINE ucs_status_ptr_t ucp_return_done(const ucp_request_param_t *param)
+/** The same, for an operation that needed no request. @a status is its channel's. */
+static UCS_ALWAYS_INLINE ucs_status_ptr_t ucp_return_done(const ucp_request_param_t *param,
+                                                          ucs_status_t status)
 {
     if (param->op_attr_mask & UCP_OP_ATTR_FIELD_REQUEST) {
-        atomic_store_explicit(&ucp_request_of(param->request)->status, UCS_OK,
+        atomic_store_explicit(&ucp_request_of(param->request)->status, status,
                               memory_order_relaxed);
     }
-    return NULL;
+    return UCS_STATUS_PTR(status);
 }
 
 /** Logs that @a call needs a feature that ucp_init() was not asked for. */

@@ -14,7 +14,7 @@
 /* The kernel's acknowledgements wake nobody, so a lingering worker looks this often. */
 #define LINGER_NAP UCS_MSEC
 
-/* A thread that stays inside the worker this long at exit is progressing it anyway. */
+/* How long exit waits for another thread to leave a worker. */
 #define BORROW_PATIENCE (100 * UCS_MSEC)
 
 static pthread_once_t fork_handler_once = PTHREAD_ONCE_INIT;
@@ -65,7 +65,7 @@ static bool is_drained(ucp_peer_t *peer)
         if (!ucp_parked_push_all(peer) || has_unissued_atomics(peer)) {
             return false;
         }
-        if (channel->ack_due || channel->ack_owed > channel->ack_sent) {
+        if (channel->received > channel->ack_sent) {
             ucp_channel_queue_ack(channel, false);
         }
         peer->drain_position = channel->queued;
@@ -137,6 +137,8 @@ static __attribute__((destructor)) void linger_at_exit(void)
         } else if (borrow_patiently(worker)) {
             linger(worker);
             ucs_token_put_down(&worker->token);
+        } else {
+            ucs_warn("worker %s is in use at exit, so its last sends may be lost", worker->name);
         }
     }
     pthread_mutex_unlock(&workers_lock);

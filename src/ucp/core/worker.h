@@ -65,6 +65,21 @@ static UCS_ALWAYS_INLINE void ucp_worker_leave(ucp_worker_t *worker)
     ucs_token_leave(&worker->token);
 }
 
+/** A callback may call exit(), whose linger must then know that this thread has the token. */
+static inline uintptr_t ucp_worker_begin_callbacks(ucp_worker_t *worker)
+{
+    uintptr_t outer_thread = atomic_load_explicit(&worker->callback_thread, memory_order_relaxed);
+
+    atomic_store_explicit(&worker->callback_thread, (uintptr_t)pthread_self(),
+                          memory_order_relaxed);
+    return outer_thread;
+}
+
+static inline void ucp_worker_end_callbacks(ucp_worker_t *worker, uintptr_t outer_thread)
+{
+    atomic_store_explicit(&worker->callback_thread, outer_thread, memory_order_relaxed);
+}
+
 static inline uint64_t ucp_worker_id(const ucp_worker_t *worker)
 {
     return worker->wireup.host.worker_id;

@@ -121,7 +121,7 @@ static bool pack_fragment(ucp_request_t *send)
         if (send->ep != NULL) {
             ucp_ep_note_sent(send->ep);
         }
-        ucp_request_complete(send, UCS_OK);
+        ucp_request_complete(send, send->peer->channel.error);
     }
     return length != 0 && length != wanted;
 }

@@ -79,7 +79,8 @@ static ucs_status_ptr_t start_request(ucp_ep_t *ep, ucp_request_kind_t kind, con
     ucp_rkey_ref(op->key);
     ep->peer->rma_operations++;
     ucp_ep_submit(ep, request, &ep->rma);
-    return posted ? ucp_return_done(param) : ucp_request_return(request, param);
+    return posted ? ucp_return_done(param, ep->peer->channel.error)
+                  : ucp_request_return(request, param);
 }
 
 static UCS_ALWAYS_INLINE ucs_status_ptr_t start(ucp_ep_t *ep, ucp_request_kind_t kind,
@@ -108,11 +109,11 @@ static UCS_ALWAYS_INLINE ucs_status_ptr_t start(ucp_ep_t *ep, ucp_request_kind_t
     if (ucs_unlikely(ep->status != UCS_OK)) {
         result = UCS_STATUS_PTR(ep->status);
     } else if (length == 0 && !(param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL)) {
-        result = ucp_return_done(param);
+        result = ucp_return_done(param, ep->peer->channel.error);
     } else if (!(param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL) &&
                try_at_once(ep, kind, op, buffer, length)) {
         ep->peer->rma_operations++;
-        result = ucp_return_done(param);
+        result = ucp_return_done(param, ep->peer->channel.error);
     } else {
         result = start_request(ep, kind, op, buffer, length, param);
     }

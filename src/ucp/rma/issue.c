@@ -65,7 +65,7 @@ static bool send_put(ucp_request_t *put)
         if (put->data.length <= UCP_FRAME_PAYLOAD_SMALL) {
             ucp_rma_send_small_put(put->ep, put->rma.key, put->rma.address, put->data.bytes,
                                    length);
-            ucp_request_complete(put, UCS_OK);
+            ucp_request_complete(put, channel->error);
             return true;
         }
         put->flags |= UCP_REQUEST_LENT;
@@ -128,7 +128,7 @@ static bool send_atomic(ucp_request_t *atomic)
     if (fetches) {
         peer->awaited_reply_bytes += atomic->data.length + UCP_REPLY_OVERHEAD;
     } else {
-        ucp_request_complete(atomic, UCS_OK);
+        ucp_request_complete(atomic, peer->channel.error);
     }
     return true;
 }

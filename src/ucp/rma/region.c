@@ -8,10 +8,16 @@
 #include <ucs/sys/shared_memory.h>
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define KNOWN_FLAGS                                                                                \
     (UCP_MEM_MAP_NONBLOCK | UCP_MEM_MAP_ALLOCATE | UCP_MEM_MAP_FIXED | UCP_MEM_MAP_SYMMETRIC_RKEY)
+
+/* Each shared region holds a descriptor. They may take this fraction of the process's. */
+#define DESCRIPTOR_SHARE 4
+
+static atomic_size_t shared_region_count;
 
 void ucp_regions_init(ucp_context_t *context)
 {
@@ -29,12 +35,21 @@ static void *start_of(const ucp_region_t *region)
     return (void *)(uintptr_t)region->window.address;
 }
 
+static void stop_sharing(ucp_region_t *region)
+{
+    if (region->shared_fd >= 0) {
+        ucs_fd_close(region->shared_fd);
+        region->shared_fd = -1;
+        atomic_fetch_sub(&shared_region_count, 1);
+    }
+}
+
 static void region_free(ucp_region_t *region)
 {
     if (region->allocated) {
         munmap(start_of(region), region->window.length);
     }
-    ucs_fd_close(region->shared_fd);
+    stop_sharing(region);
     free(region);
 }
 
@@ -78,6 +93,25 @@ void ucp_regions_unlock(ucp_worker_t *worker)
     pthread_rwlock_unlock(&worker->context->regions_lock);
 }
 
+static ucs_status_t start_sharing(ucp_region_t *region, ucs_reason_t *why)
+{
+    size_t count = atomic_load(&shared_region_count);
+    struct rlimit descriptors;
+    ucs_status_t status;
+
+    if (getrlimit(RLIMIT_NOFILE, &descriptors) == 0 &&
+        count >= descriptors.rlim_cur / DESCRIPTOR_SHARE) {
+        return ucs_reason_set(why, UCS_ERR_EXCEEDS_LIMIT,
+                              "%zu regions already hold a descriptor each (see ulimit -n)", count);
+    }
+    status =
+        ucs_shared_memory_create("laneway-region", region->window.length, &region->shared_fd, why);
+    if (status == UCS_OK) {
+        atomic_fetch_add(&shared_region_count, 1);
+    }
+    return status;
+}
+
 /* A peer that maps the memory can do anything to it, so only memory with every right is shared. */
 static bool allocate_shared(ucp_context_t *context, ucp_region_t *region, void **address)
 {
@@ -87,16 +121,14 @@ static bool allocate_shared(ucp_context_t *context, ucp_region_t *region, void *
     if (!(context->settings.lanes & sharing_lanes) || region->window.rights != UCP_RIGHTS_ALL) {
         return false;
     }
-    if (ucs_shared_memory_create("laneway-region", region->window.length, &region->shared_fd,
-                                 &why) != UCS_OK) {
+    if (start_sharing(region, &why) != UCS_OK) {
         if (!atomic_exchange(&context->warned_of_private_memory, true)) {
             ucs_warn("peers on this host cannot access new memory directly: %s", why.text);
         }
         return false;
     }
     if (ucs_shared_memory_map(region->shared_fd, region->window.length, address, &why) != UCS_OK) {
-        ucs_fd_close(region->shared_fd);
-        region->shared_fd = -1;
+        stop_sharing(region);
         return false;
     }
     return true;

@@ -61,7 +61,7 @@ static void send_eagerly(ucp_request_t *send, const char *payload)
         ucp_channel_lend(&peer->channel, &header.frame, sizeof(header), payload, send, true);
     } else {
         ucp_peer_send(peer, &header.frame, sizeof(header), payload);
-        ucp_request_complete(send, UCS_OK);
+        ucp_request_complete(send, peer->channel.error);
     }
     note_message(ep, UCP_ACCOUNT_PAYLOAD, length);
 }
@@ -84,7 +84,7 @@ static void park(ucp_request_t *send, const char *payload)
     if (header.send_id != 0) {
         send_announcement(send, UCP_FRAME_TAG_PARKED, &header);
     }
-    ucp_request_complete(send, header.send_id != 0 ? UCS_OK : UCS_ERR_NO_MEMORY);
+    ucp_request_complete(send, header.send_id != 0 ? send->peer->channel.error : UCS_ERR_NO_MEMORY);
 }
 
 static void announce(ucp_request_t *send)
@@ -178,7 +178,7 @@ static __attribute__((noinline)) ucs_status_ptr_t start_send(ucp_ep_t *ep, const
     }
     if (param->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL) {
         return flags == 0 && try_small_send(ep, buffer, count, tag, param)
-                   ? ucp_return_done(param)
+                   ? ucp_return_done(param, ep->peer->channel.error)
                    : UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE);
     }
 
@@ -207,7 +207,7 @@ ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count,
     }
     if (ucs_likely((worker->features & UCP_FEATURE_TAG) &&
                    try_small_send(ep, buffer, count, tag, param))) {
-        result = ucp_return_done(param);
+        result = ucp_return_done(param, ep->peer->channel.error);
     } else {
         result = start_send(ep, buffer, count, tag, param, 0);
     }

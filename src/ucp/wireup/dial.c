@@ -215,6 +215,23 @@ static void send_greeting(ucp_candidate_t *candidate, ucp_greeting_type_t type,
     }
 }
 
+static void dial_failed(ucp_peer_t *peer, ucp_candidate_t *candidate, ucs_status_t status,
+                        const char *why)
+{
+    uint64_t timeout = peer->worker->context->settings.peer_timeout_ns;
+
+    if ((status == UCS_ERR_BUSY || status == UCS_ERR_NO_RESOURCE) &&
+        now_of(peer) - candidate->started_at < timeout) {
+        candidate->reached = status == UCS_ERR_BUSY;
+        retry(peer, candidate, UCP_RACE_HEAD_START, why);
+        return;
+    }
+    reject(candidate, why);
+    if (status == UCS_ERR_NO_DEVICE) {
+        candidate->state = UCP_CANDIDATE_RULED_OUT;
+    }
+}
+
 static void dial(ucp_peer_t *peer, ucp_candidate_t *candidate)
 {
     ucp_worker_wireup_t *local = &peer->worker->wireup;
@@ -223,21 +240,18 @@ static void dial(ucp_peer_t *peer, ucp_candidate_t *candidate)
     ucs_status_t status = UCS_ERR_NO_MEMORY;
     uct_conn_t *conn;
 
-    candidate->started_at = now_of(peer);
     if (attempt != NULL) {
         status = candidate->device->transport->dial(local->ifaces[candidate->lane],
                                                     candidate->device, candidate->remote,
                                                     peer->wireup.proximity, &conn, &why);
     }
+    /* Waiting to dial uses up the head start, or a lasting hitch would block all other paths. */
+    if (status == UCS_OK || candidate->state == UCP_CANDIDATE_UNTRIED) {
+        candidate->started_at = now_of(peer);
+    }
     if (status != UCS_OK) {
         free(attempt);
-        if (status == UCS_ERR_BUSY) {
-            retry(peer, candidate, POLL_INTERVAL, why.text);
-        } else {
-            reject(candidate, why.text);
-            candidate->state =
-                status == UCS_ERR_NO_DEVICE ? UCP_CANDIDATE_RULED_OUT : candidate->state;
-        }
+        dial_failed(peer, candidate, status, why.text);
         return;
     }
 
@@ -321,17 +335,18 @@ static void check_deadline(ucp_peer_t *peer, ucp_candidate_t *candidate, uint64_
     uct_conn_t *conn = candidate->attempt != NULL ? candidate->attempt->handshake.conn : NULL;
 
     if (conn == NULL) {
-        if (candidate->state == UCP_CANDIDATE_RETRYING && !candidate->reached &&
-            now - peer->wireup.dialled_at >= timeout) {
-            end_attempt(candidate, UCP_CANDIDATE_FAILED);
-        }
-    } else if (!conn->reached && now - candidate->started_at >= timeout) {
+        return;
+    }
+    if (!conn->reached && now - candidate->started_at >= timeout) {
         ucp_candidate_explain(candidate, "nothing answered within %.1f s (PEER_TIMEOUT)",
                               ucs_time_to_seconds(timeout));
         end_attempt(candidate, UCP_CANDIDATE_FAILED);
     } else if (conn->reached && conn->caps.can_fail_alone &&
                conn->ops->silence(conn, now) >= timeout) {
         reject(candidate, "it connected, but then full-size packets were lost (check the MTU)");
+    } else if (!peer->wireup.warned_of_wait && now - candidate->started_at >= timeout) {
+        peer->wireup.warned_of_wait = true;
+        ucp_wireup_warn_of_wait(peer, candidate);
     }
 }
 

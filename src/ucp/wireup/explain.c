@@ -219,6 +219,16 @@ void ucp_wireup_give_up(ucp_peer_t *peer)
     ucp_peer_break(peer, UCS_ERR_UNREACHABLE, "no path works: %s", paths.text);
 }
 
+void ucp_wireup_warn_of_wait(const ucp_peer_t *peer, const ucp_candidate_t *candidate)
+{
+    path_list_t path = {""};
+
+    visit_candidate(peer, candidate, NULL, append_path, &path);
+    ucs_warn("peer %016" PRIx64 " has been silent for longer than PEER_TIMEOUT, though its host "
+             "took the connection; it may be stopped or out of descriptors: %s",
+             peer->key.worker_id, path.text);
+}
+
 void ucp_wireup_warn_of_downgrade(ucp_peer_t *peer, const ucp_candidate_t *used)
 {
     ucp_worker_wireup_t *local = &peer->worker->wireup;

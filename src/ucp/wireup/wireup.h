@@ -30,6 +30,7 @@ typedef struct ucp_worker_wireup {
 
 typedef struct ucp_peer_wireup {
     bool started; /* by either side */
+    bool warned_of_wait;
     uct_proximity_t proximity;
     uint8_t secret[UCP_SECRET_SIZE];
     uct_address_t *remotes; /* NULL until an endpoint brings the peer's address */
@@ -99,6 +100,9 @@ void ucp_wireup_drop_callers(ucp_worker_t *worker);
 
 /** Breaks the peer with an error that names each path and why it failed. */
 void ucp_wireup_give_up(ucp_peer_t *peer);
+
+/** Says that the far kernel took the connection of @a candidate, and no worker has answered. */
+void ucp_wireup_warn_of_wait(const ucp_peer_t *peer, const ucp_candidate_t *candidate);
 
 /** Warns, once per device, if a better path than @a used was tried and failed. */
 void ucp_wireup_warn_of_downgrade(ucp_peer_t *peer, const ucp_candidate_t *used);

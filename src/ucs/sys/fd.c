@@ -58,27 +58,25 @@ static bool make_room(size_t fd)
     return true;
 }
 
-int ucs_fd_own(int fd)
+void ucs_fd_hold_forks(void)
 {
-    bool recorded;
-
-    if (fd < 0) {
-        return -1;
-    }
-
     pthread_once(&fork_handlers_once, install_fork_handlers);
     lock_owned();
-    recorded = make_room((size_t)fd);
-    if (recorded) {
+}
+
+int ucs_fd_record(int fd)
+{
+    int error = errno;
+
+    if (fd >= 0 && make_room((size_t)fd)) {
         owned[fd] = true;
+    } else if (fd >= 0) {
+        close(fd);
+        fd = -1;
+        error = ENOMEM;
     }
     unlock_owned();
-
-    if (!recorded) {
-        close(fd);
-        errno = ENOMEM;
-        return -1;
-    }
+    errno = error;
     return fd;
 }
 

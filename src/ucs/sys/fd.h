@@ -6,10 +6,13 @@
 #define UCS_FD_H
 
 /**
- * Takes over @a fd, straight from the call that made it, and returns it. Passes a failed call's
- * -1 through with its errno.
+ * Runs @a call, which makes a descriptor and must not block, with forks held off. Yields the
+ * descriptor, now owned, or -1 with errno set.
  */
-int ucs_fd_own(int fd);
+#define ucs_fd_own(call) (ucs_fd_hold_forks(), ucs_fd_record(call))
+
+void ucs_fd_hold_forks(void);
+int ucs_fd_record(int fd);
 
 /** Closes an owned descriptor; ignores -1. Keeps errno. */
 void ucs_fd_close(int fd);

@@ -100,7 +100,8 @@ struct uct_transport {
      * Starts a connection over a pair that route() allowed. It takes writes at once.
      *
      * @return UCS_ERR_NO_DEVICE if this path does not lead to the peer by its nature, which is no
-     *         downgrade; UCS_ERR_BUSY if it is worth trying again shortly.
+     *         downgrade. Two errors are worth another try shortly: UCS_ERR_BUSY if the peer is
+     *         there, and UCS_ERR_NO_RESOURCE if our own end is not ready.
      */
     ucs_status_t (*dial)(uct_iface_t *iface, const uct_device_t *device,
                          const uct_address_t *remote, uct_proximity_t proximity, uct_conn_t **conn,

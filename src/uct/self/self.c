@@ -50,7 +50,7 @@ static size_t self_write(uct_conn_t *conn, const struct iovec *iov, unsigned cou
     length = ucs_min(total, INBOX_SIZE - self->twin->inbox_length);
     uct_gather_copy(&source, self->twin->inbox + self->twin->inbox_length, length);
     self->twin->inbox_length += length;
-    self->blocked = length < total;
+    self->blocked |= length < total;
     note_news(self->iface);
     return length;
 }

@@ -48,7 +48,11 @@ static ucs_status_t shm_send_fd(uct_conn_t *conn, int fd, ucs_reason_t *why)
     memcpy(CMSG_DATA(control), &fd, sizeof(fd));
 
     if (sendmsg(((uct_shm_conn_t *)conn)->socket.fd, &message.header, MSG_NOSIGNAL) != 1) {
-        return ucs_reason_set(why, UCS_ERR_IO_ERROR, "cannot pass a descriptor: %m");
+        /* The kernel limits a user's descriptors in flight, and the peers are taking theirs. */
+        return errno == ETOOMANYREFS
+                   ? ucs_reason_set(why, UCS_ERR_BUSY,
+                                    "too many descriptors are in flight (see ulimit -n)")
+                   : ucs_reason_set(why, UCS_ERR_IO_ERROR, "cannot pass a descriptor: %m");
     }
     return UCS_OK;
 }
@@ -63,26 +67,35 @@ void uct_shm_ring_doorbell(uct_shm_conn_t *shm)
     }
 }
 
-/* Returns UCS_OK for a message, UCS_ERR_NO_MESSAGE for none, else the connection has ended. */
-static ucs_status_t receive_message(uct_shm_conn_t *shm)
+/* Returns the descriptor that came with the message, or -1. */
+static int receive_with_fd(int socket_fd, ssize_t *length)
 {
     const struct cmsghdr *control;
     socket_message_t message;
-    ssize_t length;
-    int fd;
+    int fd = -1;
 
     init_message(&message);
-    length = recvmsg(shm->socket.fd, &message.header, MSG_CMSG_CLOEXEC);
-    if (length < 0) {
-        return errno == EAGAIN || errno == EINTR ? UCS_ERR_NO_MESSAGE : UCS_ERR_CONNECTION_RESET;
-    }
-
-    control = CMSG_FIRSTHDR(&message.header);
+    *length = recvmsg(socket_fd, &message.header, MSG_CMSG_CLOEXEC);
+    control = *length >= 0 ? CMSG_FIRSTHDR(&message.header) : NULL;
     if (control != NULL && control->cmsg_level == SOL_SOCKET && control->cmsg_type == SCM_RIGHTS &&
         control->cmsg_len == CMSG_LEN(sizeof(int))) {
         memcpy(&fd, CMSG_DATA(control), sizeof(fd));
+    }
+    return fd;
+}
+
+/* Returns UCS_OK for a message, UCS_ERR_NO_MESSAGE for none, else the connection has ended. */
+static ucs_status_t receive_message(uct_shm_conn_t *shm)
+{
+    ssize_t length;
+    int fd = ucs_fd_own(receive_with_fd(shm->socket.fd, &length));
+
+    if (length < 0) {
+        return errno == EAGAIN || errno == EINTR ? UCS_ERR_NO_MESSAGE : UCS_ERR_CONNECTION_RESET;
+    }
+    if (fd >= 0) {
         ucs_fd_close(shm->received_fd);
-        shm->received_fd = ucs_fd_own(fd);
+        shm->received_fd = fd;
     }
     return length == 0 ? UCS_ERR_CONNECTION_RESET : UCS_OK;
 }

@@ -128,7 +128,7 @@ static ucs_status_t tcp_dial(uct_iface_t *iface, const uct_device_t *device,
     if (bind_to_device(fd, device, proximity) != 0) {
         ucs_fd_close(fd);
         /* An IPv6 address becomes available when its duplicate check ends. */
-        return ucs_reason_set(why, errno == EADDRNOTAVAIL ? UCS_ERR_BUSY : UCS_ERR_IO_ERROR,
+        return ucs_reason_set(why, errno == EADDRNOTAVAIL ? UCS_ERR_NO_RESOURCE : UCS_ERR_IO_ERROR,
                               "cannot bind to %s: %m", device->address_text);
     }
     if (connect(fd, &to.any, length) != 0 && errno != EINPROGRESS) {
