@@ -137,7 +137,7 @@ avoids_a_dead_link() {
     export UCX_PEER_TIMEOUT=3600s
     local started=$SECONDS
     passes_on tcp/backup
-    [ $((SECONDS - started)) -lt 10 ] || fail "it took $((SECONDS - started)) s to give up on a link"
+    [ $((SECONDS - started)) -lt 10 ] || fail "it took $((SECONDS - started)) s"
     expect_match log 'warning: .*fast'
 }
 
@@ -176,7 +176,7 @@ fails_when_the_link_is_cut() {
 run_case ucx_program_over_shm on_one_host
 run_case ucx_program_negotiates_tcp_between_hosts negotiates_tcp
 
-# The namespaces share a kernel, so losing shared memory is a downgrade that real hosts would not see.
+# The namespaces share a kernel, so losing shared memory would warn, unlike between real hosts.
 export UCX_TLS=tcp
 run_case ucx_program_over_ipv4 over_one_link 10.7.0.1/24 10.7.0.2/24
 run_case ucx_program_over_ipv6_only over_one_link fd00:7::1/64 fd00:7::2/64

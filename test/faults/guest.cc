@@ -58,8 +58,17 @@ void check_error(Op &op, Where where = Where())
 
 CASE(guest_leaves_signals_alone, Options().on(FAULTS).from(Start::CLOSED))
 {
+    // Through sigaction(), which leaves out the signals that the C library keeps for its threads.
     const auto dispositions = [] {
-        return status_field("/proc/self", "SigIgn") + " " + status_field("/proc/self", "SigBlk");
+        std::string text = "mask " + status_field("/proc/self", "SigBlk") + ", ignored";
+        for (int number = 1; number < NSIG; ++number) {
+            struct sigaction action {
+            };
+            if (sigaction(number, nullptr, &action) == 0 && action.sa_handler == SIG_IGN) {
+                text += " " + std::to_string(number);
+            }
+        }
+        return text + ".";
     };
     const std::string before = dispositions();
     rank.meet();
