@@ -84,7 +84,7 @@ bool ucp_peer_has_delivered(const ucp_peer_t *peer, uint64_t position)
 static bool has_waiters(const ucp_peer_t *peer)
 {
     return !TAILQ_EMPTY(&peer->waiting_eps) || !TAILQ_EMPTY(&peer->rendezvous.sends) ||
-           peer->parked.next_to_push != NULL;
+           !TAILQ_EMPTY(&peer->rendezvous.pulls) || peer->parked.next_to_push != NULL;
 }
 
 static UCS_ALWAYS_INLINE void after_receiving(ucp_peer_t *peer)
@@ -262,7 +262,7 @@ bool ucp_peer_advance(ucp_peer_t *peer)
     if (peer->channel.error != UCS_OK) {
         ucp_peer_end(peer);
         moved = true;
-    } else if (unfinished || needs_user_call || !TAILQ_EMPTY(&peer->rendezvous.pulls)) {
+    } else if (unfinished || needs_user_call || ucp_rendezvous_can_pull(peer)) {
         ucp_peer_activate(peer);
     }
     if (moved) {

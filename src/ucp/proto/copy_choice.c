@@ -2,12 +2,9 @@
 
 #include <ucs/sys/compiler.h>
 
-/* A sample is the best of a few payloads, because page faults and preemption only ever add time. */
-#define PAYLOADS_PER_SAMPLE 4
-
-/* A method that is n times slower gets one sample in about n times this many: a few percent. */
-#define SAMPLES_PER_TRIAL     32
-#define SAMPLES_PER_TRIAL_MAX 1024
+/* A method that is n times slower gets one sample in n times this many, at a cost of about 1%. */
+#define SAMPLES_PER_TRIAL     64
+#define SAMPLES_PER_TRIAL_MAX 2048
 
 static bool trial_is_due(const ucp_copy_choice_t *choice, uint64_t best_cost, uint64_t other_cost)
 {
@@ -41,7 +38,7 @@ void ucp_copy_record(ucp_copy_choice_t *choice, ucp_copy_method_t method, size_t
         return;
     }
     choice->sample_cost = choice->sample_size == 0 ? cost : ucs_min(choice->sample_cost, cost);
-    if (++choice->sample_size == PAYLOADS_PER_SAMPLE) {
+    if (++choice->sample_size == UCP_COPY_SAMPLE_SIZE) {
         end_sample(choice);
     }
 }

@@ -11,6 +11,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* A sample is the best of this many payloads: page faults and preemption only ever add time. */
+#define UCP_COPY_SAMPLE_SIZE 3
+
 typedef enum ucp_copy_method {
     UCP_COPY_BY_READING,
     UCP_COPY_BY_FRAMES,
@@ -29,6 +32,12 @@ typedef struct ucp_copy_choice {
 static inline ucp_copy_method_t ucp_copy_choose(const ucp_copy_choice_t *choice)
 {
     return (ucp_copy_method_t)choice->method;
+}
+
+/** Whether the method is on trial, and so should get no more payloads than its sample needs. */
+static inline bool ucp_copy_is_on_trial(const ucp_copy_choice_t *choice)
+{
+    return choice->samples_since_trial == 0;
 }
 
 /** Records that @a method took @a time to move @a length bytes, more than 0. */

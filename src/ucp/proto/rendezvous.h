@@ -14,10 +14,10 @@
 
 typedef struct ucp_peer_rendezvous {
     ucp_request_list_t sends; /* told READY, with frames left to queue */
-    ucp_request_list_t pulls; /* receives that read the sender's memory */
+    ucp_request_list_t pulls; /* receives that may read the sender's memory */
     ucp_copy_choice_t choice;
-    uint64_t busy_since; /* the later of the current payload's request and the last one's end */
-    unsigned receives;   /* those that are waiting for frames */
+    uint64_t busy_since;     /* the later of the current payload's request and the last one's end */
+    unsigned timed_receives; /* those that could have been read, and are waiting for frames */
 } ucp_peer_rendezvous_t;
 
 /* What an announcement says about where its payload is. */
@@ -51,6 +51,8 @@ void ucp_rendezvous_handle_done(ucp_peer_t *peer, const ucp_any_frame_t *frame,
 /** Starts to fetch the first @a wanted bytes of an offer into @a receive. */
 void ucp_rendezvous_receive(ucp_request_t *receive, ucp_peer_t *peer, const ucp_offer_t *offer,
                             size_t wanted);
+
+bool ucp_rendezvous_can_pull(const ucp_peer_t *peer);
 
 /** Reads a bounded amount from the peer's memory. Returns whether there was any to read. */
 bool ucp_rendezvous_advance_pulls(ucp_peer_t *peer);

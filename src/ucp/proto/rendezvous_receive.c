@@ -19,13 +19,24 @@ static bool is_choosing(const ucp_peer_t *peer)
            peer->worker->context->settings.shm_cma == UCS_CONFIG_AUTO;
 }
 
-static bool should_pull(const ucp_request_t *receive)
+static bool is_readable(const ucp_request_t *receive)
 {
-    const ucp_peer_t *peer = receive->peer;
+    return receive->tagged.remote_address != 0 && ucp_data_is_contiguous(&receive->data);
+}
 
-    return receive->tagged.remote_address != 0 && ucp_data_is_contiguous(&receive->data) &&
-           peer->conn->can_read_peer &&
-           (!is_choosing(peer) || ucp_copy_choose(&peer->rendezvous.choice) == UCP_COPY_BY_READING);
+static bool prefers_frames(const ucp_peer_t *peer)
+{
+    return !peer->conn->can_read_peer ||
+           (is_choosing(peer) && ucp_copy_choose(&peer->rendezvous.choice) == UCP_COPY_BY_FRAMES);
+}
+
+/* Frames cannot be called off, so a trial asks for few. The rest wait to see which way wins. */
+static bool awaits_trial(const ucp_peer_t *peer)
+{
+    const ucp_peer_rendezvous_t *state = &peer->rendezvous;
+
+    return is_choosing(peer) && prefers_frames(peer) && ucp_copy_is_on_trial(&state->choice) &&
+           state->timed_receives + state->choice.sample_size >= UCP_COPY_SAMPLE_SIZE;
 }
 
 static void ask_for_frames(ucp_request_t *receive)
@@ -42,7 +53,7 @@ static void ask_for_frames(ucp_request_t *receive)
         ucp_peer_reply_id(peer, UCP_FRAME_RNDV_DONE, header.send_id);
         return;
     }
-    if (peer->rendezvous.receives++ == 0 && is_choosing(peer)) {
+    if (is_readable(receive) && peer->rendezvous.timed_receives++ == 0) {
         peer->rendezvous.busy_since = ucs_time_now();
     }
     header.receive_id = receive->id;
@@ -68,7 +79,7 @@ void ucp_rendezvous_receive(ucp_request_t *receive, ucp_peer_t *peer, const ucp_
     receive->tagged.stamp = offer->stamp;
     receive->tagged.wanted = wanted;
     ucp_request_enrol(receive, &peer->transfers);
-    if (should_pull(receive)) {
+    if (is_readable(receive) && peer->conn->can_read_peer) {
         ucp_request_enqueue(receive, &peer->rendezvous.pulls);
         ucp_peer_activate(peer);
     } else {
@@ -107,14 +118,20 @@ static size_t pull_part(ucp_request_t *receive)
     return length;
 }
 
+bool ucp_rendezvous_can_pull(const ucp_peer_t *peer)
+{
+    return !TAILQ_EMPTY(&peer->rendezvous.pulls) && peer->channel.error == UCS_OK &&
+           !awaits_trial(peer);
+}
+
 bool ucp_rendezvous_advance_pulls(ucp_peer_t *peer)
 {
-    ucp_request_t *receive;
     size_t pulled = 0;
 
-    while (pulled < UCP_FRAME_PAYLOAD_MAX && peer->channel.error == UCS_OK &&
-           (receive = TAILQ_FIRST(&peer->rendezvous.pulls)) != NULL) {
-        if (receive->data.offset == 0 && !should_pull(receive)) {
+    while (pulled < UCP_FRAME_PAYLOAD_MAX && ucp_rendezvous_can_pull(peer)) {
+        ucp_request_t *receive = TAILQ_FIRST(&peer->rendezvous.pulls);
+
+        if (receive->data.offset == 0 && prefers_frames(peer)) {
             ucp_request_dequeue(receive);
             ask_for_frames(receive);
             pulled++;
@@ -137,16 +154,16 @@ static void finish_receive(ucp_request_t *receive, ucs_status_t status)
 {
     ucp_peer_rendezvous_t *state = &receive->peer->rendezvous;
 
-    state->receives--;
-    if (status == UCS_OK && is_choosing(receive->peer)) {
+    /* Compare like with like: only a payload that could have been read is timed. */
+    if (is_readable(receive)) {
         uint64_t now = ucs_time_now();
 
-        /* Compare like with like: only a payload that could have been read counts. */
-        if (receive->tagged.remote_address != 0 && ucp_data_is_contiguous(&receive->data)) {
+        if (status == UCS_OK) {
             ucp_copy_record(&state->choice, UCP_COPY_BY_FRAMES, receive->tagged.wanted,
                             now - state->busy_since);
         }
         state->busy_since = now;
+        state->timed_receives--;
     }
     ucp_request_complete(receive, status);
 }

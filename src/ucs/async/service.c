@@ -11,6 +11,11 @@
 #include <sys/eventfd.h>
 
 #define LOOK_INTERVAL UCS_MSEC
+
+/* A look takes a percent or two from a core, so one that never finds a pause gets rarer. */
+#define STEADY_LOOKS         32
+#define STEADY_LOOK_INTERVAL (4 * UCS_MSEC)
+
 #define SERVING_MAX   UCS_MSEC /* one busy client's share before the others get theirs */
 #define SLEEP_MAX     (3600 * UCS_SEC)
 #define SLEEP_FDS_MAX 1024
@@ -38,16 +43,18 @@ static uint64_t serve_until_idle(ucs_service_client_t *client)
 
 static void visit(ucs_service_client_t *client)
 {
-    uint64_t delay = LOOK_INTERVAL;
+    bool progressed = atomic_exchange(&client->progressed, false);
+    uint64_t delay;
 
-    client->sleeping_on_loop =
-        !atomic_exchange(&client->progressed, false) && ucs_token_try_borrow(client->token);
+    client->busy_looks = progressed ? ucs_min(client->busy_looks + 1, STEADY_LOOKS) : 0;
+    client->sleeping_on_loop = !progressed && ucs_token_try_borrow(client->token);
     if (client->sleeping_on_loop) {
         delay = serve_until_idle(client);
         ucs_token_put_down(client->token);
     } else {
         /* A busy application never checks descriptors and timers by itself. */
         ucs_loop_request_check(client->loop);
+        delay = client->busy_looks == STEADY_LOOKS ? STEADY_LOOK_INTERVAL : LOOK_INTERVAL;
     }
     client->next_visit = ucs_time_now() + delay;
 }

@@ -1,7 +1,7 @@
 /*
  * The service thread: one per context, with all signals blocked.
  *
- * It looks at each client once a millisecond. When the application has made no progress call
+ * It looks at each client every millisecond or few. When the application has made no progress call
  * since the last look, it borrows the token, does the work itself and then sleeps on the client's
  * loop, with no more looks until the application is back.
  */
@@ -22,6 +22,7 @@ struct ucs_service_client {
     /* The service's own. */
     TAILQ_ENTRY(ucs_service_client) link;
     bool sleeping_on_loop;
+    unsigned busy_looks; /* in a row */
     uint64_t next_visit;
 };
 
