@@ -77,6 +77,7 @@ typedef struct ucp_channel {
     /* Positions in the incoming stream. */
     bool ack_due;
     bool in_frame;
+    bool has_enough; /* set by a handler that would rather see no more frames in this turn */
     ucs_status_t error;
     uint64_t received;
     uint64_t ack_sent;
@@ -110,7 +111,7 @@ void ucp_channel_queue_ack(ucp_channel_t *channel, bool ask);
 
 /* outgoing.c */
 
-/** Writes a frame now if the lane allows, and copies whatever it still needs. */
+/** Writes a frame now unless there is a backlog, and copies whatever it still needs. */
 void ucp_channel_send(ucp_channel_t *channel, ucp_frame_t *frame, size_t header_size,
                       const void *payload);
 
@@ -186,6 +187,9 @@ static UCS_ALWAYS_INLINE bool ucp_channel_try_inline(ucp_channel_t *channel, ucp
 
 /** Takes the next bytes of the incoming stream, cut anywhere, and runs the handlers. */
 void ucp_channel_receive(ucp_channel_t *channel, const void *data, size_t length);
+
+/** The same, but stops after a handler has set `has_enough`. Returns how many bytes it took. */
+size_t ucp_channel_receive_some(ucp_channel_t *channel, const void *data, size_t length);
 
 /** How many of the next incoming bytes the lane may write straight to *target. */
 size_t ucp_channel_landing_space(ucp_channel_t *channel, void **target);

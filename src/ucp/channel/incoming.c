@@ -217,19 +217,30 @@ static __attribute__((noinline)) size_t receive_part(ucp_channel_t *channel, con
                                        : receive_header_part(channel, data, length);
 }
 
+size_t ucp_channel_receive_some(ucp_channel_t *channel, const void *data, size_t length)
+{
+    size_t taken = 0;
+
+    channel->has_enough = false;
+    while (taken < length && !channel->has_enough) {
+        const char *next = (const char *)data + taken;
+        size_t used = 0;
+
+        if (ucs_unlikely(channel->error != UCS_OK)) {
+            return length;
+        }
+        if (ucs_likely(!channel->in_frame)) {
+            used = receive_whole_frame(channel, next, length - taken);
+        }
+        taken += ucs_likely(used != 0) ? used : receive_part(channel, next, length - taken);
+    }
+    return taken;
+}
+
 void ucp_channel_receive(ucp_channel_t *channel, const void *data, size_t length)
 {
-    const char *next = data;
-
-    while (length > 0 && ucs_likely(channel->error == UCS_OK)) {
-        size_t used =
-            ucs_likely(!channel->in_frame) ? receive_whole_frame(channel, next, length) : 0;
-
-        if (ucs_unlikely(used == 0)) {
-            used = receive_part(channel, next, length);
-        }
-        next += used;
-        length -= used;
+    for (size_t taken = 0; taken < length;) {
+        taken += ucp_channel_receive_some(channel, (const char *)data + taken, length - taken);
     }
 }
 

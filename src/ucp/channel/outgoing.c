@@ -5,6 +5,9 @@
 #define SEGMENT_MIN ((size_t)256)
 #define SEGMENT_MAX (64 * UCS_KIB)
 
+/* A send behind a backlog tries the lane only this often: each try disturbs a busy reader. */
+#define PUMP_INTERVAL (2 * UCS_KIB)
+
 /* Only a peer that keeps asking for replies and never reads them gets this far. */
 #define QUEUE_MAX (256 * UCS_MIB)
 
@@ -255,8 +258,12 @@ void ucp_channel_send(ucp_channel_t *channel, ucp_frame_t *frame, size_t header_
     struct iovec iov[] = {{frame, header_size}, {(void *)payload, ucp_frame_length(frame)}};
 
     if (channel->lane == NULL || ucp_channel_backlog(channel) != 0) {
+        uint64_t start = channel->queued;
+
         ucp_channel_queue(channel, frame, header_size, payload);
-        ucp_channel_pump(channel);
+        if (start / PUMP_INTERVAL != channel->queued / PUMP_INTERVAL) {
+            ucp_channel_pump(channel);
+        }
         return;
     }
     stamp(channel, frame, header_size);

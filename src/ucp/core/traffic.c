@@ -103,6 +103,16 @@ static void lane_received(uct_conn_t *conn, const void *data, size_t length)
     after_receiving(peer);
 }
 
+static size_t lane_offered(uct_conn_t *conn, const void *data, size_t length, bool *enough)
+{
+    ucp_peer_t *peer = conn->owner;
+    size_t taken = ucp_channel_receive_some(&peer->channel, data, length);
+
+    *enough = peer->channel.has_enough;
+    after_receiving(peer);
+    return taken;
+}
+
 static size_t lane_landing_space(uct_conn_t *conn, void **target)
 {
     return ucp_channel_landing_space(&((ucp_peer_t *)conn->owner)->channel, target);
@@ -137,6 +147,7 @@ static void lane_failed(uct_conn_t *conn, ucs_status_t status, const ucs_reason_
 
 static const uct_conn_events_t lane_events = {
     .received = lane_received,
+    .offered = lane_offered,
     .landing_space = lane_landing_space,
     .landed = lane_landed,
     .writable = lane_writable,

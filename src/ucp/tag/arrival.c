@@ -5,28 +5,27 @@
 #include <ucp/core/request.h>
 #include <ucp/proto/flow.h>
 
-static size_t payload_size(const ucp_message_t *message)
-{
-    return message->kind == UCP_MESSAGE_EAGER ? message->length : 0;
-}
-
 static ucp_account_t account_of(const ucp_message_t *message)
 {
     return message->kind == UCP_MESSAGE_EAGER ? UCP_ACCOUNT_PAYLOAD : UCP_ACCOUNT_ANNOUNCEMENT;
 }
 
-/* Makes a lasting copy of @a header, with room for its payload. NULL if that broke the peer. */
-static ucp_message_t *message_create(const ucp_message_t *header)
+/* Has room for the payload, if it is eager. Returns NULL if that broke the peer. */
+static ucp_message_t *message_create(ucp_peer_t *peer, ucp_message_kind_t kind, ucp_tag_t tag,
+                                     size_t length)
 {
-    ucp_peer_t *peer = header->peer;
-    size_t cost = ucp_credit_cost(payload_size(header));
+    size_t cost = ucp_credit_cost(kind == UCP_MESSAGE_EAGER ? length : 0);
     ucp_message_t *message = ucs_buffer_get(&peer->worker->buffers, cost);
 
     if (message == NULL) {
         ucp_peer_break(peer, UCS_ERR_NO_MEMORY, "out of memory for an unexpected message");
         return NULL;
     }
-    *message = *header;
+    message->tag = tag;
+    message->length = length;
+    message->peer = peer;
+    message->kind = kind;
+    message->claimed = false;
     ucp_peer_ref(peer);
     ucp_flow_charge(peer, account_of(message), cost, true);
     return message;
@@ -35,7 +34,7 @@ static ucp_message_t *message_create(const ucp_message_t *header)
 static void message_destroy(ucp_message_t *message)
 {
     ucp_peer_t *peer = message->peer;
-    size_t cost = ucp_credit_cost(payload_size(message));
+    size_t cost = ucp_credit_cost(message->kind == UCP_MESSAGE_EAGER ? message->length : 0);
 
     ucp_flow_release(peer, account_of(message), cost);
     ucs_buffer_put(&peer->worker->buffers, message, cost);
@@ -99,15 +98,26 @@ static UCS_ALWAYS_INLINE ucp_request_t *take_posted(ucp_worker_t *worker, ucp_ta
     return receive;
 }
 
-static void match_or_keep(ucp_message_t *message)
+/*
+ * A user who has completions waiting is likely to post more receives on seeing them. Reading on
+ * would make more messages unexpected, at an extra copy each.
+ */
+static void keep(ucp_message_t *message)
 {
     ucp_worker_t *worker = message->peer->worker;
-    ucp_request_t *receive = take_posted(worker, message->tag);
+
+    ucp_match_keep(&worker->match, message);
+    message->peer->channel.has_enough = worker->in_user_call && worker->completed_count != 0;
+}
+
+static void match_or_keep(ucp_message_t *message)
+{
+    ucp_request_t *receive = take_posted(message->peer->worker, message->tag);
 
     if (receive != NULL) {
         ucp_tag_take_message(receive, message);
     } else {
-        ucp_match_keep(&worker->match, message);
+        keep(message);
     }
 }
 
@@ -118,13 +128,13 @@ static uint64_t sync_id_of(const ucp_any_frame_t *frame)
 
 static ucp_message_t *create_eager(ucp_peer_t *peer, const ucp_any_frame_t *frame)
 {
-    return message_create(&(ucp_message_t){
-        .tag = frame->tagged.tag,
-        .length = ucp_frame_length(&frame->frame),
-        .peer = peer,
-        .kind = UCP_MESSAGE_EAGER,
-        .sync_id = sync_id_of(frame),
-    });
+    ucp_message_t *message =
+        message_create(peer, UCP_MESSAGE_EAGER, frame->tagged.tag, ucp_frame_length(&frame->frame));
+
+    if (message != NULL) {
+        message->sync_id = sync_id_of(frame);
+    }
+    return message;
 }
 
 void ucp_eager_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload)
@@ -145,7 +155,7 @@ void ucp_eager_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void
         ucp_flow_charge(peer, UCP_ACCOUNT_PAYLOAD, cost, false);
     } else if ((message = create_eager(peer, frame)) != NULL) {
         ucs_copy(message->payload, payload, length);
-        ucp_match_keep(&peer->worker->match, message);
+        keep(message);
     }
 }
 
@@ -207,16 +217,11 @@ void ucp_tag_handle_announce(ucp_peer_t *peer, const ucp_any_frame_t *frame,
     if (!ucp_flow_check(peer, UCP_ACCOUNT_ANNOUNCEMENT, ucp_credit_cost(0))) {
         return;
     }
-    message = message_create(&(ucp_message_t){
-        .tag = announce->tagged.tag,
-        .length = announce->length,
-        .peer = peer,
-        .kind = UCP_MESSAGE_ANNOUNCED,
-        .offer = {announce->send_id, announce->address, announce->stamp},
-    });
+    message = message_create(peer, UCP_MESSAGE_ANNOUNCED, announce->tagged.tag, announce->length);
     if (message == NULL) {
         return;
     }
+    message->offer = (ucp_offer_t){announce->send_id, announce->address, announce->stamp};
     if (ucp_frame_type(&frame->frame) == UCP_FRAME_TAG_PARKED) {
         message->kind = UCP_MESSAGE_PARKED;
         message->parked = ucp_parked_expect(peer, announce->send_id, announce->length);

@@ -33,6 +33,11 @@ typedef struct uct_caps {
 typedef struct uct_conn_events {
     /** @a data lasts for the call. The peer may be able to change it meanwhile. */
     void (*received)(uct_conn_t *conn, const void *data, size_t length);
+    /**
+     * The same, from a lane that can keep bytes for a later turn. Returns how many it took, and
+     * sets *enough if the lane should stop for this turn. Optional.
+     */
+    size_t (*offered)(uct_conn_t *conn, const void *data, size_t length, bool *enough);
     /** How many of the next bytes may be written straight to *target. Optional. */
     size_t (*landing_space)(uct_conn_t *conn, void **target);
     /** That many bytes of the landing space are filled. */

@@ -176,10 +176,9 @@ static void accept_segment(uct_shm_conn_t *shm)
 static void drain_and_fail(uct_shm_conn_t *shm)
 {
     static const ucs_reason_t why = {"the peer closed the connection, or its process ended"};
-    unsigned slots = 0;
 
-    while (shm->in != NULL && slots < UCT_SHM_SLOTS && !shm->conn.closed && uct_shm_has_data(shm)) {
-        slots += uct_shm_read(shm);
+    if (shm->in != NULL) {
+        uct_shm_read_rest(shm);
     }
     uct_conn_fail(&shm->conn, UCS_ERR_CONNECTION_RESET, &why);
 }

@@ -25,6 +25,8 @@ typedef struct uct_shm_conn {
     uint32_t bytes_freed;
     uint32_t slots_read_at_sweep;
 
+    uint32_t slot_bytes_taken; /* of the next slot, if the owner paused within it */
+
     bool blocked; /* a write was short, and `writable` is owed */
     bool polled;
     bool drowsy; /* it asked to be rung at the last sweep, and nothing came */
@@ -53,11 +55,11 @@ char *uct_shm_reserve(uct_conn_t *conn);
 void uct_shm_commit(uct_conn_t *conn, size_t length);
 size_t uct_shm_write(uct_conn_t *conn, const struct iovec *iov, unsigned count);
 
-/* Slots read in one turn, so that one busy peer cannot keep the caller from the others. */
-#define UCT_SHM_READ_BATCH 32
+/** Delivers a batch from a pinned connection that has data. */
+void uct_shm_read(uct_shm_conn_t *shm);
 
-/** Delivers a batch from a pinned connection. Returns the number of slots read. */
-unsigned uct_shm_read(uct_shm_conn_t *shm);
+/** Delivers all that is left from a pinned connection whose peer has gone. */
+void uct_shm_read_rest(uct_shm_conn_t *shm);
 
 bool uct_shm_has_room(uct_shm_conn_t *shm);
 

@@ -47,16 +47,15 @@ static UCS_ALWAYS_INLINE bool has_event(uct_shm_conn_t *shm)
     return uct_shm_has_data(shm) || (ucs_unlikely(shm->blocked) && uct_shm_has_room(shm));
 }
 
-static unsigned report_events(uct_shm_conn_t *shm)
+static void report_events(uct_shm_conn_t *shm)
 {
-    unsigned count = uct_shm_has_data(shm) ? uct_shm_read(shm) : 0;
-
+    if (uct_shm_has_data(shm)) {
+        uct_shm_read(shm);
+    }
     if (shm->blocked && !shm->conn.closed && uct_shm_has_room(shm)) {
         shm->blocked = false;
         shm->conn.events->writable(&shm->conn);
-        count++;
     }
-    return count;
 }
 
 static unsigned poll_connections(ucs_poller_t *poller)
@@ -68,7 +67,8 @@ static unsigned poll_connections(ucs_poller_t *poller)
     for (uct_shm_conn_t *shm = TAILQ_FIRST(&iface->polled); shm != NULL; shm = next) {
         if (has_event(shm)) {
             uct_conn_pin(&shm->conn);
-            count += report_events(shm);
+            report_events(shm);
+            count++;
             next = TAILQ_NEXT(shm, polled_link);
             uct_conn_unpin(&shm->conn);
         } else {

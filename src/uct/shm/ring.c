@@ -11,6 +11,9 @@
 #define CHUNK_MIN        (4 * UCS_KIB)
 #define CHUNK_MAX        (32 * UCS_KIB)
 
+/* Slots read in one turn, so that one busy peer cannot keep the caller from the others. */
+#define READ_BATCH 32
+
 /*
  * Nothing orders this load after the stores that precede it, because a fence would stall every
  * send. The sleeper makes up for that by taking a second look (see polling.c).
@@ -105,38 +108,58 @@ size_t uct_shm_write(uct_conn_t *conn, const struct iovec *iov, unsigned count)
     return written;
 }
 
-static UCS_ALWAYS_INLINE void read_slot(uct_shm_conn_t *shm)
+/* Returns true if the owner has had enough for this turn. */
+static UCS_ALWAYS_INLINE bool read_slot(uct_shm_conn_t *shm, bool may_pause)
 {
-    uct_shm_half_t *in = shm->in;
-    uct_shm_slot_t *slot = &in->slots[shm->slots_read % UCT_SHM_SLOTS];
+    static const ucs_reason_t impossible = {"the peer wrote an impossible length to the ring"};
+    uct_conn_t *conn = &shm->conn;
+    uct_shm_slot_t *slot = &shm->in->slots[shm->slots_read % UCT_SHM_SLOTS];
     size_t length = atomic_load_explicit(&slot->length, memory_order_relaxed);
     size_t offset = shm->bytes_read % UCT_SHM_RING_BYTES;
+    bool is_inline = length <= UCT_SHM_INLINE_MAX;
+    const char *data = is_inline ? slot->data : shm->in->bytes + offset;
+    size_t taken = shm->slot_bytes_taken;
+    bool enough = false;
 
-    if (ucs_likely(length <= UCT_SHM_INLINE_MAX)) {
-        shm->conn.events->received(&shm->conn, slot->data, length);
-    } else if (length <= UCT_SHM_RING_BYTES - offset) {
-        shm->conn.events->received(&shm->conn, in->bytes + offset, length);
-        shm->bytes_read += ucs_align_up(length, UCT_SHM_UNIT);
-        atomic_store_explicit(&in->bytes_consumed, shm->bytes_read, memory_order_release);
-    } else {
-        static const ucs_reason_t why = {"the peer wrote an impossible length to the shared ring"};
-
-        uct_conn_fail(&shm->conn, UCS_ERR_IO_ERROR, &why);
+    if (ucs_unlikely(taken > length || (!is_inline && length > UCT_SHM_RING_BYTES - offset))) {
+        uct_conn_fail(conn, UCS_ERR_IO_ERROR, &impossible);
+        return true;
     }
+    if (ucs_likely(may_pause && conn->events->offered != NULL)) {
+        taken += conn->events->offered(conn, data + taken, length - taken, &enough);
+        if (taken < length) {
+            shm->slot_bytes_taken = (uint32_t)taken;
+            return true;
+        }
+    } else {
+        conn->events->received(conn, data + taken, length - taken);
+    }
+
+    shm->slot_bytes_taken = 0;
     shm->slots_read++;
+    if (!is_inline) {
+        shm->bytes_read += ucs_align_up(length, UCT_SHM_UNIT);
+        atomic_store_explicit(&shm->in->bytes_consumed, shm->bytes_read, memory_order_release);
+    }
+    return enough;
 }
 
-unsigned uct_shm_read(uct_shm_conn_t *shm)
+void uct_shm_read(uct_shm_conn_t *shm)
 {
+    uint32_t first_slot = shm->slots_read;
     uint32_t first_byte = shm->bytes_read;
-    unsigned count = 0;
 
-    while (count < UCT_SHM_READ_BATCH && shm->bytes_read - first_byte < UCT_SHM_RING_BYTES &&
-           !shm->conn.closed && uct_shm_has_data(shm)) {
-        read_slot(shm);
-        count++;
+    while (!read_slot(shm, true) && shm->slots_read - first_slot < READ_BATCH &&
+           shm->bytes_read - first_byte < UCT_SHM_RING_BYTES && !shm->conn.closed &&
+           uct_shm_has_data(shm)) {
     }
     atomic_store_explicit(&shm->in->slots_consumed, shm->slots_read, memory_order_release);
     wake_peer(shm, UCT_SHM_WAKE_FOR_ROOM);
-    return count;
+}
+
+void uct_shm_read_rest(uct_shm_conn_t *shm)
+{
+    for (unsigned i = 0; i < UCT_SHM_SLOTS && !shm->conn.closed && uct_shm_has_data(shm); i++) {
+        read_slot(shm, false);
+    }
 }
