@@ -149,22 +149,15 @@ bool ucp_ep_has_work_at_stake(const ucp_ep_t *ep)
 
 void ucp_ep_cancel(ucp_ep_t *ep, ucs_status_t status, bool internal_too)
 {
-    bool closing = false;
     ucp_request_t *next;
 
     ucp_rendezvous_abort_sends(ep, status);
     for (ucp_request_t *request = TAILQ_FIRST(&ep->operations); request != NULL; request = next) {
         next = TAILQ_NEXT(request, roster_link);
-        if (request->kind == UCP_REQUEST_CLOSE && internal_too) {
-            closing = true;
-            ucp_request_complete(request, ep->lost_work ? status : UCS_OK);
-        } else if (internal_too || (request->kind != UCP_REQUEST_CLOSE &&
-                                    !(request->flags & UCP_REQUEST_INTERNAL))) {
+        if (request->kind != UCP_REQUEST_CLOSE &&
+            (internal_too || !(request->flags & UCP_REQUEST_INTERNAL))) {
             ucp_request_complete(request, status);
         }
-    }
-    if (closing) {
-        ucp_ep_free(ep);
     }
 }
 
@@ -183,6 +176,12 @@ void ucp_ep_fail(ucp_ep_t *ep, ucs_status_t status)
         TAILQ_INSERT_TAIL(&ep->worker->failed_eps, ep, failed_link);
     }
     ucp_ep_cancel(ep, status, true);
+
+    /* Only a close can be left. */
+    if (!TAILQ_EMPTY(&ep->operations)) {
+        ucp_requests_complete(&ep->operations, ep->lost_work ? status : UCS_OK);
+        ucp_ep_free(ep);
+    }
 }
 
 void ucp_ep_deliver_error(ucp_ep_t *ep)

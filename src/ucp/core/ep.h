@@ -53,7 +53,7 @@ ucp_ep_t *ucp_ep_find(const ucp_peer_t *peer, uint32_t ordinal);
  */
 void ucp_ep_fail(ucp_ep_t *ep, ucs_status_t status);
 
-/** Ends the operations that the user is waiting for. One that is closing is freed. */
+/** Ends the user's operations, and if asked the library's own, but not a close. */
 void ucp_ep_cancel(ucp_ep_t *ep, ucs_status_t status, bool internal_too);
 
 void ucp_ep_deliver_error(ucp_ep_t *ep);

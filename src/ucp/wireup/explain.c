@@ -39,7 +39,7 @@ static unsigned add_threshold(size_t *thresholds, unsigned count, size_t size)
     return count + 1;
 }
 
-static void visit_active(const ucp_peer_t *peer, laneway_lane_t *lane, laneway_lane_visitor_t visit,
+static void visit_active(const ucp_peer_t *peer, laneway_lane_t lane, laneway_lane_visitor_t visit,
                          void *arg)
 {
     size_t inline_size = peer->conn->caps.inline_size;
@@ -54,10 +54,10 @@ static void visit_active(const ucp_peer_t *peer, laneway_lane_t *lane, laneway_l
     }
     count = add_threshold(thresholds, count, UCP_PUT_WHOLE_MAX);
     count = add_threshold(thresholds, count, UCP_FRAME_PAYLOAD_SMALL);
-    lane->num_thresholds = add_threshold(thresholds, count, UCP_FRAME_PAYLOAD_MAX);
-    lane->thresholds = thresholds;
-    lane->state = LANEWAY_LANE_ACTIVE;
-    visit(lane, arg);
+    lane.num_thresholds = add_threshold(thresholds, count, UCP_FRAME_PAYLOAD_MAX);
+    lane.thresholds = thresholds;
+    lane.state = LANEWAY_LANE_ACTIVE;
+    visit(&lane, arg);
 }
 
 static const char *why_unused(const ucp_peer_t *peer, bool outranked)
@@ -84,7 +84,7 @@ static void visit_candidate(const ucp_peer_t *peer, const ucp_candidate_t *candi
         if (candidate->state != UCP_CANDIDATE_ACTIVE) {
             lane.reason = "the peer dialled, and proved it as the best path that works";
         }
-        visit_active(peer, &lane, visit, arg);
+        visit_active(peer, lane, visit, arg);
         return;
     }
 
@@ -147,7 +147,7 @@ static void visit_lanes(const ucp_peer_t *peer, laneway_lane_visitor_t visit, vo
             .reason = "the peer dialled from an address that it did not list, and proved the path",
         };
 
-        visit_active(peer, &lane, visit, arg);
+        visit_active(peer, lane, visit, arg);
     }
 
     /* Devices and candidates are both in the order of their lanes. */

@@ -1,4 +1,4 @@
-#include "numa.h"
+#include <ucs/sys/numa.h>
 
 #include "compiler.h"
 
