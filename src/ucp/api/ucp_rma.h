@@ -32,7 +32,7 @@ typedef enum {
  * Updates one aligned remote word atomically. @a count is 1, and param->datatype is contiguous
  * with 4 or 8 bytes. @a buffer holds the operand.
  *
- * If param->reply_buffer is given, it receives the old value; SWAP and CSWAP need it. CSWAP
+ * If param->reply_buffer is given, it receives the old value. CSWAP needs it: it
  * compares with the operand, and stores what the reply buffer held at the call.
  */
 ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, const void *buffer,
