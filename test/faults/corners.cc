@@ -133,16 +133,19 @@ CASE(endpoint_closed_unused_keeps_its_place_in_the_pairing, Options().on(PAIR).f
 
 // As when many ranks of one user dial each other at once.
 CASE(descriptors_in_flight_only_delay_shared_memory,
-     Options().on(FAULTS | DIRECT).set("TLS", "shm,tcp").from(Start::MET))
+     Options().on(FAULTS | DIRECT).set("TLS", "shm,tcp").from(Start::CLOSED))
 {
+    drop_capabilities(); // They are per thread, so before the service thread starts.
+    rank.meet();
     if (rank.is(0)) {
         int pair[2];
         CHECK(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, pair) == 0);
-        drop_capabilities();
-        limit_descriptors(64);
+        limit_descriptors(200);
         while (pass_descriptor(pair[0])) {
         }
         CHECK_EQ(errno, ETOOMANYREFS);
+        // The count is the user's, so leave a margin for other processes taking theirs.
+        limit_descriptors(64);
 
         Op connect;
         connect.flush(rank.peer());
