@@ -184,7 +184,7 @@ static void tear_down(ucp_worker_t *worker)
     ucs_loop_cleanup(&worker->loop);
     ucp_match_cleanup(&worker->match);
     ucs_id_table_cleanup(&worker->request_ids);
-    /* Leak checkers cannot see into the slabs. */
+    /* A leak checker does not know the buffers within a slab. */
     if (worker->buffers.used_bytes != 0) {
         ucs_warn("internal error: %zu bytes of buffers leaked", worker->buffers.used_bytes);
     }

@@ -6,6 +6,16 @@
 #include <stdbool.h>
 #include <sys/mman.h>
 
+/* Buffers hold pointers, and LeakSanitizer looks for those only where it is told to. */
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#define show_to_leak_checker(slab)   __lsan_register_root_region(slab, SLAB_SIZE)
+#define hide_from_leak_checker(slab) __lsan_unregister_root_region(slab, SLAB_SIZE)
+#else
+#define show_to_leak_checker(slab)   ((void)(slab))
+#define hide_from_leak_checker(slab) ((void)(slab))
+#endif
+
 /* Also a slab's alignment, so that a buffer's address gives its slab. */
 #define SLAB_SIZE UCS_MIB
 
@@ -46,11 +56,13 @@ static ucs_slab_t *map_slab(void)
         munmap(start, lead);
     }
     munmap(start + lead + SLAB_SIZE, SLAB_SIZE - lead);
+    show_to_leak_checker(start + lead);
     return (ucs_slab_t *)(start + lead);
 }
 
 static void unmap_slab(ucs_slab_t *slab)
 {
+    hide_from_leak_checker(slab);
     ucs_mark_used(slab, SLAB_SIZE);
     munmap(slab, SLAB_SIZE);
 }
