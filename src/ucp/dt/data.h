@@ -86,7 +86,7 @@ static UCS_ALWAYS_INLINE bool ucp_contiguous_length(const ucp_request_param_t *p
 ucs_status_t ucp_data_init_other(ucp_data_t *data, const void *buffer, size_t count,
                                  const ucp_request_param_t *param, ucp_direction_t direction);
 
-/** On success, end with ucp_data_finish(). Logs why it fails. */
+/** A generic datatype must then end with ucp_data_finish_generic(). Logs why it fails. */
 static UCS_ALWAYS_INLINE ucs_status_t ucp_data_init(ucp_data_t *data, const void *buffer,
                                                     size_t count, const ucp_request_param_t *param,
                                                     ucp_direction_t direction)

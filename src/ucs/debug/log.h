@@ -13,7 +13,6 @@ void ucs_log(ucs_log_level_t level, const char *format, ...) __attribute__((form
 #define ucs_error(...) ucs_log(UCS_LOG_LEVEL_ERROR, __VA_ARGS__)
 #define ucs_warn(...)  ucs_log(UCS_LOG_LEVEL_WARN, __VA_ARGS__)
 #define ucs_info(...)  ucs_log(UCS_LOG_LEVEL_INFO, __VA_ARGS__)
-#define ucs_debug(...) ucs_log(UCS_LOG_LEVEL_DEBUG, __VA_ARGS__)
 
 /** Logs why a public call is refused and yields @a status for it to return. */
 #define ucs_refuse(status, ...) (ucs_error(__VA_ARGS__), (status))
