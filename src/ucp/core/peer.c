@@ -117,6 +117,13 @@ static void log_end(const ucp_peer_t *peer)
     }
 }
 
+void ucp_peer_revoke(ucp_peer_t *peer)
+{
+    if (peer->conn != NULL && peer->conn->ops->revoke != NULL) {
+        peer->conn->ops->revoke(peer->conn);
+    }
+}
+
 void ucp_peer_end(ucp_peer_t *peer)
 {
     ucp_worker_t *worker = peer->worker;
@@ -132,10 +139,8 @@ void ucp_peer_end(ucp_peer_t *peer)
     /* The lane goes first: the peer must be unable to read a buffer before its owner has it back.
      */
     ucp_wireup_peer_stop(peer);
+    ucp_peer_revoke(peer);
     if (peer->conn != NULL) {
-        if (peer->conn->ops->revoke != NULL) {
-            peer->conn->ops->revoke(peer->conn);
-        }
         uct_conn_close(peer->conn);
         peer->conn = NULL;
     }

@@ -88,6 +88,9 @@ void ucp_peer_unref(ucp_peer_t *peer);
 void ucp_peer_break(ucp_peer_t *peer, ucs_status_t status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/** Makes the peer disown its reads of every buffer offered so far. Call before returning one. */
+void ucp_peer_revoke(ucp_peer_t *peer);
+
 /** Ends a peer whose channel is broken, and all that depends on it. It may be freed on return. */
 void ucp_peer_end(ucp_peer_t *peer);
 

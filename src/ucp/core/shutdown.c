@@ -154,9 +154,7 @@ static void cancel_user_requests(ucp_worker_t *worker)
         ucp_ep_cancel(ep, UCS_ERR_CANCELED, false);
     }
     for (ucp_peer_t *peer = worker->peers; peer != NULL; peer = peer->hh.next) {
-        if (peer->conn != NULL && peer->conn->ops->revoke != NULL) {
-            peer->conn->ops->revoke(peer->conn);
-        }
+        ucp_peer_revoke(peer);
         peer->arriving_request = NULL;
         ucp_requests_complete(&peer->transfers, UCS_ERR_CANCELED);
         ucp_parked_forget_requests(peer);

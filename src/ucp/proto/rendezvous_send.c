@@ -149,17 +149,13 @@ bool ucp_rendezvous_advance_sends(ucp_peer_t *peer)
 
 void ucp_rendezvous_abort_sends(ucp_ep_t *ep, ucs_status_t status)
 {
-    uct_conn_t *conn = ep->peer->conn;
     ucp_request_t *next;
 
     for (ucp_request_t *send = TAILQ_FIRST(&ep->peer->transfers); send != NULL; send = next) {
         next = TAILQ_NEXT(send, roster_link);
-        if (send->ep != ep) {
-            continue;
+        if (send->ep == ep) {
+            ucp_peer_revoke(ep->peer);
+            abort_send(send, status);
         }
-        if (conn != NULL && conn->ops->revoke != NULL) {
-            conn->ops->revoke(conn);
-        }
-        abort_send(send, status);
     }
 }
