@@ -134,6 +134,9 @@ src_libucp_internal_la_SOURCES = \
 	src/uct/tcp/tcp.h
 
 include src/ucs/config/Makefile.am
+include src/ucs/memory/Makefile.am
+include src/uct/datagram/Makefile.am
+include src/uct/verbs/Makefile.am
 
 # -Bsymbolic-functions: our calls to our own API must not reach a real UCX in the same process.
 # nodelete: a service thread may outlive a dlclose().

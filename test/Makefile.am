@@ -6,6 +6,10 @@ EXTRA_DIST += test/run-isolated.sh test/lib.sh
 include test/abi/Makefile.am
 include test/unit/Makefile.am
 include test/tools/Makefile.am
+include test/datagram/Makefile.am
+include test/regcache/Makefile.am
+include test/interposer/Makefile.am
+include test/guests/Makefile.am
 
 # The black-box suites use the public headers and the shared library, and nothing else.
 

@@ -14,7 +14,8 @@ typedef struct uct_transport uct_transport_t;
 
 enum {
     UCT_ADDRESS_LAST_RESORT = 1 << 0, /* a bridge or link-local address: rank it last */
-    UCT_ADDRESS_HOST_ONLY = 1 << 1    /* memory, not a network */
+    UCT_ADDRESS_HOST_ONLY = 1 << 1,   /* memory, not a network */
+    UCT_ADDRESS_SETUP_ONLY = 1 << 2   /* TLS excludes it, so it only helps other lanes connect */
 };
 
 /* One way to reach a worker. A peer's is untrusted: check its length. */
@@ -26,8 +27,18 @@ typedef struct uct_address {
     uint8_t bytes[UCT_ADDRESS_BYTES_MAX];
 } uct_address_t;
 
+/* One thing that was found out about a device. */
+typedef struct uct_fact {
+    char name[16];
+    char value[48];
+    char evidence[160];
+} uct_fact_t;
+
 typedef struct uct_device {
     const uct_transport_t *transport;
+    void *state;             /* the transport's own, until its `release` */
+    const uct_fact_t *facts; /* part of that state */
+    unsigned fact_count;
     char name[UCT_DEVICE_NAME_MAX];
     char address_text[UCT_ADDRESS_TEXT_MAX];
     char capabilities[96];
@@ -85,6 +96,8 @@ struct uct_transport {
 
     /** Adds a device for each one found, usable or not. Fails only when out of memory. */
     ucs_status_t (*query)(uct_device_list_t *list);
+    /** Frees a device's state, once no worker is left. Optional. */
+    void (*release)(uct_device_t *device);
     /** Sets up a zeroed interface, whose host is filled in. */
     void (*init)(uct_iface_t *iface);
     /** Stops listening. The owners have closed every connection. */

@@ -1,0 +1,84 @@
+/*
+ * RDMA devices as one context found them: what each claims, and what it then really did.
+ * All of it is fixed once the query returns, so the context's workers share it without a lock.
+ */
+#ifndef UCT_VERBS_ADAPTER_H
+#define UCT_VERBS_ADAPTER_H
+
+#include <uct/api/transport.h>
+
+#include <ucs/memory/regcache.h>
+
+#include <infiniband/verbs.h>
+
+/* What follows a UD payload's routing header, in every receive. */
+#define UCT_VERBS_GRH_SIZE 40
+
+/* More inline data than this makes every send queue entry larger, for little gain. */
+#define UCT_VERBS_INLINE_WANTED 192
+
+/* The MTU of a port whose buffers must be small, for want of locked memory. */
+#define UCT_VERBS_TIGHT_MTU 1024
+
+/* The values appear in worker addresses: append only. */
+typedef enum uct_verbs_link {
+    UCT_VERBS_INFINIBAND,
+    UCT_VERBS_ROCE,
+    UCT_VERBS_IWARP,
+    UCT_VERBS_OTHER_LINK /* addressed by GID alone, as EFA is */
+} uct_verbs_link_t;
+
+typedef struct uct_verbs_adapter {
+    struct ibv_context *context; /* its async_fd does not block */
+    struct ibv_pd *pd;
+    struct ibv_device_attr attr;
+    int numa_node;
+    unsigned bond_ports; /* that a queue pair can be tied to; 0 or 1 if there is no choice */
+    bool is_tight;       /* the memlock limit leaves room for only a few small buffers */
+
+    /* User memory. The cache's handles are struct ibv_mr, and its access masks are verbs'. */
+    ucs_regcache_t *cache; /* NULL if user memory must not be registered... */
+    ucs_reason_t no_cache; /* ...and why */
+
+    unsigned references; /* one for each source */
+} uct_verbs_adapter_t;
+
+typedef struct uct_verbs_port {
+    uct_verbs_adapter_t *adapter;
+    uint8_t number;
+    uct_verbs_link_t link;
+    unsigned mtu; /* bytes: a power of two from 256 to 4096 */
+    uint32_t message_max;
+    uint16_t lid;
+    uint16_t pkey; /* in host order */
+    uint16_t pkey_index;
+    bool needs_grh;     /* on InfiniBand, even within the subnet */
+    unsigned rc_inline; /* bytes that a trial was granted, up to UCT_VERBS_INLINE_WANTED */
+    unsigned ud_inline;
+    bool signals_all; /* UD refuses unsignalled sends, or may complete them out of order */
+} uct_verbs_port_t;
+
+/* One address of a port: what a device's `state` points to. The lanes' devices share it. */
+typedef struct uct_verbs_source {
+    uct_verbs_port_t *port;
+    union ibv_gid gid; /* on iWARP, an IP address of the interface, in the same form as on RoCE */
+    uint8_t gid_index;
+    uint8_t gid_type; /* an ibv_gid_type */
+} uct_verbs_source_t;
+
+/**
+ * Adds a device for each lane on each source, named "adapter:port". One is usable if its trial
+ * worked; rc_nosrq is so even beside rc. Adapters that NET_DEVICES excludes are listed unopened.
+ */
+ucs_status_t uct_verbs_query(const ucs_settings_t *settings, uct_device_list_t *list);
+
+/** Undoes the query for one device. The last one closes the adapter. */
+void uct_verbs_release(uct_device_t *device);
+
+/** For an error message: the limit behind a failed registration or creation, or "". */
+void uct_verbs_limit_hint(int error, char *text, size_t size);
+
+/** Ties a new RC queue pair, once it can send, to port @a turn of a bond. Failure costs nothing. */
+void uct_verbs_spread(const uct_verbs_adapter_t *adapter, struct ibv_qp *qp, unsigned turn);
+
+#endif
