@@ -69,6 +69,7 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/wireup/address.h \
 	src/ucp/wireup/candidate.h \
 	src/ucp/wireup/candidates.c \
+	src/ucp/wireup/device_report.c \
 	src/ucp/wireup/dial.c \
 	src/ucp/wireup/explain.c \
 	src/ucp/wireup/handshake.c \

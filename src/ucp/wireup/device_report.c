@@ -1,0 +1,24 @@
+/* A worker's devices, as laneway.h shows them. */
+#include <ucp/core/worker.h>
+
+#include <laneway.h>
+
+void laneway_worker_devices(ucp_worker_h worker, laneway_device_visitor_t visit, void *arg)
+{
+    for (size_t i = 0; i < worker->wireup.devices.count; i++) {
+        const uct_device_t *device = &worker->wireup.devices.devices[i];
+        laneway_device_t entry = {
+            .lane = ucs_lane_name(device->transport->lane),
+            .device = device->name,
+            .address = device->address_text,
+            .usable = device->usable,
+            .reason = device->reason.text,
+            .capabilities = device->capabilities,
+            .bandwidth = device->address.megabits * 1e6 / 8,
+            .mtu = device->mtu,
+            .numa_node = device->numa_node,
+        };
+
+        visit(&entry, arg);
+    }
+}
