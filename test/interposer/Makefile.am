@@ -1,1 +1,3 @@
-# Tests and their tools.
+# The verbs interposer. interposer.h describes it.
+
+EXTRA_DIST += test/interposer/interposer.h
