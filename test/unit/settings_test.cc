@@ -186,6 +186,10 @@ TEST_F(Settings, Defaults)
     EXPECT_EQ(settings.shm_cma, UCS_CONFIG_AUTO);
     EXPECT_EQ(settings.tcp_port_first, 0);
     EXPECT_EQ(settings.tcp_port_last, 0);
+    EXPECT_EQ(settings.ib_gid_index, -1);
+    EXPECT_EQ(settings.ib_traffic_class, -1);
+    EXPECT_EQ(settings.ib_sl, -1);
+    EXPECT_EQ(settings.rc_ring_budget, 64 * MIB);
     for (const auto &[name, setting] : listed()) {
         EXPECT_EQ(setting.value, setting.default_value) << name;
         EXPECT_EQ(setting.source, "default") << name;
@@ -463,6 +467,44 @@ TEST_F(Settings, Ports)
     expect_nearest("TCP_PORT_RANGE", "10:20", "10-20");
     expect_nearest("TCP_PORT_RANGE", "10-", "10");
     expect_nearest("TCP_PORT_RANGE", "any", "0");
+}
+
+TEST_F(Settings, NumbersOrAuto)
+{
+    const std::map<std::string, int> numbers = {{"0", 0},     {"3", 3},    {"010", 10},
+                                                {"15", 15},   {"0xa", 10}, {"0X0F", 15},
+                                                {"AUTO", -1}, {"inf", -1}, {"-1", -1}};
+
+    for (const auto &[text, number] : numbers) {
+        EXPECT_EQ(with("IB_GID_INDEX", text).ib_gid_index, number) << text;
+        EXPECT_EQ(with("IB_TRAFFIC_CLASS", text).ib_traffic_class, number) << text;
+        EXPECT_EQ(with("IB_SL", text).ib_sl, number) << text;
+    }
+
+    export_variable("UCX_IB_GID_INDEX", "255");
+    export_variable("UCX_IB_TRAFFIC_CLASS", "0x6a");
+    export_variable("UCX_IB_SL", "5");
+    ASSERT_EQ(read(), UCS_OK);
+    EXPECT_EQ(config->settings.ib_gid_index, 255);
+    EXPECT_EQ(config->settings.ib_traffic_class, 106);
+    EXPECT_EQ(config->settings.ib_sl, 5);
+}
+
+TEST_F(Settings, BadNumbers)
+{
+    expect_nearest("IB_GID_INDEX", "256", "255");
+    expect_nearest("IB_TRAFFIC_CLASS", "0x10000000000000000", "255");
+    expect_nearest("IB_SL", "16", "15");
+    for (const char *text : {"atuo", "-2", "1.5", "1k", "0x", "1,2"}) {
+        expect_nearest("IB_SL", text, "auto");
+    }
+}
+
+TEST_F(Settings, RingBudget)
+{
+    EXPECT_EQ(with("RC_RING_BUDGET", "0").rc_ring_budget, 0U);
+    EXPECT_EQ(with("RC_RING_BUDGET", "512k").rc_ring_budget, 512 * KIB);
+    expect_nearest("RC_RING_BUDGET", "inf", "1T");
 }
 
 TEST_F(Settings, ALongValueStillGetsItsSuggestion)

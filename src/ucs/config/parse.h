@@ -34,6 +34,10 @@ typedef struct ucs_quantity {
 ucs_status_t ucs_parse_quantity(ucs_word_t word, const ucs_quantity_t *quantity, uint64_t *value,
                                 ucs_reason_t *why);
 
+/** Takes 0 to @a most, in decimal or after "0x", or "auto" for UCS_NUMBER_AUTO. */
+ucs_status_t ucs_parse_number_or_auto(const char *text, ucs_keyword_t most, int *value,
+                                      ucs_reason_t *why);
+
 /* These take a whole setting, and write the fields that it governs. */
 ucs_status_t ucs_parse_lanes(const char *text, ucs_settings_t *settings, ucs_reason_t *why);
 ucs_status_t ucs_parse_port_range(const char *text, ucs_settings_t *settings, ucs_reason_t *why);

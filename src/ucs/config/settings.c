@@ -21,7 +21,11 @@ typedef enum setting_id {
     SETTING_PEER_TIMEOUT,
     SETTING_LINGER,
     SETTING_SHM_CMA,
-    SETTING_TCP_PORT_RANGE
+    SETTING_TCP_PORT_RANGE,
+    SETTING_IB_GID_INDEX,
+    SETTING_IB_TRAFFIC_CLASS,
+    SETTING_IB_SL,
+    SETTING_RC_RING_BUDGET
 } setting_id_t;
 
 typedef struct setting {
@@ -171,6 +175,36 @@ static ucs_status_t parse_shm_cma(const char *text, ucs_settings_t *settings, uc
     return status;
 }
 
+static ucs_status_t parse_ib_gid_index(const char *text, ucs_settings_t *settings,
+                                       ucs_reason_t *why)
+{
+    return ucs_parse_number_or_auto(text, (ucs_keyword_t){"255", 255}, &settings->ib_gid_index,
+                                    why);
+}
+
+static ucs_status_t parse_ib_traffic_class(const char *text, ucs_settings_t *settings,
+                                           ucs_reason_t *why)
+{
+    return ucs_parse_number_or_auto(text, (ucs_keyword_t){"255", 255}, &settings->ib_traffic_class,
+                                    why);
+}
+
+static ucs_status_t parse_ib_sl(const char *text, ucs_settings_t *settings, ucs_reason_t *why)
+{
+    return ucs_parse_number_or_auto(text, (ucs_keyword_t){"15", 15}, &settings->ib_sl, why);
+}
+
+static ucs_status_t parse_rc_ring_budget(const char *text, ucs_settings_t *settings,
+                                         ucs_reason_t *why)
+{
+    static const ucs_quantity_t size = {ucs_size_units, {"0", 0}, {"1T", UCS_BIT(40)}, NULL};
+    uint64_t bytes = 0;
+    ucs_status_t status = ucs_parse_quantity(ucs_word(text), &size, &bytes, why);
+
+    settings->rc_ring_budget = bytes;
+    return status;
+}
+
 /* A parser may depend on the settings above its own. */
 static const setting_t table[] = {
     [SETTING_TLS] = {"TLS", "all", ucs_parse_lanes,
@@ -197,6 +231,17 @@ static const setting_t table[] = {
          "Whether large messages within a host use cross-memory attach: auto, on or off."},
     [SETTING_TCP_PORT_RANGE] = {"TCP_PORT_RANGE", "0", ucs_parse_port_range,
                                 "The TCP ports to listen on, N or N-M; 0 lets the kernel choose."},
+    [SETTING_IB_GID_INDEX] = {"IB_GID_INDEX", "auto", parse_ib_gid_index,
+                              "The only GID to use on each RDMA port, by its index; or auto."},
+    [SETTING_IB_TRAFFIC_CLASS] =
+        {"IB_TRAFFIC_CLASS", "auto", parse_ib_traffic_class,
+         "The traffic class on RoCE, and between InfiniBand subnets; or auto."},
+    [SETTING_IB_SL] =
+        {"IB_SL", "auto", parse_ib_sl,
+         "The service level, whose low three bits are RoCE's Ethernet priority; or auto."},
+    [SETTING_RC_RING_BUDGET] =
+        {"RC_RING_BUDGET", "64M", parse_rc_ring_budget,
+         "The memory that a worker spends on the receive rings of rc_nosrq."},
 };
 
 _Static_assert(ucs_array_size(table) == UCS_SETTING_COUNT, "count every setting");

@@ -25,7 +25,9 @@ typedef enum ucs_lane {
 #define UCS_SIZE_AUTO (SIZE_MAX - 1)
 #define UCS_SIZE_INF  SIZE_MAX
 
-#define UCS_SETTING_COUNT      9
+#define UCS_NUMBER_AUTO (-1)
+
+#define UCS_SETTING_COUNT      13
 #define UCS_SETTING_VALUE_MAX  1024
 #define UCS_SETTING_SOURCE_MAX 96
 
@@ -46,6 +48,10 @@ typedef struct ucs_settings {
     ucs_on_off_auto_value_t shm_cma; /* SHM_CMA */
     uint16_t tcp_port_first;         /* TCP_PORT_RANGE: both 0 lets the kernel choose */
     uint16_t tcp_port_last;
+    int ib_gid_index;      /* IB_GID_INDEX: 0 to 255, or UCS_NUMBER_AUTO */
+    int ib_traffic_class;  /* IB_TRAFFIC_CLASS: 0 to 255, or UCS_NUMBER_AUTO */
+    int ib_sl;             /* IB_SL: 0 to 15, or UCS_NUMBER_AUTO */
+    size_t rc_ring_budget; /* RC_RING_BUDGET: bytes */
 
     /* Private to this folder. */
     bool cma_banned; /* By TLS, which overrides SHM_CMA */

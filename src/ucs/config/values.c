@@ -1,10 +1,11 @@
-/* Keywords, sizes, times and ports. The C library's parsers would follow the program's locale. */
+/* Keywords, numbers, sizes, times and ports. The C library's parsers would follow the locale. */
 #include "parse.h"
 
 #include <ucs/sys/compiler.h>
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 /* Six decimals of the largest unit still fit in 64 bits. Further ones are ignored. */
 #define FRACTION_SCALE 1000000
@@ -172,6 +173,50 @@ ucs_status_t ucs_parse_quantity(ucs_word_t word, const ucs_quantity_t *quantity,
         return refuse_range(quantity, "too large", &quantity->most, why);
     }
     *value = amount;
+    return UCS_OK;
+}
+
+/* Returns false if there is no digit. */
+static bool take_hexadecimal(ucs_word_t *word, uint64_t *value)
+{
+    static const char digits[] = "0123456789abcdef0123456789ABCDEF";
+    size_t length = word->length;
+
+    for (*value = 0; word->length > 0; word->start++, word->length--) {
+        const char *digit = memchr(digits, word->start[0], sizeof(digits) - 1);
+
+        if (digit == NULL) {
+            break;
+        }
+        *value = multiply_add(*value, 16, (uint64_t)(digit - digits) % 16);
+    }
+    return word->length < length;
+}
+
+ucs_status_t ucs_parse_number_or_auto(const char *text, ucs_keyword_t most, int *value,
+                                      ucs_reason_t *why)
+{
+    static const ucs_keyword_t automatic = {"auto", 0};
+    const ucs_quantity_t range = {.least = {"0", 0}, .most = most};
+    ucs_word_t word = ucs_word(text);
+    uint64_t number;
+    bool has_digits;
+
+    /* Job scripts also say "no particular one" in the other two ways. */
+    if (ucs_word_is(word, automatic.name) || ucs_word_is(word, "inf") || ucs_word_is(word, "-1")) {
+        *value = UCS_NUMBER_AUTO;
+        return UCS_OK;
+    }
+
+    has_digits = ucs_word_take_prefix(&word, "0x") ? take_hexadecimal(&word, &number)
+                                                   : take_integer(&word, &number);
+    if (!has_digits || word.length > 0) {
+        return refuse_range(&range, "neither auto nor a whole number", &automatic, why);
+    }
+    if (number > most.value) {
+        return refuse_range(&range, "too large", &most, why);
+    }
+    *value = (int)number;
     return UCS_OK;
 }
 
