@@ -11,6 +11,7 @@ noinst_PROGRAMS =
 noinst_LTLIBRARIES =
 check_PROGRAMS =
 check_LTLIBRARIES =
+check_DATA =
 TESTS =
 CLEANFILES = check.lock
 EXTRA_DIST = LICENSE README.md autogen.sh laneway.pc.in contrib docs \
@@ -73,7 +74,7 @@ uninstall-local:
 # Tests use the product as users get it: from an installation, staged in the build folder.
 
 stage = $(abs_top_builddir)/stage
-check_DATA = stage-install
+check_DATA += stage-install
 
 .PHONY: stage-install
 if HAVE_GTEST

@@ -12,7 +12,8 @@ packages_for() {
         ;;
     test)
         echo "$(packages_for build)" g++ libgtest-dev libucx-dev openmpi-bin libopenmpi-dev hpcc \
-            netpipe-openmpi iproute2 nftables jq util-linux procps
+            netpipe-openmpi iproute2 nftables jq util-linux procps \
+            qemu-system-x86 busybox-static kmod cpio xz-utils ibverbs-providers ibverbs-utils
         ;;
     lint)
         echo "$(packages_for test)" git clang-format clang-tidy shellcheck

@@ -90,12 +90,12 @@ CASE(atomic_64_bits, Options())
 
 CASE(atomic_posts_need_no_progress_and_apply_once, Options())
 {
-    constexpr uint64_t COUNT = 50000;
+    const uint64_t count = rank.repeats(50000);
     for (const Backing backing : BOTH_BACKINGS) {
         const Region region(rank, backing, 8);
         region.store<uint64_t>(0, 0);
         const Remote remote = rank.share(region);
-        for (uint64_t i = 1; i <= COUNT; ++i) {
+        for (uint64_t i = 1; i <= count; ++i) {
             uint64_t operand = i;
             Op op;
             CHECK(!op.atomic(remote, 0, UCP_ATOMIC_OP_ADD, Data::of(operand)).has_request());
@@ -103,7 +103,7 @@ CASE(atomic_posts_need_no_progress_and_apply_once, Options())
         }
         Op().flush(rank).succeeds();
         rank.barrier();
-        CHECK_EQ(region.load<uint64_t>(0), COUNT * (COUNT + 1) / 2);
+        CHECK_EQ(region.load<uint64_t>(0), count * (count + 1) / 2);
     }
 }
 

@@ -99,12 +99,12 @@ CASE(rma_as_first_contact, Options().from(Start::MET))
 
 CASE(rma_flush_covers_everything_before_it, Options())
 {
-    constexpr size_t COUNT = 600;
+    const size_t count = rank.repeats(600);
     constexpr size_t PIECE = 9001;
     for (const Backing backing : BOTH_BACKINGS) {
         for (const bool whole_worker : {false, true}) {
-            const Region target(rank, backing, COUNT * PIECE);
-            const Region source(rank, backing, COUNT * PIECE);
+            const Region target(rank, backing, count * PIECE);
+            const Region source(rank, backing, count * PIECE);
             fill_pattern(source.bytes, source.size, 2);
             // A worker's flush must cover all its endpoints.
             Endpoint &other = whole_worker ? rank.connect(rank.peer_address) : rank.peer();

@@ -383,7 +383,7 @@ CASE(tag_cancel_leaves_sends_and_matched_receives_alone, Options())
 
 CASE(tag_many_in_flight_both_ways, Options())
 {
-    check_many_in_flight(rank, 4000);
+    check_many_in_flight(rank, rank.repeats(4000));
 }
 
 CASE(tag_many_in_flight_past_the_budget, Options().set("UNEXPECTED_BUDGET", "1M"))

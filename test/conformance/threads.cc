@@ -42,7 +42,7 @@ void trade(Rank &rank, const Remote &counter, ucp_tag_t thread, unsigned rounds)
 CASE(threads_share_a_multi_worker, Options().threads(UCS_THREAD_MODE_MULTI))
 {
     constexpr unsigned THREADS = 4;
-    constexpr unsigned ROUNDS = 150;
+    const unsigned rounds = rank.repeats(150);
     CHECK(mode_of(rank) == UCS_THREAD_MODE_MULTI);
     const Region region(rank, Backing::REGISTERED, 8);
     region.store<uint64_t>(0, 0);
@@ -50,13 +50,13 @@ CASE(threads_share_a_multi_worker, Options().threads(UCS_THREAD_MODE_MULTI))
 
     std::thread threads[THREADS];
     for (unsigned i = 0; i < THREADS; ++i) {
-        threads[i] = std::thread([&, i] { trade(rank, counter, i, ROUNDS); });
+        threads[i] = std::thread([&, i] { trade(rank, counter, i, rounds); });
     }
     for (std::thread &thread : threads) {
         thread.join();
     }
     rank.barrier();
-    CHECK_EQ(region.load<uint64_t>(0), uint64_t{THREADS} * ROUNDS);
+    CHECK_EQ(region.load<uint64_t>(0), uint64_t{THREADS} * rounds);
 }
 
 CASE(threads_take_turns_on_a_serialized_worker, Options().threads(UCS_THREAD_MODE_SERIALIZED))

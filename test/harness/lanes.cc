@@ -1,6 +1,7 @@
 #include "lanes.h"
 
 #include "check.h"
+#include "guests.h"
 
 #include <cstdlib>
 #include <cstring>
@@ -21,7 +22,13 @@ std::array<int, 2> link_by_socketpair()
     return ends;
 }
 
-const Site this_host = {[] { return std::string(); }, link_by_socketpair, [](int) {}};
+// This keeps the program safe outside a namespace too.
+void keep_to_loopback(int /*rank*/)
+{
+    set_setting("NET_DEVICES", "lo");
+}
+
+const Site this_host = {[] { return std::string(); }, link_by_socketpair, keep_to_loopback, [] {}};
 
 int ipv6_namespace = -1;
 
@@ -54,12 +61,39 @@ std::string prepare_ipv6()
     return "";
 }
 
-const Site ipv6_host = {prepare_ipv6, link_by_socketpair,
-                        [](int) { CHECK(setns(ipv6_namespace, CLONE_NEWNET) == 0); }};
+void enter_ipv6(int rank)
+{
+    CHECK(setns(ipv6_namespace, CLONE_NEWNET) == 0);
+    keep_to_loopback(rank);
+}
 
-} // namespace
+const Site ipv6_host = {prepare_ipv6, link_by_socketpair, enter_ipv6, [] {}};
 
-const std::vector<Lane> &all_lanes()
+const std::vector<Lane> &guest_lanes()
+{
+#ifdef SANITIZED
+    constexpr unsigned EMULATED = 8;
+#else
+    constexpr unsigned EMULATED = 4;
+#endif
+    // clang-format off
+    static const std::vector<Lane> lanes = {
+        {"rc",        "rc",       "",       PAIR | NETWORK | RDMA | RC,
+         {{"TLS", "rc"}},       &two_guests, &host_memory, EMULATED},
+        {"rc_nosrq",  "rc_nosrq", "",       PAIR | NETWORK | RDMA | RC,
+         {{"TLS", "rc_nosrq"}}, &two_guests, &host_memory, EMULATED},
+        {"ud",        "ud",       "",       PAIR | NETWORK | RDMA,
+         {{"TLS", "ud"}},       &two_guests, &host_memory, EMULATED},
+        {"guest_tcp", "tcp",      "10.77.", PAIR | NETWORK,
+         {{"TLS", "tcp"}},      &two_guests, &host_memory, EMULATED},
+        {"choice",    "rc",       "",       PAIR | OPEN_CHOICE,
+         {},                    &two_guests, &host_memory, EMULATED},
+    };
+    // clang-format on
+    return lanes;
+}
+
+const std::vector<Lane> &host_lanes()
 {
     // Rows without TLS also show that their lane is the one negotiated.
     // clang-format off
@@ -81,4 +115,16 @@ const std::vector<Lane> &all_lanes()
     };
     // clang-format on
     return lanes;
+}
+
+} // namespace
+
+const std::vector<Lane> &all_lanes()
+{
+    return guest_number() != 0 ? guest_lanes() : host_lanes();
+}
+
+void set_setting(const std::string &name, const std::string &value)
+{
+    CHECK(setenv(("LANEWAY_" + name).c_str(), value.c_str(), 1) == 0);
 }

@@ -20,6 +20,9 @@ enum Trait : unsigned {
     BULK = 1U << 4,         // Copies in a way of its own, so it also carries a message past 4 GiB.
     FAULTS = 1U << 5,       // Runs the fault suite, whose ranks signal each other.
     BASELINE = 1U << 6,     // Runs the cases that do not depend on the lane.
+    RDMA = 1U << 7,         // Two guests, held to one RDMA lane.
+    RC = 1U << 8,           // That lane has RDMA reads and writes.
+    OPEN_CHOICE = 1U << 9,  // Two guests and no settings. Runs only the cases that ask for this.
 };
 
 // The kind of memory that holds payloads. `copy` works between it and host memory, both ways.
@@ -38,6 +41,8 @@ struct Site {
     std::array<int, 2> (*link)();
     // In the rank's process, before its first UCP call.
     void (*enter)(int rank);
+    // In the parent, after each case, however it ended.
+    void (*restore)();
 };
 
 struct Lane {
@@ -48,13 +53,23 @@ struct Lane {
     std::vector<Setting> settings;
     const Site *site;
     const Memory *memory;
+    // On a slow site, time limits grow by this factor, and Rank::repeats() shrinks by it.
+    unsigned slowdown = 1;
 
     bool has(unsigned wanted) const
     {
         return (traits & wanted) == wanted;
     }
+    bool runs(unsigned needed) const
+    {
+        return has(needed) && (traits & OPEN_CHOICE) == (needed & OPEN_CHOICE);
+    }
 };
 
+// The rows of this machine: in a guest, those that span both guests, and no other.
 const std::vector<Lane> &all_lanes();
+
+// Sets LANEWAY_`name` for the contexts that this process opens later.
+void set_setting(const std::string &name, const std::string &value);
 
 #endif

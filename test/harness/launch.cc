@@ -1,5 +1,7 @@
 #include "launch.h"
 
+#include "guests.h"
+
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -13,14 +15,18 @@ namespace
 {
 
 struct Process {
-    int rank;
-    pid_t pid;
-    int out;
-    int err;
-    bool is_victim;
-    bool running;
-    bool cut_short; // Ended by the harness.
-    int status;
+    int rank = 0;
+    pid_t pid = 0; // 0 if the rank runs in the other guest.
+    int out_file = -1;
+    int err_file = -1;
+    bool is_victim = false;
+    bool running = true;
+
+    // How it ended.
+    bool cut_short = false; // By the harness.
+    int status = 0;
+    std::string out;
+    std::string err;
 
     bool exited_with(int code) const
     {
@@ -36,18 +42,16 @@ struct Process {
 void apply(const std::vector<Setting> &settings)
 {
     for (const Setting &setting : settings) {
-        CHECK(setenv((std::string("LANEWAY_") + setting.name).c_str(), setting.value, 1) == 0);
+        set_setting(setting.name, setting.value);
     }
 }
 
 void run_rank(const Case &test, const Options &options, const Lane &lane, int index, int link)
 {
-    set_deadline(Clock::now() + options.time_limit);
+    set_deadline(Clock::now() + options.time_limit * lane.slowdown);
     mark_user_thread();
     use_memory(lane.memory);
     lane.site->enter(index);
-    // Loopback unless the row says otherwise, so that the program is safe outside a namespace too.
-    apply({{"NET_DEVICES", "lo"}});
     apply(lane.settings);
     apply(options.settings);
 
@@ -66,21 +70,23 @@ void run_rank(const Case &test, const Options &options, const Lane &lane, int in
 Process start_rank(const Case &test, const Options &options, const Lane &lane, int index,
                    const std::array<int, 2> &ends)
 {
-    Process process{};
+    Process process;
     process.rank = index;
-    process.out = memfd_create("stdout", MFD_CLOEXEC);
-    process.err = memfd_create("stderr", MFD_CLOEXEC);
     process.is_victim = options.has_victim && index == 1;
-    process.running = true;
-    CHECK(process.out >= 0 && process.err >= 0);
+    if (ends[index] < 0) {
+        return process;
+    }
+    process.out_file = memfd_create("stdout", MFD_CLOEXEC);
+    process.err_file = memfd_create("stderr", MFD_CLOEXEC);
+    CHECK(process.out_file >= 0 && process.err_file >= 0);
 
     fflush(nullptr);
     process.pid = fork();
     CHECK(process.pid >= 0);
     if (process.pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        dup2(process.out, STDOUT_FILENO);
-        dup2(process.err, STDERR_FILENO);
+        dup2(process.out_file, STDOUT_FILENO);
+        dup2(process.err_file, STDERR_FILENO);
         close(ends[1 - index]);
         run_rank(test, options, lane, index, ends[index]);
         exit(0); // Not _exit(): the leak checker runs at exit.
@@ -88,23 +94,55 @@ Process start_rank(const Case &test, const Options &options, const Lane &lane, i
     return process;
 }
 
-// Reaps every process. Those that outlive the deadline, or a failure of another, are killed.
-void reap(std::vector<Process> &processes, Clock::time_point deadline)
+// Whether the process has ended by now. Past the deadline, it is killed.
+bool collect_local(Process &process, Clock::time_point deadline)
 {
-    for (size_t left = processes.size(); left > 0; sleep_for(1ms)) {
+    if (waitpid(process.pid, &process.status, WNOHANG) != process.pid) {
+        if (Clock::now() > deadline) {
+            process.cut_short = true;
+            kill(process.pid, SIGKILL);
+        }
+        return false;
+    }
+    process.out = read_all(process.out_file);
+    process.err = read_all(process.err_file);
+    close(process.out_file);
+    close(process.err_file);
+    if (guest_number() != 0) {
+        tell_partner(std::to_string(process.status));
+        tell_partner(process.cut_short ? "cut short" : "");
+        tell_partner(process.out);
+        tell_partner(process.err);
+    }
+    return true;
+}
+
+bool collect_remote(Process &process)
+{
+    if (!partner_speaks(0s)) {
+        return false;
+    }
+    process.status = std::stoi(hear_partner());
+    process.cut_short = !hear_partner().empty();
+    process.out = hear_partner();
+    process.err = hear_partner();
+    return true;
+}
+
+// Reaps every process. Those that outlive the deadline, or a failure of another, are killed.
+void reap(std::vector<Process> &processes, const Lane &lane, Clock::time_point deadline)
+{
+    // In a guest, each look takes the only processor from the rank.
+    const Clock::duration interval = guest_number() != 0 ? 20ms : 1ms;
+    for (size_t left = processes.size(); left > 0; sleep_for(interval)) {
         for (Process &process : processes) {
-            if (!process.running) {
-                continue;
-            }
-            if (waitpid(process.pid, &process.status, WNOHANG) == process.pid) {
+            if (process.running &&
+                (process.pid != 0 ? collect_local(process, deadline) : collect_remote(process))) {
                 process.running = false;
                 --left;
                 if (!process.ended_as_planned()) {
-                    deadline = std::min(deadline, Clock::now() + 2s);
+                    deadline = std::min(deadline, Clock::now() + 2s * lane.slowdown);
                 }
-            } else if (Clock::now() > deadline) {
-                process.cut_short = true;
-                kill(process.pid, SIGKILL);
             }
         }
     }
@@ -138,8 +176,8 @@ Outcome judge(const std::vector<Process> &processes, const Options &options)
     std::string report;
     bool failed = false;
     for (const Process &process : processes) {
-        const std::string out = read_all(process.out);
-        const std::string err = read_all(process.err);
+        const std::string &out = process.out;
+        const std::string &err = process.err;
         if (process.exited_with(SKIP_STATUS)) {
             return {"", err};
         }
@@ -162,23 +200,22 @@ Outcome launch(const Case &test, const Lane &lane)
     if (!obstacle.empty()) {
         return {"", obstacle};
     }
+    if (guest_number() != 0) {
+        const std::string name = std::string(lane.name) + "." + test.name;
+        tell_partner(name);
+        check(hear_partner() == name, "both guests run the same case");
+    }
     const Options options = test.options();
     const std::array<int, 2> ends = lane.site->link();
-    std::vector<Process> processes;
-    for (int index = 0; index < (lane.has(PAIR) ? 2 : 1); ++index) {
-        if (ends[index] >= 0) {
-            processes.push_back(start_rank(test, options, lane, index, ends));
-        }
+    std::vector<Process> processes(lane.has(PAIR) ? 2 : 1);
+    for (size_t index = 0; index < processes.size(); ++index) {
+        processes[index] = start_rank(test, options, lane, static_cast<int>(index), ends);
     }
     close(ends[0]);
     close(ends[1]);
 
     // The ranks watch the time limit themselves, and can say where they were waiting.
-    reap(processes, Clock::now() + options.time_limit + 5s);
-    Outcome outcome = judge(processes, options);
-    for (const Process &process : processes) {
-        close(process.out);
-        close(process.err);
-    }
-    return outcome;
+    reap(processes, lane, Clock::now() + (options.time_limit + 5s) * lane.slowdown);
+    lane.site->restore();
+    return judge(processes, options);
 }

@@ -9,7 +9,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-Rank::Rank(const Lane &row, int index, int link) : lane(row), index_(index), link_(link)
+Rank::Rank(Lane row, int index, int link) : lane(std::move(row)), index_(index), link_(link)
 {
 }
 

@@ -17,11 +17,17 @@ class Rank : public Node
 {
   public:
     // `link` is a stream socket to the other rank; a single process has none.
-    Rank(const Lane &row, int index, int link);
+    Rank(Lane row, int index, int link);
 
     bool is(int index) const
     {
         return index == index_ || !lane.has(PAIR);
+    }
+
+    // For a count that only says how long a case goes on: fewer on a slow row.
+    unsigned repeats(unsigned count) const
+    {
+        return (count + lane.slowdown - 1) / lane.slowdown;
     }
 
     // Opens the node, learns the other rank's address, and creates peer(). No traffic flows.
@@ -60,7 +66,8 @@ class Rank : public Node
     // closes them. Then destroys the node.
     void finish();
 
-    const Lane &lane;
+    // A copy of the row. A case that expects another lane says so here.
+    Lane lane;
     std::string peer_address;
 
   private:
