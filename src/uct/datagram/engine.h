@@ -2,6 +2,9 @@
  * A reliable, ordered byte stream over datagrams that may be lost, doubled, reordered or stale:
  * one end of one connection. It does no I/O and reads no clock, so a simulator can drive it.
  *
+ * A window bounds data only. Acknowledgements and one repeat per timeout come on top of it, so the
+ * owner should keep some spare receives; if those run out too, the loss is repaired like any other.
+ *
  * The callbacks run only inside the call that names them. `deliver` may call uct_datagram_write();
  * no callback may call anything else here.
  */
@@ -13,6 +16,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/uio.h>
+
+#define UCT_DATAGRAM_WINDOW_MAX 1024
 
 typedef struct uct_datagram uct_datagram_t;
 
@@ -32,7 +37,7 @@ typedef struct uct_datagram_config {
     size_t size_max;        /* of a datagram, header included; at least 200 */
     uint32_t own_token;     /* random: a datagram without it belongs to another connection */
     uint32_t peer_token;
-    unsigned own_window; /* datagrams that the peer may have in flight; at least 2 */
+    unsigned own_window; /* datagrams that the peer may have in flight; 2 to the maximum */
     unsigned peer_window;
     uint64_t round_trip; /* as measured when they met, or 0 */
 } uct_datagram_config_t;
@@ -45,7 +50,7 @@ void uct_datagram_destroy(uct_datagram_t *engine);
 size_t uct_datagram_write(uct_datagram_t *engine, const struct iovec *iov, unsigned count,
                           uint64_t now);
 
-/** Whether a write would take a worthwhile amount. */
+/** Whether a write would take a worthwhile amount. Ask again after each advance. */
 bool uct_datagram_has_room(const uct_datagram_t *engine);
 
 /**
@@ -59,7 +64,7 @@ bool uct_datagram_receive(uct_datagram_t *engine, const void *datagram, size_t l
 /** Transmits what is due: acknowledgements, repeats and paced data. */
 void uct_datagram_advance(uct_datagram_t *engine, uint64_t now);
 
-/** When to advance next, or UCS_TIME_NEVER. Any other call may change it. */
+/** When to advance next, which may be past, or UCS_TIME_NEVER. Any other call may change it. */
 uint64_t uct_datagram_deadline(const uct_datagram_t *engine);
 
 /** Changes how many datagrams the peer may have in flight. What was granted stays granted. */
