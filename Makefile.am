@@ -8,6 +8,7 @@ AM_CXXFLAGS = -std=c++17 -pthread $(WARNING_FLAGS)
 
 bin_PROGRAMS =
 noinst_PROGRAMS =
+pkglib_LTLIBRARIES =
 noinst_LTLIBRARIES =
 check_PROGRAMS =
 check_LTLIBRARIES =
@@ -69,7 +70,8 @@ install-exec-hook:
 
 # Without the .la file, libtool cannot tell what to remove.
 uninstall-local:
-	rm -f '$(DESTDIR)$(pkgconfigdir)/laneway.pc' '$(DESTDIR)$(pkglibdir)'/libucp.so*
+	rm -f '$(DESTDIR)$(pkgconfigdir)/laneway.pc' '$(DESTDIR)$(pkglibdir)'/libucp.so* \
+		'$(DESTDIR)$(pkglibdir)'/laneway_*.so
 
 # Tests use the product as users get it: from an installation, staged in the build folder.
 

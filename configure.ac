@@ -65,6 +65,36 @@ AS_IF([test "$numa" = yes], [
 ], [test "$with_numa" = yes], [AC_MSG_ERROR([--with-numa was given, but libnuma was not found])])
 AC_SUBST([NUMA_LIBS])
 
+AC_SEARCH_LIBS([dlopen], [dl], [], [LANEWAY_MISSING([dlopen], [libc6-dev])])
+
+dnl ibv_is_fork_initialized, from rdma-core 35, is the newest call that the module needs.
+AC_ARG_WITH([verbs],
+    [AS_HELP_STRING([--without-verbs], [do not build the RDMA lanes])],
+    [], [with_verbs=check])
+verbs="no (--without-verbs)"
+AS_IF([test "$with_verbs" != no], [
+    verbs="no (libibverbs and librdmacm from rdma-core 35 or later were not found)"
+    AC_CHECK_HEADER([rdma/rdma_cma.h],
+        [AC_CHECK_LIB([ibverbs], [ibv_is_fork_initialized],
+            [AC_CHECK_LIB([rdmacm], [rdma_establish], [verbs=yes], [], [-libverbs])])])
+])
+mlx5=no
+AS_IF([test "$verbs" = yes], [
+    AC_DEFINE([HAVE_VERBS], [1], [Define to 1 if the verbs module is built.])
+    VERBS_LIBS="-lrdmacm -libverbs"
+    lanes="self shm rc rc_nosrq ud tcp"
+    AC_CHECK_HEADER([infiniband/mlx5dv.h],
+        [AC_CHECK_LIB([mlx5], [mlx5dv_modify_qp_lag_port], [mlx5=yes], [], [-libverbs])])
+], [test "$with_verbs" = yes], [
+    LANEWAY_MISSING([For --with-verbs, rdma-core 35 or later], [libibverbs-dev librdmacm-dev])
+], [lanes="self shm tcp"])
+AS_IF([test "$mlx5" = yes], [
+    AC_DEFINE([HAVE_MLX5], [1], [Define to 1 to use libmlx5 for DevX and bonds.])
+    VERBS_LIBS="-lmlx5 $VERBS_LIBS"
+])
+AC_SUBST([VERBS_LIBS])
+AM_CONDITIONAL([HAVE_VERBS], [test "$verbs" = yes])
+
 AC_LANG_PUSH([C++])
 AC_LINK_IFELSE([AC_LANG_PROGRAM([[#include <string>]])],
     [PKG_CHECK_MODULES([GTEST], [gtest_main], [tests=yes], [tests="no (Google Test was not found)"])],
@@ -82,7 +112,9 @@ Laneway $PACKAGE_VERSION
   compiler:        $CC $CFLAGS
   -Werror:         $enable_werror
   sanitizers:      $sanitizers
-  lanes:           self shm tcp
+  lanes:           $lanes
+  verbs module:    $verbs
+  mlx5 extensions: $mlx5
   NUMA placement:  $numa
   tests:           $tests
 "])

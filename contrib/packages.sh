@@ -8,7 +8,7 @@ packages_for() {
     case $1 in
     build)
         echo gcc libc6-dev make autoconf automake libtool pkg-config \
-            libsodium-dev libjansson-dev libnuma-dev uthash-dev
+            libsodium-dev libjansson-dev libnuma-dev uthash-dev libibverbs-dev librdmacm-dev
         ;;
     test)
         echo "$(packages_for build)" g++ libgtest-dev libucx-dev openmpi-bin libopenmpi-dev hpcc \

@@ -1,9 +1,51 @@
+hidden_cflags = $(AM_CFLAGS) -fvisibility=hidden -fno-semantic-interposition
+
+# Code without global state. The library and each module link a copy of their own.
+
+noinst_LTLIBRARIES += src/libstateless.la
+src_libstateless_la_CPPFLAGS = $(AM_CPPFLAGS) $(SODIUM_CFLAGS)
+src_libstateless_la_CFLAGS = $(hidden_cflags)
+src_libstateless_la_LIBADD = $(SODIUM_LIBS) $(NUMA_LIBS)
+src_libstateless_la_SOURCES = \
+	src/ucs/async/loop.c \
+	src/ucs/async/loop.h \
+	src/ucs/datastruct/buffers.c \
+	src/ucs/datastruct/buffers.h \
+	src/ucs/datastruct/free_list.h \
+	src/ucs/datastruct/hash.h \
+	src/ucs/datastruct/id_table.c \
+	src/ucs/datastruct/id_table.h \
+	src/ucs/datastruct/pool.c \
+	src/ucs/datastruct/pool.h \
+	src/ucs/debug/reason.c \
+	src/ucs/debug/reason.h \
+	src/ucs/sys/compiler.h \
+	src/ucs/sys/copy.h \
+	src/ucs/sys/host.c \
+	src/ucs/sys/host.h \
+	src/ucs/sys/numa.c \
+	src/ucs/sys/numa.h \
+	src/ucs/sys/time.h \
+	src/ucs/type/status.c \
+	src/uct/base/device_list.c \
+	src/uct/base/gather.h \
+	src/uct/base/ip.c \
+	src/uct/base/ip.h \
+	src/uct/base/listener.c \
+	src/uct/base/listener.h
+
+# What every module is built from. Like the library, a module is never unloaded.
+
+module_sources = src/uct/base/imports.c
+module_libraries = src/libstateless.la
+module_ldflags = -module -avoid-version -export-symbols-regex '^laneway_module$$' -Wl,-z,nodelete
+
 # The library. Unit tests link the internal archive, where hidden symbols are still in reach.
 
 noinst_LTLIBRARIES += src/libucp_internal.la
 src_libucp_internal_la_CPPFLAGS = $(AM_CPPFLAGS) $(SODIUM_CFLAGS)
-src_libucp_internal_la_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden -fno-semantic-interposition
-src_libucp_internal_la_LIBADD = $(SODIUM_LIBS) $(NUMA_LIBS)
+src_libucp_internal_la_CFLAGS = $(hidden_cflags)
+src_libucp_internal_la_LIBADD = src/libstateless.la
 src_libucp_internal_la_SOURCES = \
 	src/ucp/channel/channel.c \
 	src/ucp/channel/channel.h \
@@ -80,42 +122,24 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/wireup/rank.c \
 	src/ucp/wireup/rank.h \
 	src/ucp/wireup/wireup.h \
-	src/ucs/async/loop.c \
-	src/ucs/async/loop.h \
 	src/ucs/async/service.c \
 	src/ucs/async/service.h \
 	src/ucs/async/token.c \
 	src/ucs/async/token.h \
-	src/ucs/datastruct/buffers.c \
-	src/ucs/datastruct/buffers.h \
-	src/ucs/datastruct/free_list.h \
-	src/ucs/datastruct/hash.h \
-	src/ucs/datastruct/id_table.c \
-	src/ucs/datastruct/id_table.h \
-	src/ucs/datastruct/pool.c \
-	src/ucs/datastruct/pool.h \
 	src/ucs/debug/log.c \
 	src/ucs/debug/log.h \
-	src/ucs/debug/reason.c \
-	src/ucs/debug/reason.h \
-	src/ucs/sys/compiler.h \
-	src/ucs/sys/copy.h \
 	src/ucs/sys/fd.c \
 	src/ucs/sys/fd.h \
-	src/ucs/sys/host.c \
-	src/ucs/sys/host.h \
-	src/ucs/sys/numa.c \
-	src/ucs/sys/numa.h \
 	src/ucs/sys/shared_memory.c \
 	src/ucs/sys/shared_memory.h \
-	src/ucs/sys/time.h \
-	src/ucs/type/status.c \
 	src/uct/api/conn.h \
 	src/uct/api/transport.h \
 	src/uct/base/devices.c \
-	src/uct/base/gather.h \
-	src/uct/base/listener.c \
-	src/uct/base/listener.h \
+	src/uct/base/devices.h \
+	src/uct/base/loader.c \
+	src/uct/base/module.h \
+	src/uct/base/rdma.c \
+	src/uct/base/rdma.h \
 	src/uct/self/self.c \
 	src/uct/self/self.h \
 	src/uct/shm/conn.c \
@@ -141,7 +165,7 @@ include src/uct/verbs/Makefile.am
 
 # -Bsymbolic-functions: our calls to our own API must not reach a real UCX in the same process.
 # nodelete: a service thread may outlive a dlclose().
-pkglib_LTLIBRARIES = src/libucp.la
+pkglib_LTLIBRARIES += src/libucp.la
 src_libucp_la_SOURCES =
 src_libucp_la_LIBADD = src/libucp_internal.la
 src_libucp_la_LDFLAGS = -version-info 0:0:0 -Wl,-Bsymbolic-functions -Wl,-z,nodelete

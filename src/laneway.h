@@ -29,9 +29,16 @@ typedef void (*laneway_setting_visitor_t)(const laneway_setting_t *setting, void
 void laneway_config_settings(const ucp_config_t *config, laneway_setting_visitor_t visit,
                              void *arg);
 
+/** One thing that was found out about a device. It comes in arrays, so it never gains a field. */
+typedef struct laneway_fact {
+    const char *name;     /**< Such as "srq". */
+    const char *value;    /**< Such as "yes", "no" or "4096". */
+    const char *evidence; /**< What the device advertised, and what a trial showed. */
+} laneway_fact_t;
+
 typedef struct laneway_device {
-    const char *lane;         /**< "self", "shm" or "tcp". */
-    const char *device;       /**< "memory", or an interface such as "eth0". */
+    const char *lane;         /**< "self", "shm", "rc", "rc_nosrq", "ud" or "tcp". */
+    const char *device;       /**< "memory", an interface ("eth0") or a port ("mlx5_0:1"). */
     const char *address;      /**< The interface's address; empty for memory. */
     int usable;               /**< Nonzero if the worker can use it. */
     const char *reason;       /**< The evidence that it is usable, or why it is not. */
@@ -39,6 +46,9 @@ typedef struct laneway_device {
     double bandwidth;         /**< Bytes per second: reported or assumed, not measured. */
     unsigned mtu;             /**< Bytes; 0 where it does not apply. */
     int numa_node;            /**< -1 if unknown. */
+    /** RDMA only. The entries of one port, whatever their lane and address, have the same. */
+    const laneway_fact_t *facts;
+    unsigned num_facts;
 } laneway_device_t;
 
 typedef void (*laneway_device_visitor_t)(const laneway_device_t *device, void *arg);
@@ -57,7 +67,7 @@ typedef enum laneway_lane_state {
 const char *laneway_lane_state_name(laneway_lane_state_t state);
 
 typedef struct laneway_lane {
-    const char *lane;   /**< "self", "shm" or "tcp". */
+    const char *lane;   /**< "self", "shm", "rc", "rc_nosrq", "ud" or "tcp". */
     const char *device; /**< The local device. */
     const char *remote; /**< The peer's address on this path; empty for memory. */
     laneway_lane_state_t state;

@@ -12,6 +12,7 @@
 static const char usage[] =
     "Usage: laneway info [--json]\n\n"
     "Shows the version, each device with its capabilities and why it is usable or not,\n"
+    "what was found out about each RDMA port,\n"
     "and each setting with its value and where that came from.\n";
 
 static json_t *split_words(const char *list)
@@ -24,6 +25,21 @@ static json_t *split_words(const char *list)
         list += length + (list[length] == ',');
     }
     return words;
+}
+
+static json_t *list_facts(const laneway_device_t *device)
+{
+    json_t *facts = json_array();
+
+    for (unsigned i = 0; i < device->num_facts; i++) {
+        json_t *entry = json_object();
+
+        json_object_set_new(entry, "name", tool_json_text(device->facts[i].name));
+        json_object_set_new(entry, "value", tool_json_text(device->facts[i].value));
+        json_object_set_new(entry, "evidence", tool_json_text(device->facts[i].evidence));
+        json_array_append_new(facts, entry);
+    }
+    return facts;
 }
 
 static void add_device(const laneway_device_t *device, void *devices)
@@ -40,6 +56,7 @@ static void add_device(const laneway_device_t *device, void *devices)
     json_object_set_new(entry, "mtu", device->mtu > 0 ? json_integer(device->mtu) : json_null());
     json_object_set_new(entry, "numa_node",
                         device->numa_node >= 0 ? json_integer(device->numa_node) : json_null());
+    json_object_set_new(entry, "facts", list_facts(device));
     json_array_append_new(devices, entry);
 }
 
@@ -88,6 +105,32 @@ static void print_device(const json_t *device)
     }
 }
 
+static bool is_first_of_its_name(const json_t *devices, size_t index)
+{
+    const char *name = tool_json_get_text(json_array_get(devices, index), "device");
+
+    for (size_t i = 0; i < index; i++) {
+        if (strcmp(name, tool_json_get_text(json_array_get(devices, i), "device")) == 0) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void print_facts(const json_t *device)
+{
+    const json_t *facts = json_object_get(device, "facts");
+
+    if (json_array_size(facts) > 0) {
+        printf("\nRDMA port %s\n", tool_json_get_text(device, "device"));
+    }
+    for (size_t i = 0; i < json_array_size(facts); i++) {
+        const json_t *fact = json_array_get(facts, i);
+        printf("  %-12s %-12s %s\n", tool_json_get_text(fact, "name"),
+               tool_json_get_text(fact, "value"), tool_json_get_text(fact, "evidence"));
+    }
+}
+
 static void print_text(const json_t *report)
 {
     const json_t *devices = json_object_get(report, "devices");
@@ -99,6 +142,11 @@ static void print_text(const json_t *report)
     puts("\nDevices");
     for (size_t i = 0; i < json_array_size(devices); i++) {
         print_device(json_array_get(devices, i));
+    }
+    for (size_t i = 0; i < json_array_size(devices); i++) {
+        if (is_first_of_its_name(devices, i)) {
+            print_facts(json_array_get(devices, i));
+        }
     }
 
     puts("\nSettings (LANEWAY_NAME, else UCX_NAME)");

@@ -7,6 +7,8 @@
 #include <ucp/rma/region.h>
 #include <ucp/wireup/rank.h>
 
+#include <uct/base/devices.h>
+
 #include <ucs/debug/log.h>
 
 #include <inttypes.h>
@@ -158,7 +160,7 @@ ucs_status_t ucp_init_version(unsigned api_major_version, unsigned api_minor_ver
         ucs_error("ucp_init: %s", why.text);
     }
     if (status != UCS_OK) {
-        free(context->devices.devices);
+        uct_release_devices(&context->devices);
         free(context);
         return status;
     }
@@ -181,7 +183,7 @@ void ucp_cleanup(ucp_context_h context_p)
     ucp_destroy_workers_of(context_p);
     ucs_service_stop(&context_p->service);
     ucp_regions_cleanup(context_p);
-    free(context_p->devices.devices);
+    uct_release_devices(&context_p->devices);
     free(context_p);
 }
 

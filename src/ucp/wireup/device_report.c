@@ -1,12 +1,15 @@
 /* A worker's devices, as laneway.h shows them. */
 #include <ucp/core/worker.h>
 
+#include <uct/base/devices.h>
+
 #include <laneway.h>
 
 void laneway_worker_devices(ucp_worker_h worker, laneway_device_visitor_t visit, void *arg)
 {
     for (size_t i = 0; i < worker->wireup.devices.count; i++) {
         const uct_device_t *device = &worker->wireup.devices.devices[i];
+        laneway_fact_t facts[UCT_FACTS_MAX];
         laneway_device_t entry = {
             .lane = ucs_lane_name(device->transport->lane),
             .device = device->name,
@@ -17,8 +20,15 @@ void laneway_worker_devices(ucp_worker_h worker, laneway_device_visitor_t visit,
             .bandwidth = device->address.megabits * 1e6 / 8,
             .mtu = device->mtu,
             .numa_node = device->numa_node,
+            .facts = facts,
+            .num_facts = ucs_min(device->fact_count, UCT_FACTS_MAX),
         };
 
+        for (unsigned j = 0; j < entry.num_facts; j++) {
+            const uct_fact_t *fact = &device->facts[j];
+
+            facts[j] = (laneway_fact_t){fact->name, fact->value, fact->evidence};
+        }
         visit(&entry, arg);
     }
 }

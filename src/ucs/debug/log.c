@@ -28,12 +28,11 @@ static const char *level_name(ucs_log_level_t level)
     return level <= UCS_LOG_LEVEL_INFO ? "info" : "debug";
 }
 
-void ucs_log(ucs_log_level_t level, const char *format, ...)
+void ucs_vlog(ucs_log_level_t level, const char *format, va_list args)
 {
     int saved_errno = errno;
     char line[LOG_LINE_MAX];
     char host[64] = "";
-    va_list args;
     size_t length;
 
     if (level > atomic_load_explicit(&log_level, memory_order_relaxed)) {
@@ -45,13 +44,20 @@ void ucs_log(ucs_log_level_t level, const char *format, ...)
     length = strlen(line);
 
     errno = saved_errno;
-    va_start(args, format);
     vsnprintf(line + length, sizeof(line) - length, format, args);
-    va_end(args);
 
     length = strlen(line);
     line[length++] = '\n';
     while (write(STDERR_FILENO, line, length) < 0 && errno == EINTR) {
     }
     errno = saved_errno;
+}
+
+void ucs_log(ucs_log_level_t level, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    ucs_vlog(level, format, args);
+    va_end(args);
 }

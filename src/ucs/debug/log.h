@@ -5,10 +5,14 @@
 #include <ucs/config/types.h>
 #include <ucs/type/status.h>
 
+#include <stdarg.h>
+
 void ucs_log_set_level(ucs_log_level_t level);
 
 /** Prints the line if @a level is enabled. `%m` works. Keeps errno. */
 void ucs_log(ucs_log_level_t level, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void ucs_vlog(ucs_log_level_t level, const char *format, va_list args)
+    __attribute__((format(printf, 2, 0)));
 
 #define ucs_error(...) ucs_log(UCS_LOG_LEVEL_ERROR, __VA_ARGS__)
 #define ucs_warn(...)  ucs_log(UCS_LOG_LEVEL_WARN, __VA_ARGS__)

@@ -94,6 +94,27 @@ void ucs_fd_close(int fd)
     errno = saved_errno;
 }
 
+void ucs_fd_adopt(int fd)
+{
+    int saved_errno = errno;
+
+    ucs_fd_hold_forks();
+    if (fd >= 0 && make_room((size_t)fd)) {
+        owned[fd] = true;
+    }
+    unlock_owned();
+    errno = saved_errno;
+}
+
+void ucs_fd_disown(int fd)
+{
+    lock_owned();
+    if (fd >= 0 && (size_t)fd < owned_size) {
+        owned[fd] = false;
+    }
+    unlock_owned();
+}
+
 const char *ucs_fd_limit_hint(int error)
 {
     switch (error) {

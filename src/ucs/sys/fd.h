@@ -17,6 +17,13 @@ int ucs_fd_record(int fd);
 /** Closes an owned descriptor; ignores -1. Keeps errno. */
 void ucs_fd_close(int fd);
 
+/**
+ * For a descriptor that another library made and will close: a forked child closes it all the same,
+ * unless memory is short. Disown it before that library closes it. Both ignore -1 and keep errno.
+ */
+void ucs_fd_adopt(int fd);
+void ucs_fd_disown(int fd);
+
 /** For an error message: the limit behind @a error, such as " (see ulimit -n)", or "". */
 const char *ucs_fd_limit_hint(int error);
 

@@ -1,6 +1,8 @@
 /* Finding the interfaces and their addresses. */
 #include "internal.h"
 
+#include <uct/base/devices.h>
+
 #include <ucs/sys/host.h>
 
 #include <errno.h>
@@ -41,38 +43,6 @@ static bool is_bridge(int fd, const char *name)
     return ask_interface(fd, name, SIOCETHTOOL, &request) && strcmp(info.driver, "bridge") == 0;
 }
 
-static void copy_sockaddr(const struct sockaddr *from, int family, uct_tcp_sockaddr_t *to)
-{
-    memset(to, 0, sizeof(*to));
-    memcpy(to, from, family == AF_INET ? sizeof(to->v4) : sizeof(to->v6));
-    to->any.sa_family = (sa_family_t)family;
-}
-
-static unsigned prefix_length(const struct ifaddrs *entry)
-{
-    uct_tcp_sockaddr_t netmask;
-    uct_address_t packed;
-    unsigned bits = 0;
-
-    if (entry->ifa_netmask == NULL) {
-        return 0;
-    }
-    copy_sockaddr(entry->ifa_netmask, entry->ifa_addr->sa_family, &netmask);
-    uct_tcp_set_port(&netmask, 0);
-    uct_tcp_address_pack(&netmask, &packed);
-    for (unsigned i = 0; i < packed.length; i++) {
-        bits += (unsigned)__builtin_popcount(packed.bytes[i]);
-    }
-    return bits;
-}
-
-static void add_trait(uct_device_t *device, const char *word, uint8_t flags)
-{
-    ucs_text_append(device->capabilities, sizeof(device->capabilities), "%s%s",
-                    device->capabilities[0] == '\0' ? "" : ",", word);
-    device->address.flags |= flags;
-}
-
 static void describe_link(uct_device_t *device, const struct ifaddrs *entry, int fd)
 {
     struct ifreq request = {0};
@@ -88,12 +58,12 @@ static void describe_link(uct_device_t *device, const struct ifaddrs *entry, int
 
     if (entry->ifa_flags & IFF_LOOPBACK) {
         device->address.megabits = LOOPBACK_MEGABITS;
-        add_trait(device, "loopback", 0);
+        uct_device_add_trait(device, "loopback", 0);
         return;
     }
     device->address.megabits = link_megabits(fd, device->name);
     if (is_bridge(fd, device->name)) {
-        add_trait(device, "bridge", UCT_ADDRESS_LAST_RESORT);
+        uct_device_add_trait(device, "bridge", UCT_ADDRESS_LAST_RESORT);
     }
     if (ucs_read_text(node, sizeof(node), "/sys/class/net/%s/device/numa_node", device->name)) {
         device->numa_node = (int)strtol(node, NULL, 10);
@@ -104,20 +74,13 @@ static void describe_address(uct_device_t *device, const struct ifaddrs *entry)
 {
     uct_tcp_sockaddr_t address;
 
-    copy_sockaddr(entry->ifa_addr, entry->ifa_addr->sa_family, &address);
+    device->prefix_length = uct_ip_of_entry(entry, &address);
     uct_tcp_address_pack(&address, &device->address);
     uct_tcp_address_text(&address, device->address_text);
-    device->prefix_length = prefix_length(entry);
-    add_trait(device, address.any.sa_family == AF_INET ? "ipv4" : "ipv6", 0);
-    if (uct_tcp_is_link_local(&address)) {
-        add_trait(device, "link_local", UCT_ADDRESS_LAST_RESORT);
+    uct_device_add_trait(device, address.any.sa_family == AF_INET ? "ipv4" : "ipv6", 0);
+    if (uct_ip_is_link_local(&address)) {
+        uct_device_add_trait(device, "link_local", UCT_ADDRESS_LAST_RESORT);
     }
-}
-
-static bool has_ip(const struct ifaddrs *entry)
-{
-    return entry->ifa_addr != NULL &&
-           (entry->ifa_addr->sa_family == AF_INET || entry->ifa_addr->sa_family == AF_INET6);
 }
 
 /* An IPv4 alias, such as eth0:1, belongs to its interface. */
@@ -135,7 +98,7 @@ static ucs_status_t add_interface(uct_device_list_t *list, const struct ifaddrs 
 
     for (const struct ifaddrs *entry = link; entry != NULL; entry = entry->ifa_next) {
         interface_name(entry, name);
-        if (!has_ip(entry) || strcmp(name, link->ifa_name) != 0) {
+        if (!uct_ip_is_in_entry(entry) || strcmp(name, link->ifa_name) != 0) {
             continue;
         }
         device = uct_device_add(list, &uct_tcp_transport, name);
@@ -190,7 +153,7 @@ ucs_status_t uct_tcp_query(uct_device_list_t *list)
     /* The list has one entry per interface, and then one per address. */
     for (const struct ifaddrs *entry = entries; entry != NULL && status == UCS_OK;
          entry = entry->ifa_next) {
-        if (!has_ip(entry)) {
+        if (!uct_ip_is_in_entry(entry)) {
             status = add_interface(list, entry, fd);
         }
     }

@@ -4,9 +4,8 @@
 
 #include "tcp.h"
 
+#include <uct/base/ip.h>
 #include <uct/base/listener.h>
-
-#include <netinet/in.h>
 
 /* Each costs a descriptor in every worker, and room in its address. */
 #define UCT_TCP_DEVICES_MAX 32
@@ -14,11 +13,7 @@
 /* Holds hundreds of small frames, yet little of a large payload that could land in place. */
 #define UCT_TCP_STAGING_SIZE (16 * UCS_KIB)
 
-typedef union uct_tcp_sockaddr {
-    struct sockaddr any;
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6;
-} uct_tcp_sockaddr_t;
+typedef uct_ip_t uct_tcp_sockaddr_t;
 
 typedef struct uct_tcp_conn {
     uct_conn_t conn;
@@ -52,9 +47,6 @@ void uct_tcp_set_port(uct_tcp_sockaddr_t *address, uint16_t port);
 
 /** Leaves out a port of 0. */
 void uct_tcp_address_text(const uct_tcp_sockaddr_t *address, char text[UCT_ADDRESS_TEXT_MAX]);
-
-bool uct_tcp_is_loopback(const uct_tcp_sockaddr_t *address);
-bool uct_tcp_is_link_local(const uct_tcp_sockaddr_t *address);
 
 uct_route_t uct_tcp_route(const uct_device_t *device, const uct_address_t *remote,
                           uct_proximity_t proximity, char remote_text[UCT_ADDRESS_TEXT_MAX],

@@ -40,7 +40,7 @@ typedef struct uct_verbs_adapter {
     ucs_regcache_t *cache; /* NULL if user memory must not be registered... */
     ucs_reason_t no_cache; /* ...and why */
 
-    unsigned references; /* one for each source */
+    unsigned references; /* one for each device that is listed */
 } uct_verbs_adapter_t;
 
 typedef struct uct_verbs_port {

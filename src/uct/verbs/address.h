@@ -4,7 +4,7 @@
 
 #include "adapter.h"
 
-#include <netinet/in.h>
+#include <uct/base/ip.h>
 
 enum {
     UCT_VERBS_NEEDS_GRH = 1 << 0
@@ -41,6 +41,16 @@ bool uct_verbs_address_unpack(const uct_address_t *from, uct_verbs_address_t *to
 
 /** An IP address, or a LID with its subnet. Never a port or a queue pair's number. */
 void uct_verbs_address_text(const uct_verbs_address_t *address, char text[UCT_ADDRESS_TEXT_MAX]);
+
+/** Whether GIDs on @a link, a uct_verbs_link_t, are IP addresses. */
+static inline bool uct_verbs_link_has_ip(unsigned link)
+{
+    return link == UCT_VERBS_ROCE || link == UCT_VERBS_IWARP;
+}
+
+/** A link-local address gets the scope @a interface_index. */
+void uct_verbs_gid_to_ip(const uint8_t gid[16], unsigned interface_index, uct_ip_t *ip);
+void uct_verbs_gid_from_ip(const uct_ip_t *ip, uint8_t gid[16]);
 
 /** For rdma_cm, on RoCE and iWARP. A link-local address gets the scope of @a device. */
 void uct_verbs_sockaddr(const uint8_t gid[16], uint16_t port, const uct_device_t *device,
