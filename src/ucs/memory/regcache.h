@@ -31,7 +31,8 @@ void ucs_regcache_destroy(ucs_regcache_t *cache);
 
 /**
  * Returns a registration that covers the range with at least @a access, or NULL with errno set.
- * When the device is out of room, unused registrations make way.
+ * When the device is out of room, unused registrations make way. An empty range is EINVAL. No
+ * other thread may discard these very pages (madvise) during the call.
  */
 ucs_registration_t *ucs_regcache_get(ucs_regcache_t *cache, void *address, size_t length,
                                      unsigned access);
