@@ -39,6 +39,9 @@ src_libstateless_la_SOURCES = \
 module_sources = src/uct/base/imports.c
 module_libraries = src/libstateless.la
 module_ldflags = -module -avoid-version -export-symbols-regex '^laneway_module$$' -Wl,-z,nodelete
+if !SANITIZED
+module_ldflags += -Wl,-z,defs
+endif
 
 # The library. Unit tests link the internal archive, where hidden symbols are still in reach.
 

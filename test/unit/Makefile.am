@@ -28,6 +28,11 @@ test_unit_internals_test_SOURCES = \
 	test/unit/shim.h \
 	test/unit/timer_test.c \
 	test/unit/token_test.c
+if HAVE_VERBS
+test_unit_internals_test_SOURCES += $(verbs_address_sources) \
+	test/unit/verbs_address_test.c \
+	test/unit/verbs_choice_test.c
+endif
 test_unit_internals_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
 # A failed check unwinds through the cases that are written in C.
 test_unit_internals_test_CFLAGS = $(AM_CFLAGS) -fexceptions
