@@ -101,7 +101,7 @@ headers_compile_alone() {
 has_ucx_soname() {
     readelf --dynamic "$library" >dynamic
     expect_match dynamic 'SONAME.*\[libucp\.so\.0\]'
-    expect_no_match dynamic 'VERDEF|NEEDED.*lib(uc[mst]|jansson|stdc\+\+)'
+    expect_no_match dynamic 'VERDEF|NEEDED.*lib(uc[mst]|jansson|ibverbs|rdmacm|mlx5|stdc\+\+)'
 }
 
 exports_what_is_declared() {

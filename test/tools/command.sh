@@ -75,6 +75,14 @@ info_bad_settings() {
     expect_failure 1 'NET_DEVICES.*nosuch0' env UCX_NET_DEVICES=nosuch0 laneway info
 }
 
+# Whether or not this host has an RDMA device, NET_DEVICES leaves none to use.
+info_without_rdma() {
+    expect_failure 1 'no lane is left.* rc/[^;]*: (.*no RDMA device|excluded by NET_DEVICES)' \
+        env UCX_TLS=rc laneway info
+    UCX_TLS=^ib laneway info --json >out
+    expect_json out 'all(.devices[]; (.lane | test("^(rc|ud)") | not) and .facts == [])'
+}
+
 run_preloads() {
     "${without_leak_check[@]}" laneway run cat /proc/self/maps >maps
     grep -qF "$library" maps
@@ -113,8 +121,8 @@ ignores_library_path() {
 }
 
 for name in version help_texts bad_usage full_disk info_text info_devices info_explains_exclusion \
-    info_settings info_bad_settings run_preloads run_keeps_other_preloads run_is_transparent \
-    run_exit_codes run_from_moved_installation ignores_library_path; do
+    info_settings info_bad_settings info_without_rdma run_preloads run_keeps_other_preloads \
+    run_is_transparent run_exit_codes run_from_moved_installation ignores_library_path; do
     run_case "$name" "$name"
 done
 finish

@@ -1,4 +1,4 @@
-/* Writing down what was found out, for `laneway info`. */
+/* Writing down what was found out, for `laneway info` and the log. */
 #include "survey.h"
 
 #include <ucs/debug/log.h>
@@ -53,4 +53,11 @@ void uct_verbs_note_refusal(uct_verbs_survey_t *survey, const char *name, const 
     ucs_reason_format(&evidence, "advertised but refused: %s: %s%s", call, strerror(error), hint);
     uct_verbs_note(&survey->facts, name, "no", "%s", evidence.text);
     ucs_info("%s: %s is %s", survey->name, name, evidence.text);
+}
+
+void uct_verbs_report_loss(uct_verbs_process_t *process, const char *name, const ucs_reason_t *why)
+{
+    ucs_log(process->has_warned ? UCS_LOG_LEVEL_INFO : UCS_LOG_LEVEL_WARN, "%s cannot be used: %s",
+            name, why->text);
+    process->has_warned = true;
 }

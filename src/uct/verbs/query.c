@@ -205,14 +205,6 @@ static bool try_adapter(uct_verbs_survey_t *survey, ucs_reason_t *why)
     return true;
 }
 
-/* Adapters often fail alike, and one warning is enough for them all. */
-static void report_failure(const uct_verbs_survey_t *survey, const ucs_reason_t *why)
-{
-    ucs_log(survey->process->has_warned ? UCS_LOG_LEVEL_INFO : UCS_LOG_LEVEL_WARN,
-            "%s cannot be used: %s", survey->name, why->text);
-    survey->process->has_warned = true;
-}
-
 static bool has_usable_device(const uct_device_list_t *list, size_t first)
 {
     for (size_t i = first; i < list->count; i++) {
@@ -242,7 +234,7 @@ static ucs_status_t add_adapter(uct_verbs_process_t *process, struct ibv_device 
         return UCS_ERR_NO_MEMORY;
     }
     if (is_allowed(process->settings, device) && !try_adapter(&survey, &why)) {
-        report_failure(&survey, &why);
+        uct_verbs_report_loss(process, survey.name, &why);
         failure = &why;
     }
 

@@ -2,7 +2,6 @@
 #include "address.h"
 #include "survey.h"
 
-#include <ucs/debug/log.h>
 #include <ucs/sys/host.h>
 
 #include <dirent.h>
@@ -176,7 +175,6 @@ static void use_index(uct_verbs_port_record_t *record, const table_t *table, uns
     }
     list_indexes(table->entries, table->count, list, sizeof(list));
     ucs_reason_format(why, "IB_GID_INDEX=%u names no GID of this port; valid: %s", index, list);
-    ucs_warn("%s cannot be used: %s", record->name, why->text);
 }
 
 static void use_best(uct_verbs_port_record_t *record, const table_t *table,
@@ -205,7 +203,8 @@ bool uct_verbs_find_sources(const uct_verbs_survey_t *survey, uct_verbs_port_rec
                             int table_length, ucs_reason_t *why)
 {
     const uct_verbs_port_t *port = &record->port;
-    int index = port->link == UCT_VERBS_IWARP ? -1 : survey->process->settings->ib_gid_index;
+    int index =
+        port->link == UCT_VERBS_IWARP ? UCS_NUMBER_AUTO : survey->process->settings->ib_gid_index;
     struct ifaddrs *addresses = NULL;
     table_t table = {.count = 0};
 
@@ -222,6 +221,9 @@ bool uct_verbs_find_sources(const uct_verbs_survey_t *survey, uct_verbs_port_rec
 
     if (index >= 0) {
         use_index(record, &table, (unsigned)index, addresses, why);
+        if (record->source_count == 0) {
+            uct_verbs_report_loss(survey->process, record->name, why);
+        }
     } else {
         use_best(record, &table, addresses, why);
     }

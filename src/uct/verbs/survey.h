@@ -75,6 +75,9 @@ void uct_verbs_note_number(uct_verbs_facts_t *facts, const char *name, size_t va
 void uct_verbs_note_refusal(uct_verbs_survey_t *survey, const char *name, const char *call,
                             int error);
 
+/** Logs that an adapter or port is lost. They often fail alike, so only the first is a warning. */
+void uct_verbs_report_loss(uct_verbs_process_t *process, const char *name, const ucs_reason_t *why);
+
 /* adapter.c */
 
 /** Returns NULL when out of memory. The caller holds the one reference. */
