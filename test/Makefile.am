@@ -10,6 +10,7 @@ include test/datagram/Makefile.am
 include test/regcache/Makefile.am
 include test/interposer/Makefile.am
 include test/guests/Makefile.am
+include test/rdma/Makefile.am
 
 # The black-box suites use the public headers and the shared library, and nothing else.
 

@@ -20,4 +20,5 @@ guest-image:
 		cat guest-image.log
 
 # All that run.sh needs, for use without "make check".
-guest-programs: all guest-image test/conformance/conformance_test$(EXEEXT)
+guest-programs: guest-image stage-install \
+	test/conformance/conformance_test$(EXEEXT) test/rdma/rdma_test$(EXEEXT)

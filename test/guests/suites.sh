@@ -13,6 +13,7 @@ export LANEWAY_TEST_PRELOAD=$runtime/run/libinterposer.so
 # On guest_tcp, a few cases show that the guests themselves are sound.
 everything='rc.*:rc_nosrq.*:ud.*:choice.*:guest_tcp.tag_expected:guest_tcp.leave_by_exit_after_one*'
 status=0
+export LANEWAY_TEST_PREFIX=${LANEWAY_TEST_PREFIX:-$PWD/stage}
 
 # run_in_step PROGRAM: guest 1 reports for both.
 run_in_step() {
@@ -29,4 +30,5 @@ run_in_step() {
 
 export GTEST_FILTER=${GTEST_FILTER:-$everything}
 run_in_step test/conformance/conformance_test
+run_in_step test/rdma/rdma_test
 exit "$status"

@@ -19,7 +19,7 @@ std::string hear_partner();
 bool partner_speaks(Clock::duration patience);
 
 // In a rank that is still root: runs shell commands that change this guest's firewall, or the
-// queueing, MTU, state or addresses of eth1. The harness undoes that after the case.
+// queueing, MTU or addresses of eth1. The harness undoes that after the case.
 void change_network(const std::string &commands, Where where = Where());
 
 // Runs shell commands, which must succeed, and returns what they wrote to stdout.

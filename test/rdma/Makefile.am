@@ -1,0 +1,21 @@
+# Scenarios for the RDMA lanes. They have rows only in the guests, where test/guests/run.sh runs them.
+
+if HAVE_GTEST
+check_PROGRAMS += test/rdma/rdma_test
+endif
+
+test_rdma_rdma_test_SOURCES = \
+	test/rdma/addressing.cc \
+	test/rdma/dead_links.cc \
+	test/rdma/devices.cc \
+	test/rdma/info.cc \
+	test/rdma/limits.cc \
+	test/rdma/memory.cc \
+	test/rdma/peers.cc \
+	test/rdma/scenario.cc test/rdma/scenario.h \
+	test/rdma/set_up.cc \
+	test/rdma/sweep.cc \
+	test/rdma/transfers.cc
+test_rdma_rdma_test_CPPFLAGS = $(suite_cppflags)
+test_rdma_rdma_test_LDADD = $(suite_libraries)
+test_rdma_rdma_test_LDFLAGS = -no-install

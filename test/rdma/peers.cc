@@ -1,0 +1,179 @@
+// Peers that die, stop, compute, are cut off, or live on the same machine.
+#include "scenario.h"
+
+#include <csignal>
+#include <ctime>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+namespace
+{
+
+constexpr ucp_tag_t NEVER_MATCHED = 2;
+
+Options impatient()
+{
+    return Options().on(RDMA).set("PEER_TIMEOUT", "1s");
+}
+
+// No process outside this guest can send the signal, so a timer does.
+void stop_for(std::chrono::seconds duration)
+{
+    sigevent event{};
+    event.sigev_notify = SIGEV_SIGNAL;
+    event.sigev_signo = SIGCONT;
+    itimerspec when{};
+    when.it_value.tv_sec = duration.count();
+    timer_t timer{};
+    CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+    CHECK(timer_settime(timer, 0, &when, nullptr) == 0);
+    const Clock::time_point start = Clock::now();
+    raise(SIGSTOP);
+    CHECK(Clock::now() - start > duration / 2);
+    CHECK(timer_delete(timer) == 0);
+}
+
+// Each rank keeps a put in flight until its endpoint fails. `cut` runs after the first one.
+void check_cut(Rank &rank, void (*cut)())
+{
+    const Region region(rank, Backing::REGISTERED, 256 * KIB);
+    const Remote remote = rank.share(region);
+    const Buffer sent(region.size, TAG);
+    rank.part();
+    Op unmatched;
+    unmatched.send_sync(rank.peer(), {sent.bytes(), 8}, NEVER_MATCHED);
+
+    Clock::time_point cut_at;
+    ucs_status_t status = UCS_OK;
+    for (unsigned round = 0; status == UCS_OK; ++round) {
+        Op put;
+        put.put(remote, 0, sent);
+        if (round == 1) {
+            rank.barrier();
+            cut();
+            cut_at = Clock::now();
+        }
+        status = Op().flush(rank.peer()).wait();
+        put.wait();
+    }
+    CHECK_STATUS(status, UCS_ERR_ENDPOINT_TIMEOUT);
+    unmatched.fails(UCS_ERR_ENDPOINT_TIMEOUT);
+    rank.progress_until([&] { return rank.peer().failures > 0; });
+    CHECK_STATUS(rank.peer().failure, UCS_ERR_ENDPOINT_TIMEOUT);
+    CHECK_BELOW(milliseconds(Clock::now() - cut_at), promised(10s));
+    region.check(TAG);
+    rank.barrier();
+}
+
+} // namespace
+
+CASE(peer_is_killed, Options().on(RDMA).with_victim().logs())
+{
+    rank.part();
+    if (rank.is(1)) {
+        rank.await_message(NEVER_MATCHED + 1);
+        rank.barrier();
+        raise(SIGKILL);
+    }
+    const Buffer sent(LARGE);
+    Op large;
+    Op sync;
+    large.send(rank.peer(), sent, NEVER_MATCHED);
+    sync.send_sync(rank.peer(), {sent.bytes(), 8}, NEVER_MATCHED + 1);
+    rank.barrier();
+    const Clock::time_point killed_at = Clock::now();
+
+    large.fails(UCS_ERR_CONNECTION_RESET);
+    sync.fails(UCS_ERR_CONNECTION_RESET);
+    rank.progress_until([&] { return rank.peer().failures > 0; });
+    CHECK_STATUS(rank.peer().failure, UCS_ERR_CONNECTION_RESET);
+    CHECK_BELOW(milliseconds(Clock::now() - killed_at), promised(2s));
+}
+
+// The small messages are more than the stopped rank has receives for.
+CASE(peer_is_stopped_for_longer_than_the_timeout, impatient())
+{
+    constexpr unsigned COUNT = 600;
+    const Buffer sent(4 * KIB, TAG);
+    if (rank.is(0)) {
+        rank.await_signal();
+        sleep_for(100ms);
+        std::deque<Op> ops;
+        for (unsigned i = 0; i < COUNT; ++i) {
+            ops.emplace_back().send(rank.peer(), sent, TAG);
+        }
+        ops.emplace_back().flush(rank.peer());
+        all_succeed(ops);
+    } else {
+        rank.signal();
+        stop_for(3s);
+        for (unsigned i = 0; i < COUNT; ++i) {
+            recv_checked(rank, sent.size(), TAG);
+        }
+    }
+    rank.check_traffic();
+}
+
+CASE(peer_makes_no_call_during_puts_and_flush, Options().on(RDMA))
+{
+    for (const size_t size : {size_t{8}, MIB}) {
+        const Region region(rank, Backing::REGISTERED, size);
+        const Remote remote = rank.share(region);
+        if (rank.is(0)) {
+            const Buffer sent(size, size);
+            const Buffer fetched(size);
+            rank.await_signal();
+            Op().put(remote, 0, sent).succeeds();
+            Op().flush(rank.peer()).succeeds();
+            Op().get(remote, 0, fetched).succeeds();
+            fetched.check(size);
+            rank.signal();
+        } else {
+            rank.signal();
+            rank.await_signal();
+            region.check(size);
+        }
+    }
+}
+
+CASE(link_is_cut_under_traffic, impatient().logs())
+{
+    check_cut(rank, [] { change_network("tc qdisc add dev eth1 root netem loss 100%"); });
+}
+
+// The side connection still shows a living process.
+CASE(link_stops_carrying_rdma_under_traffic, impatient().logs())
+{
+    check_cut(rank, [] { drop_arriving(); });
+}
+
+CASE(worker_talks_to_itself, scenario(RDMA))
+{
+    rank.open();
+    rank.connect(rank.address()).check_lane(rank.lane);
+    rank.check_traffic();
+}
+
+CASE(two_processes_share_a_machine, scenario(RDMA))
+{
+    if (rank.is(1)) {
+        return;
+    }
+    int link[2];
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, link) == 0);
+    const pid_t child = fork();
+    CHECK(child >= 0);
+    const int index = child == 0 ? 1 : 0;
+    close(link[1 - index]);
+    {
+        Rank neighbour(rank.lane, index, link[index]);
+        dial_and_check(neighbour, rank.lane.active);
+        neighbour.finish();
+    }
+    if (child != 0) {
+        int status = 0;
+        CHECK(waitpid(child, &status, 0) == child);
+        CHECK_EQ(status, 0);
+    }
+}
