@@ -8,70 +8,89 @@
 #define WINDOW_MIN   (2 * UNIT)
 #define WINDOW_MAX   (UCT_DATAGRAM_WINDOW_MAX * UNIT)
 
-/* Delay below this share of the round trip is noise, and not a queue. */
+/*
+ * Delay does not cut the window below this. A sender that joins a full queue takes it for the
+ * path's own delay, and would otherwise starve those that know better.
+ */
+#define WINDOW_DELAY_FLOOR (16 * UNIT)
+
+/* This much delay, plus a share of the round trip, comes from polling and bursts. */
+#define NOISE_TIME  (6 * UCS_USEC)
 #define NOISE_SHARE 32
 
-/* With no queue in sight, the window grows by this share of itself each round trip. */
-#define OPEN_GROWTH_SHARE 16
+/* On a clear path, the window grows by this share of itself each round trip. */
+#define CLEAR_GROWTH_SHARE 8
 
-/* Loss above this rate is congestion even with no delay: the queue may be too short to show. */
-#define LOSS_RATE_HEAVY  (UNIT / 5)
-#define LOSS_RATE_MEMORY 128 /* datagrams */
+/* Above this loss rate the path is not clear, even with no delay: its queue may be short. */
+#define LOSS_RATE_HEAVY  (UNIT / 32)
+#define LOSS_RATE_MEMORY 256 /* datagrams */
 
-#define BURST 8 /* datagrams */
-
-void uct_congestion_init(uct_congestion_t *congestion, size_t datagram_size, uint64_t now)
+void uct_congestion_init(uct_congestion_t *congestion, size_t datagram_size)
 {
     *congestion = (uct_congestion_t){
         .window = WINDOW_FIRST, .datagram_size = (uint32_t)datagram_size, .starting = true};
-    uct_congestion_idle(congestion, now);
+    uct_congestion_idle(congestion);
 }
 
-static bool sees_queue(const uct_round_trip_t *trip)
+/* The part of the round trip that is spent in queues. */
+static uint64_t queueing(const uct_round_trip_t *trip)
 {
-    return trip->least != 0 &&
-           uct_round_trip_standing(trip) > trip->least + trip->least / NOISE_SHARE;
+    uint64_t standing = uct_round_trip_standing(trip);
+    uint64_t unqueued = trip->least + trip->least / NOISE_SHARE + NOISE_TIME;
+
+    return trip->least != 0 && standing > unqueued ? standing - unqueued : 0;
+}
+
+static bool path_is_clear(const uct_congestion_t *congestion, const uct_round_trip_t *trip)
+{
+    return congestion->loss_rate < LOSS_RATE_HEAVY && queueing(trip) == 0;
+}
+
+/* Two steps of Newton's method, which come within 1%. */
+static uint32_t square_root(uint32_t value)
+{
+    uint32_t root = 1U << ((32 - __builtin_clz(value)) / 2);
+
+    root = (root + value / root) / 2;
+    return (root + value / root) / 2;
 }
 
 void uct_congestion_arrived(uct_congestion_t *congestion, const uct_round_trip_t *trip,
                             unsigned count, bool in_use)
 {
-    uint64_t step;
+    uint64_t step = UNIT;
 
     congestion->loss_rate = congestion->loss_rate * LOSS_RATE_MEMORY / (LOSS_RATE_MEMORY + count);
     if (!in_use) {
         return;
     }
-    if (congestion->starting) {
-        step = UNIT;
-    } else {
-        /* The same gain for every sender, against a loss in proportion, evens out their shares. */
-        step = UNIT * UNIT / congestion->window;
-        if (!sees_queue(trip)) {
-            step = ucs_max(step, UNIT / OPEN_GROWTH_SHARE);
+    if (!congestion->starting) {
+        /*
+         * Half the window's square root per round trip. Small windows gain more in proportion,
+         * while all lose alike, so the senders' shares even out.
+         */
+        step = UNIT * square_root(UNIT) / (2 * square_root(congestion->window));
+        if (path_is_clear(congestion, trip)) {
+            step += UNIT / CLEAR_GROWTH_SHARE;
         }
     }
     congestion->window = ucs_min(congestion->window + count * step, WINDOW_MAX);
 }
 
-bool uct_congestion_lost(uct_congestion_t *congestion, const uct_round_trip_t *trip,
-                         bool may_shrink)
+bool uct_congestion_lost(uct_congestion_t *congestion, const uct_round_trip_t *trip, bool may_cut)
 {
-    uint64_t kept = UNIT;
+    uint64_t window = congestion->window;
+    uint64_t cut = 0;
 
     congestion->loss_rate += (UNIT - congestion->loss_rate) / LOSS_RATE_MEMORY;
-    if (sees_queue(trip)) {
-        kept = UNIT * trip->least / uct_round_trip_standing(trip);
+    congestion->starting = congestion->starting && path_is_clear(congestion, trip);
+    if (may_cut && window > WINDOW_DELAY_FLOOR) {
+        /* Twice what stands in queues, so that they drain and newcomers see the path empty. */
+        cut = 2 * window * queueing(trip) / uct_round_trip_standing(trip);
+        cut = ucs_min(cut, ucs_min(window / 2, window - WINDOW_DELAY_FLOOR));
     }
-    if (congestion->loss_rate > LOSS_RATE_HEAVY) {
-        kept = ucs_min(kept, UNIT - congestion->loss_rate);
-    }
-    if (!may_shrink || kept == UNIT) {
-        return false;
-    }
-    congestion->window = ucs_max(congestion->window * ucs_max(kept, UNIT / 2) / UNIT, WINDOW_MIN);
-    congestion->starting = false;
-    return true;
+    congestion->window = ucs_max(window - ucs_max(cut, UNIT), WINDOW_MIN);
+    return cut > UNIT;
 }
 
 /* In bytes per round trip. It runs ahead of the window, so that the window can be filled. */
@@ -85,7 +104,7 @@ static uint64_t pace(const uct_congestion_t *congestion)
 bool uct_congestion_earn(uct_congestion_t *congestion, const uct_round_trip_t *trip, uint64_t now)
 {
     uint64_t period = uct_round_trip_standing(trip);
-    uint64_t elapsed = now > congestion->credited_at ? now - congestion->credited_at : 0;
+    uint64_t elapsed = now > congestion->spent_at ? now - congestion->spent_at : 0;
     int64_t earned = (int64_t)(ucs_min(elapsed, period) * pace(congestion) / period);
 
     /* Leave the clock alone until it pays, or frequent calls would round the earnings away. */
@@ -93,7 +112,7 @@ bool uct_congestion_earn(uct_congestion_t *congestion, const uct_round_trip_t *t
         return false;
     }
     congestion->credit += earned;
-    congestion->credited_at = now;
+    congestion->spent_at = now;
     return true;
 }
 
@@ -102,17 +121,14 @@ uint64_t uct_congestion_release_time(const uct_congestion_t *congestion,
 {
     uint64_t wanted = (uint64_t)(congestion->datagram_size - congestion->credit);
 
-    return congestion->credited_at + wanted * uct_round_trip_standing(trip) / pace(congestion) + 1;
+    return congestion->spent_at + wanted * uct_round_trip_standing(trip) / pace(congestion) + 1;
 }
 
-void uct_congestion_limit_burst(uct_congestion_t *congestion, uint64_t owner_seen_at)
+void uct_congestion_refund(uct_congestion_t *congestion, const uct_round_trip_t *trip,
+                           unsigned count, uint64_t now)
 {
-    int64_t burst = (int64_t)BURST * congestion->datagram_size;
-
-    if (congestion->credit > burst) {
-        congestion->credit = burst;
+    if (congestion->credit <= 0) {
+        uct_congestion_earn(congestion, trip, now);
     }
-    if (congestion->credit > 0) {
-        congestion->credited_at = ucs_max(congestion->credited_at, owner_seen_at);
-    }
+    congestion->credit += (int64_t)count * congestion->datagram_size;
 }

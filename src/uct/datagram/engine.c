@@ -37,7 +37,7 @@ uct_datagram_t *uct_datagram_create(const uct_datagram_config_t *config, uint64_
     };
     uct_round_trip_reset(&engine->trip,
                          config->round_trip != 0 ? config->round_trip : UCT_ROUND_TRIP_GUESS);
-    uct_congestion_init(&engine->congestion, config->size_max, now);
+    uct_congestion_init(&engine->congestion, config->size_max);
     return engine;
 }
 

@@ -44,7 +44,7 @@ typedef struct uct_datagram_sender {
 
 typedef struct uct_datagram_recovery {
     uint32_t arrived_serial; /* the latest transmission known to have arrived */
-    uint32_t shrunk_serial;  /* losses up to here have been paid for */
+    uint32_t cut_serial;     /* losses up to here do not cut the window again */
     uint32_t probe_serial;   /* an echo of a later one answers the owner's probe */
     unsigned patience;       /* with reordering, in eighths of a round trip */
     unsigned true_losses;    /* since the patience last changed */

@@ -8,7 +8,10 @@
 #include "internal.h"
 
 #define TIMEOUT_MAX (200 * UCS_MSEC)
-#define BACKOFF_MAX 20 /* doublings, which take any timeout past the maximum */
+
+/* The first few do not back off, or bad luck at a full queue would lock a sender out for long. */
+#define PROMPT_TIMEOUTS 3
+#define TIMEOUTS_MAX    (PROMPT_TIMEOUTS + 20) /* enough doublings to pass TIMEOUT_MAX */
 
 #define PATIENCE_UNITS 8  /* in a round trip */
 #define PATIENCE_MAX   16 /* doubled by each needless repeat, up to this */
@@ -99,18 +102,21 @@ static UCS_ALWAYS_INLINE void learn(uct_datagram_t *engine, const uct_datagram_h
         uct_congestion_arrived(&engine->congestion, &engine->trip, news->arrived, sender->filled);
         sender->filled &= uct_datagram_before(news->latest_serial, sender->filled_serial);
     }
+    if (sender->unsent == NULL) {
+        uct_congestion_idle(&engine->congestion);
+    } else {
+        uct_congestion_refund(&engine->congestion, &engine->trip, news->arrived, now);
+    }
 
     if (sender->head == sender->unsent) {
         /* Marks that are left behind for long enough would wrap, and seem to lie ahead. */
-        recovery->arrived_serial = recovery->shrunk_serial = sender->serial;
+        recovery->arrived_serial = recovery->cut_serial = sender->serial;
         recovery->loss_at = UCS_TIME_NEVER;
-        uct_congestion_idle(&engine->congestion, now);
         return;
     }
-    if (sender->serial - recovery->shrunk_serial > INT32_MAX / 2) {
-        recovery->shrunk_serial = news->latest_serial;
+    if (sender->serial - recovery->cut_serial > INT32_MAX / 2) {
+        recovery->cut_serial = news->latest_serial;
     }
-    uct_congestion_limit_burst(&engine->congestion, engine->advanced_at);
     if (!(header->control & UCT_DATAGRAM_PARTIAL)) {
         if (uct_datagram_before(recovery->arrived_serial, news->latest_serial)) {
             recovery->arrived_serial = news->latest_serial;
@@ -168,8 +174,8 @@ static void mark_lost(uct_datagram_t *engine, uct_segment_t *segment)
     sender->in_flight--;
     sender->lost++;
     if (uct_congestion_lost(&engine->congestion, &engine->trip,
-                            uct_datagram_before(recovery->shrunk_serial, segment->serial))) {
-        recovery->shrunk_serial = sender->serial;
+                            uct_datagram_before(recovery->cut_serial, segment->serial))) {
+        recovery->cut_serial = sender->serial;
         sender->filled = false;
     }
 }
@@ -210,7 +216,10 @@ uint64_t uct_datagram_timeout_at(const uct_datagram_t *engine)
         /* Nothing in flight is urgent, so the peer may take its time. */
         wait += 2 * uct_datagram_ack_delay(engine);
     }
-    return recovery->quiet_since + ucs_min(wait << recovery->timeouts, TIMEOUT_MAX);
+    if (ucs_unlikely(recovery->timeouts > PROMPT_TIMEOUTS)) {
+        wait <<= recovery->timeouts - PROMPT_TIMEOUTS;
+    }
+    return recovery->quiet_since + ucs_min(wait, TIMEOUT_MAX);
 }
 
 void uct_datagram_time_out(uct_datagram_t *engine, uint64_t now)
@@ -219,7 +228,7 @@ void uct_datagram_time_out(uct_datagram_t *engine, uint64_t now)
     bool sent = sender->head != sender->unsent ? uct_datagram_send_again(engine, sender->head, now)
                                                : uct_datagram_send_ack(engine, true, now);
 
-    if (sent && engine->recovery.timeouts < BACKOFF_MAX) {
+    if (sent && engine->recovery.timeouts < TIMEOUTS_MAX) {
         engine->recovery.timeouts++;
     }
 }

@@ -76,7 +76,8 @@ static UCS_ALWAYS_INLINE void enter_flight(uct_datagram_t *engine, const uct_seg
 {
     uct_datagram_sender_t *sender = &engine->sender;
 
-    engine->congestion.credit -= (int64_t)(sizeof(uct_datagram_header_t) + segment->length);
+    uct_congestion_spend(&engine->congestion, sizeof(uct_datagram_header_t) + segment->length,
+                         segment->sent_at);
     if (++sender->in_flight >= uct_congestion_window(&engine->congestion)) {
         sender->filled = true;
         sender->filled_serial = sender->serial;
@@ -143,26 +144,30 @@ static bool send_lost(uct_datagram_t *engine, uint64_t now)
     return true;
 }
 
+static bool waits_for_window(const uct_datagram_t *engine)
+{
+    const uct_datagram_sender_t *sender = &engine->sender;
+
+    return sender->in_flight >= uct_congestion_window(&engine->congestion) ||
+           (sender->lost == 0 && sender->next == sender->limit);
+}
+
 void uct_datagram_send_data(uct_datagram_t *engine, uint64_t now)
 {
     uct_datagram_sender_t *sender = &engine->sender;
+    bool going = ucs_likely(sender->lost == 0) || send_lost(engine, now);
 
-    if (ucs_unlikely(sender->lost != 0) && !send_lost(engine, now)) {
-        return;
+    while (going && sender->unsent != NULL) {
+        going = sender->next != sender->limit && may_transmit(engine, now) && send_new(engine, now);
     }
-    while (sender->unsent != NULL && sender->next != sender->limit && may_transmit(engine, now)) {
-        if (!send_new(engine, now)) {
-            return;
-        }
+    if (!going && waits_for_window(engine)) {
+        uct_congestion_stall(&engine->congestion);
     }
 }
 
 uint64_t uct_datagram_send_deadline(const uct_datagram_t *engine)
 {
-    const uct_datagram_sender_t *sender = &engine->sender;
-
-    if (sender->in_flight >= uct_congestion_window(&engine->congestion) ||
-        (sender->lost == 0 && sender->next == sender->limit)) {
+    if (waits_for_window(engine)) {
         return UCS_TIME_NEVER;
     }
     if (engine->congestion.credit > 0) {
@@ -187,8 +192,7 @@ static UCS_ALWAYS_INLINE uct_segment_t *add_segment(uct_datagram_t *engine, size
 {
     uct_datagram_sender_t *sender = &engine->sender;
     /* One that has to wait gets room for later writes to join it. */
-    bool waits = sender->unsent != NULL || sender->next == sender->limit ||
-                 sender->in_flight >= uct_congestion_window(&engine->congestion);
+    bool waits = sender->unsent != NULL || waits_for_window(engine);
     size_t capacity = waits ? engine->payload_max : ucs_min(wanted, engine->payload_max);
     uct_segment_t *segment = ucs_buffer_get(engine->buffers, sizeof(*segment) + capacity);
 
