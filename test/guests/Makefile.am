@@ -2,6 +2,7 @@
 
 EXTRA_DIST += \
 	test/guests/image.sh \
+	test/guests/info.sh \
 	test/guests/init.sh \
 	test/guests/network.sh \
 	test/guests/pair.sh \

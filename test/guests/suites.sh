@@ -31,4 +31,8 @@ run_in_step() {
 export GTEST_FILTER=${GTEST_FILTER:-$everything}
 run_in_step test/conformance/conformance_test
 run_in_step test/rdma/rdma_test
+if [ "$NODE" -eq 1 ] && [ "$GTEST_FILTER" = "$everything" ]; then
+    here=$(dirname "$(realpath "$0")")
+    LANEWAY_TEST_SRCDIR=$here/../.. LANEWAY_TEST_BUILDDIR=$PWD "$here/info.sh" || status=1
+fi
 exit "$status"
