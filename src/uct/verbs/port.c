@@ -104,6 +104,7 @@ bool uct_verbs_read_port(const uct_verbs_survey_t *survey, uct_verbs_port_record
 
     if (error != 0) {
         ucs_reason_format(why, "cannot query the port: %s", strerror(error > 0 ? error : errno));
+        uct_verbs_report_loss(survey->process, record->name, why);
         return false;
     }
     read_link(record, &attr);
