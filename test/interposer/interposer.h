@@ -28,6 +28,7 @@
  *   hidden_gids=N       the GID table moves up by N, and the indexes below cannot be read
  *   rc_inline=N, ud_inline=N   the inline limit for that type
  *   mtu=N               the port's MTU in bytes, if that is below the real one
+ *   max_message=N       the port's max_msg_sz
  *
  * LANEWAY_TEST_FAULTS lists faults, likewise. N counts from 1; "N+" means from then on.
  *
@@ -35,7 +36,7 @@
  *                       number, EIO if left out. The names are in calls.h.
  *   any:N[+][:ERRNO]    fails the Nth set-up call, whichever it is. `setup_calls` gives the range
  *                       for a sweep. Calls that post, poll, read events or release are left out.
- *   bad_rkey:N[+]       corrupts the remote key of the Nth RDMA write or read
+ *   bad_rkey:N[+]       corrupts the remote key of the Nth RDMA write or read that is not empty
  *   swallow:N[+]        hides the Nth completion
  *
  * LANEWAY_TEST_REPORT names a file. A process that used verbs appends its counters to it as it
@@ -102,10 +103,10 @@ typedef struct interposer_report {
 
 /* Find these two with dlsym(RTLD_DEFAULT, ...). Any thread may call them. */
 
-void interposer_observe(interposer_report_t *report);
+void interposer_observe(interposer_report_t *copy);
 
 /** Replaces the faults with a list like LANEWAY_TEST_FAULTS, counted from now. "" ends them. */
-void interposer_inject(const char *faults);
+void interposer_inject(const char *list);
 
 #ifdef __cplusplus
 }
