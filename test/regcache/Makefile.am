@@ -21,3 +21,4 @@ test_regcache_regcache_test_SOURCES = \
 	test/regcache/threads_test.cc
 test_regcache_regcache_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
 test_regcache_regcache_test_LDADD = $(GTEST_LIBS)
+test_regcache_regcache_test_LDFLAGS = -Wl,--wrap=malloc

@@ -1,8 +1,34 @@
 // What the cache keeps, merges and lets go.
 #include "fixture.h"
 
+static thread_local bool out_of_memory;
+
+extern "C" void *__real_malloc(size_t size);
+
+extern "C" void *__wrap_malloc(size_t size)
+{
+    if (out_of_memory) {
+        errno = ENOMEM;
+        return nullptr;
+    }
+    return __real_malloc(size);
+}
+
 namespace
 {
+
+TEST_F(Regcache, OnlyAHitWorksWithoutMemory)
+{
+    const Area area(2);
+
+    transfer(area.page(0), pages(1));
+    out_of_memory = true;
+    EXPECT_EQ(pins_for(area.page(0), pages(1)), 0U);
+    EXPECT_EQ(ucs_regcache_get(cache, area.page(1), pages(1), 1), nullptr);
+    EXPECT_EQ(errno, ENOMEM);
+    EXPECT_EQ(ucs_regcache_create(&Device::ops, device.get(), 0), nullptr);
+    out_of_memory = false;
+}
 
 TEST_F(Regcache, PinsWholePagesAndReusesThemForAnyPart)
 {

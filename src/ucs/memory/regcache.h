@@ -2,6 +2,9 @@
  * Keeps a device's registrations of user buffers for reuse. One is reused only while the kernel
  * vouches that the pages behind it are the same; otherwise it lasts for one use.
  *
+ * Only private anonymous memory is cached. Linux does not report MADV_GUARD_INSTALL, so pages that
+ * it discards under a cached registration go unnoticed.
+ *
  * Any thread may call these. A forked child must leave its parent's caches alone, and may make
  * its own.
  */
