@@ -57,12 +57,6 @@ char *reserve(size_t length)
 
 } // namespace
 
-// A forked child starts a monitor of its own, which ThreadSanitizer forbids by default.
-extern "C" const char *__tsan_default_options()
-{
-    return "die_after_fork=0";
-}
-
 void map_at(char *address, size_t length)
 {
     ASSERT_EQ(mmap(address, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,

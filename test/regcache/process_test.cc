@@ -222,6 +222,9 @@ TEST_F(Regcache, AForkLeavesTheParentsRegistrationsValid)
 
 TEST_F(Regcache, AChildMakesItsOwnCache)
 {
+#ifdef __SANITIZE_THREAD__
+    GTEST_SKIP() << "ThreadSanitizer allows no new thread in the child of a threaded process";
+#endif
     const Area area(4);
 
     transfer(area.start, area.length);
