@@ -23,7 +23,8 @@
 
 /* Above this loss rate the path is not clear, even with no delay: its queue may be short. */
 #define LOSS_RATE_HEAVY  (UNIT / 32)
-#define LOSS_RATE_MEMORY 256 /* datagrams */
+#define LOSS_RATE_MAX    (3 * LOSS_RATE_HEAVY) /* so that one burst of loss is soon forgotten */
+#define LOSS_RATE_MEMORY 256                   /* datagrams */
 
 void uct_congestion_init(uct_congestion_t *congestion, size_t datagram_size)
 {
@@ -83,6 +84,7 @@ bool uct_congestion_lost(uct_congestion_t *congestion, const uct_round_trip_t *t
     uint64_t cut = 0;
 
     congestion->loss_rate += (UNIT - congestion->loss_rate) / LOSS_RATE_MEMORY;
+    congestion->loss_rate = ucs_min(congestion->loss_rate, LOSS_RATE_MAX);
     congestion->starting = congestion->starting && path_is_clear(congestion, trip);
     if (may_cut && window > WINDOW_DELAY_FLOOR) {
         /* Twice what stands in queues, so that they drain and newcomers see the path empty. */
