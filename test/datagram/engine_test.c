@@ -250,6 +250,31 @@ CASE(engine, only_what_is_missing_is_repeated_and_before_any_timeout)
     finish(&pair);
 }
 
+CASE(engine, data_that_cannot_list_early_arrivals_implies_no_loss)
+{
+    pair_t pair;
+    uint64_t now;
+
+    start(&pair);
+    write_bytes(&pair.a, 4 * PAYLOAD, START);
+    REQUIRE(pass(&pair.b, &pair.a.sent[1], START) && pass(&pair.b, &pair.a.sent[3], START));
+    now = uct_datagram_deadline(pair.a.engine);
+    uct_datagram_advance(pair.a.engine, now);
+    REQUIRE(pair.a.sent_count == 5 && pass(&pair.b, latest(&pair.a), now));
+
+    write_bytes(&pair.b, 8, now);
+    REQUIRE(pass(&pair.a, latest(&pair.b), now));
+    uct_datagram_advance(pair.a.engine, now);
+    REQUIRE_EQ(pair.a.sent_count, 5);
+
+    /* The list is still owed, and shows that just one is missing. */
+    acknowledge(&pair.b, &pair.a, now);
+    uct_datagram_advance(pair.a.engine, now);
+    REQUIRE_EQ(pair.a.sent_count, 6);
+    REQUIRE_EQ(latest(&pair.a)->header.sequence, pair.a.sent[2].header.sequence);
+    finish(&pair);
+}
+
 CASE(engine, a_refusal_keeps_the_data_and_does_not_spin)
 {
     pair_t pair;

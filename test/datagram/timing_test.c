@@ -154,7 +154,7 @@ SEEDED_CASE(timing, a_returning_link_is_noticed, 10)
     sim_destroy(sim);
 }
 
-SEEDED_CASE(timing, a_lost_tail_is_repaired_within_a_few_round_trips, 20)
+static void lose_a_tail(uint64_t pause_before, uint64_t time_limit)
 {
     sim_t *sim = sim_create(&clean_link, SIZE);
     sim_end_t *near = sim_connect(sim, WINDOW, WINDOW);
@@ -163,12 +163,26 @@ SEEDED_CASE(timing, a_lost_tail_is_repaired_within_a_few_round_trips, 20)
         near->to_write += SIZE;
         sim_finish(sim, UCS_SEC);
     }
+    near->peer->paused_until = sim->now + pause_before;
+    near->to_write += 8 * SIZE;
+    sim_finish(sim, pause_before + UCS_SEC);
+
     sim->forward.loss = 1000;
     near->to_write += random_size(13);
     sim_run(sim, 0);
     sim->forward.loss = 0;
-    sim_finish(sim, 8 * ROUND_TRIP);
+    sim_finish(sim, time_limit);
     sim_destroy(sim);
+}
+
+SEEDED_CASE(timing, a_lost_tail_is_repaired_within_a_few_round_trips, 20)
+{
+    lose_a_tail(0, 8 * ROUND_TRIP);
+}
+
+SEEDED_CASE(timing, a_long_pause_does_not_leave_long_timeouts, 20)
+{
+    lose_a_tail(60 * UCS_SEC, 20 * ROUND_TRIP);
 }
 
 SEEDED_CASE(timing, reordering_is_seldom_taken_for_loss, 5)
@@ -221,4 +235,18 @@ SEEDED_CASE(timing, it_resumes_by_itself_when_memory_returns, 5)
     sim->memory_failures = 0;
     sim_finish(sim, 10 * UCS_MSEC);
     sim_destroy(sim);
+}
+
+SEEDED_CASE(timing, streams_in_both_directions_repeat_only_what_is_lost, 5)
+{
+    sim_link_t link = clean_link;
+    sim_end_t *near;
+
+    link.loss = 50;
+    near = start_stream(&link);
+    near->peer->to_write = SIM_ENDLESS;
+    sim_run(near->sim, 20 * UCS_MSEC);
+    REQUIRE(near->data_sent > 10000);
+    REQUIRE(near->repeats * 1000 < near->data_sent * (link.loss + 7));
+    sim_destroy(near->sim);
 }

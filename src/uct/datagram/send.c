@@ -134,7 +134,7 @@ static UCS_ALWAYS_INLINE bool may_transmit(uct_datagram_t *engine, uint64_t now)
 
 static bool send_lost(uct_datagram_t *engine, uint64_t now)
 {
-    for (uct_segment_t *segment = engine->sender.head; engine->sender.lost != 0;
+    for (uct_segment_t *segment = engine->sender.head; segment != NULL && engine->sender.lost != 0;
          segment = segment->next) {
         if (segment->lost &&
             !(may_transmit(engine, now) && uct_datagram_send_again(engine, segment, now))) {
