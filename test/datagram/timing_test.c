@@ -163,8 +163,9 @@ static void lose_a_tail(uint64_t pause_before, uint64_t time_limit)
         near->to_write += SIZE;
         sim_finish(sim, UCS_SEC);
     }
-    near->peer->paused_until = sim->now + pause_before;
     near->to_write += 8 * SIZE;
+    sim_run(sim, 0);
+    near->paused_until = sim->now + pause_before;
     sim_finish(sim, pause_before + UCS_SEC);
 
     sim->forward.loss = 1000;
