@@ -22,4 +22,5 @@ guest-image:
 
 # All that run.sh needs, for use without "make check".
 guest-programs: guest-image stage-install \
-	test/conformance/conformance_test$(EXEEXT) test/rdma/rdma_test$(EXEEXT)
+	test/conformance/conformance_test$(EXEEXT) test/rdma/rdma_test$(EXEEXT) \
+	test/interposer/libinterposer.la test/interposer/self_test$(EXEEXT)

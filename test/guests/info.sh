@@ -18,10 +18,13 @@ install_copy() {
     PATH=$PWD/copy/bin:$PATH
 }
 
-# info PROFILE [MODIFIERS]: leaves out and err.
+# info PROFILE [MODIFIERS]: leaves out, json and err.
 info() {
-    LD_PRELOAD=$LANEWAY_TEST_PRELOAD LANEWAY_TEST_PROFILE=$1 LANEWAY_TEST_DEVICE=${2:-} \
-        laneway info >out 2>err
+    local device=("LD_PRELOAD=$LANEWAY_TEST_PRELOAD" "LANEWAY_TEST_PROFILE=$1"
+        "LANEWAY_TEST_DEVICE=${2:-}")
+    env "${device[@]}" laneway info --json >json 2>err
+    expect_no_match err '^interposer:'
+    env "${device[@]}" laneway info >out 2>err
     expect_no_match err '^interposer:'
 }
 
@@ -39,11 +42,15 @@ expect_lanes() {
         out)" "$*"
 }
 
-# expect_facts NAME=VALUE...
+# expect_facts NAME=VALUE...: in the text, and in the JSON if there is one.
 expect_facts() {
     local fact
+    if [ -e json ]; then
+        jq -r '.devices[].facts[] | select(.evidence != "") | .name + "=" + .value' json >facts
+    fi
     for fact in "$@"; do
         expect_match out "^  ${fact%%=*} +${fact#*=} "
+        [ ! -e json ] || expect_match facts "^$fact$"
     done
 }
 

@@ -2,7 +2,7 @@
 # Usage: run.sh [GTEST_FILTER]
 #
 # From a build folder: boots the two guests once, and runs in them everything that needs RDMA, or
-# the cases that the filter names.
+# the cases that the filter names. suites.sh has the details.
 set -u
 here=$(dirname "$(realpath "$0")")
 
@@ -12,6 +12,10 @@ fi
 if [ ! -x test/conformance/conformance_test ]; then
     echo "$0: run this in a build folder, after \"make guest-programs\"" >&2
     exit 2
+fi
+if [ ! -e test/interposer/libinterposer.la ]; then
+    echo "skip guests: this build has no verbs"
+    exit 0
 fi
 
 errors=$(mktemp)

@@ -8,7 +8,6 @@ test_rdma_rdma_test_SOURCES = \
 	test/rdma/addressing.cc \
 	test/rdma/dead_links.cc \
 	test/rdma/devices.cc \
-	test/rdma/info.cc \
 	test/rdma/limits.cc \
 	test/rdma/memory.cc \
 	test/rdma/peers.cc \
