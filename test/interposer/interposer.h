@@ -36,7 +36,7 @@
  *                       number, EIO if left out. The names are in calls.h.
  *   any:N[+][:ERRNO]    fails the Nth set-up call, whichever it is. `setup_calls` gives the range
  *                       for a sweep. Calls that post, poll, read events or release are left out.
- *   bad_rkey:N[+]       corrupts the remote key of the Nth RDMA write or read that is not empty
+ *   bad_rkey:N[+]       corrupts the remote key of the Nth nonempty RDMA write or read
  *   swallow:N[+]        hides the Nth completion
  *
  * LANEWAY_TEST_REPORT names a file. A process that used verbs appends its counters to it as it

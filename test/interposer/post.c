@@ -214,27 +214,32 @@ int post_send(struct ibv_qp *handle, struct ibv_send_wr *wr, struct ibv_send_wr 
     return error;
 }
 
-static int post_real_receive(struct ibv_qp *qp, struct ibv_srq *srq, request_t *request)
+/* Where a receive goes: to the SRQ, or if there is none, to the queue pair. */
+typedef struct receiver {
+    struct ibv_pd *pd;
+    struct ibv_qp *qp;
+    struct ibv_srq *srq;
+} receiver_t;
+
+static int post_real_receive(receiver_t to, request_t *request)
 {
     struct ibv_recv_wr real = {(uintptr_t)request, NULL, request->sges, request->sge_count};
     struct ibv_recv_wr *bad;
 
-    return srq != NULL ? provider.context.ops.post_srq_recv(srq, &real, &bad)
-                       : provider.context.ops.post_recv(qp, &real, &bad);
+    return to.srq != NULL ? provider.context.ops.post_srq_recv(to.srq, &real, &bad)
+                          : provider.context.ops.post_recv(to.qp, &real, &bad);
 }
 
 void post_again(qp_record_t *qp, request_t *request)
 {
     struct ibv_qp *handle = qp->object.handle;
 
-    if (post_real_receive(handle, handle->srq, request) != 0) {
+    if (post_real_receive((receiver_t){handle->pd, handle, handle->srq}, request) != 0) {
         give_up("cannot post the receive of a dropped datagram again");
     }
 }
 
-/* To @a srq, or if that is NULL to @a qp. */
-static int post_receive(work_queue_t *queue, struct ibv_qp *qp, struct ibv_srq *srq,
-                        const struct ibv_recv_wr *wr)
+static int post_receive(work_queue_t *queue, receiver_t to, const struct ibv_recv_wr *wr)
 {
     request_t *request;
     int error;
@@ -250,12 +255,12 @@ static int post_receive(work_queue_t *queue, struct ibv_qp *qp, struct ibv_srq *
     }
 
     /* Soft-RoCE fails it too, but only once a message arrives. */
-    memory_covers(srq != NULL ? srq->pd : qp->pd, wr->sg_list, wr->num_sge, IBV_ACCESS_LOCAL_WRITE);
+    memory_covers(to.pd, wr->sg_list, wr->num_sge, IBV_ACCESS_LOCAL_WRITE);
     request->sge_count = wr->num_sge;
     for (int i = 0; i < wr->num_sge; i++) {
         request->sges[i] = wr->sg_list[i];
     }
-    error = post_real_receive(qp, srq, request);
+    error = post_real_receive(to, request);
     if (error != 0) {
         work_queue_release(queue, request);
     }
@@ -263,14 +268,14 @@ static int post_receive(work_queue_t *queue, struct ibv_qp *qp, struct ibv_srq *
     return error;
 }
 
-static int post_receives(target_t call, work_queue_t *queue, struct ibv_qp *qp, struct ibv_srq *srq,
-                         struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+static int post_receives(target_t call, work_queue_t *queue, receiver_t to, struct ibv_recv_wr *wr,
+                         struct ibv_recv_wr **bad)
 {
     int error = fault_strikes(call) ? errno : 0;
 
     lock();
     while (wr != NULL && error == 0) {
-        error = post_receive(queue, qp, srq, wr);
+        error = post_receive(queue, to, wr);
         if (error == 0) {
             wr = wr->next;
         }
@@ -289,7 +294,8 @@ int post_recv(struct ibv_qp *handle, struct ibv_recv_wr *wr, struct ibv_recv_wr 
     if (qp == NULL) {
         return provider.context.ops.post_recv(handle, wr, bad);
     }
-    return post_receives(CALL_ibv_post_recv, &qp->own_receives, handle, NULL, wr, bad);
+    return post_receives(CALL_ibv_post_recv, &qp->own_receives,
+                         (receiver_t){handle->pd, handle, NULL}, wr, bad);
 }
 
 int post_srq_recv(struct ibv_srq *handle, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
@@ -299,5 +305,6 @@ int post_srq_recv(struct ibv_srq *handle, struct ibv_recv_wr *wr, struct ibv_rec
     if (srq == NULL) {
         return provider.context.ops.post_srq_recv(handle, wr, bad);
     }
-    return post_receives(CALL_ibv_post_srq_recv, &srq->queue, NULL, handle, wr, bad);
+    return post_receives(CALL_ibv_post_srq_recv, &srq->queue,
+                         (receiver_t){handle->pd, NULL, handle}, wr, bad);
 }

@@ -20,6 +20,8 @@
  * count of 7 ends; and whatever a completion or a routing header leaves undefined is garbage.
  *
  * Not checked: requests posted through the ibv_wr API, and queue pairs made by rdma_create_qp.
+ * Not imitated: sysfs, inline data above Soft-RoCE's 512 bytes, and private data's size on iWARP.
+ * An RC send to another kind of link never arrives, but in one direction it may be acknowledged.
  */
 #ifndef TEST_INTERPOSER_RULES_H
 #define TEST_INTERPOSER_RULES_H
