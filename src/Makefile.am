@@ -68,6 +68,7 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/core/ep_query.c \
 	src/ucp/core/ep_queue.c \
 	src/ucp/core/flush.c \
+	src/ucp/core/liveness.c \
 	src/ucp/core/peer.c \
 	src/ucp/core/peer.h \
 	src/ucp/core/progress.c \
@@ -83,8 +84,12 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/dt/data.h \
 	src/ucp/proto/copy_choice.c \
 	src/ucp/proto/copy_choice.h \
+	src/ucp/proto/direct.c \
+	src/ucp/proto/direct.h \
 	src/ucp/proto/flow.c \
 	src/ucp/proto/flow.h \
+	src/ucp/proto/loans.c \
+	src/ucp/proto/loans.h \
 	src/ucp/proto/parked.c \
 	src/ucp/proto/parked.h \
 	src/ucp/proto/rendezvous.h \
@@ -93,6 +98,7 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/rma/access.c \
 	src/ucp/rma/access.h \
 	src/ucp/rma/attach.c \
+	src/ucp/rma/bulk.c \
 	src/ucp/rma/calls.c \
 	src/ucp/rma/issue.c \
 	src/ucp/rma/issue.h \
@@ -114,16 +120,22 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/wireup/address.h \
 	src/ucp/wireup/candidate.h \
 	src/ucp/wireup/candidates.c \
+	src/ucp/wireup/choose.c \
 	src/ucp/wireup/device_report.c \
 	src/ucp/wireup/dial.c \
+	src/ucp/wireup/dial.h \
 	src/ucp/wireup/explain.c \
 	src/ucp/wireup/handshake.c \
 	src/ucp/wireup/handshake.h \
+	src/ucp/wireup/line.c \
+	src/ucp/wireup/line.h \
 	src/ucp/wireup/local.c \
 	src/ucp/wireup/race.c \
 	src/ucp/wireup/race.h \
 	src/ucp/wireup/rank.c \
 	src/ucp/wireup/rank.h \
+	src/ucp/wireup/sideline.c \
+	src/ucp/wireup/sideline.h \
 	src/ucp/wireup/wireup.h \
 	src/ucs/async/service.c \
 	src/ucs/async/service.h \

@@ -7,7 +7,7 @@
 
 #include <ucs/sys/compiler.h>
 
-/* Carried by addresses and the handshake. Raise it with any change to what is on the wire. */
+/* Carried by addresses and the handshake. Raise it with any change that an older peer can meet. */
 #define UCP_WIRE_VERSION 1
 
 #define UCP_FRAME_PAYLOAD_MAX (256 * UCS_KIB)
@@ -36,6 +36,8 @@ typedef enum ucp_frame_type {
     UCP_FRAME_RMA_REFUSED,
     UCP_FRAME_ATTACH,
     UCP_FRAME_ATTACH_REPLY,
+    UCP_FRAME_KEY_ASK,
+    UCP_FRAME_KEY_GRANT,
     UCP_FRAME_TYPE_COUNT
 } ucp_frame_type_t;
 
@@ -79,7 +81,7 @@ typedef struct ucp_announce_frame {
     uint64_t length;
     uint64_t address; /* where the receiver may read the payload, or 0 */
     uint32_t stamp;   /* the sending lane's revocation count */
-    uint32_t reserved;
+    uint32_t key;     /* of that address, for the receiver's device */
 } ucp_announce_frame_t;
 
 /*
@@ -133,6 +135,25 @@ typedef struct ucp_reply_frame {
     int32_t status;
 } ucp_reply_frame_t;
 
+/* KEY_ASK: open this region, as the key describes it, to your device. */
+typedef struct ucp_key_ask_frame {
+    ucp_frame_t frame;
+    uint64_t request_id;
+    uint64_t region;
+    uint64_t address;
+    uint64_t length;
+    uint32_t rights;
+    uint32_t reserved;
+} ucp_key_ask_frame_t;
+
+/* KEY_GRANT */
+typedef struct ucp_key_grant_frame {
+    ucp_frame_t frame;
+    uint64_t request_id;
+    uint32_t key;
+    uint32_t is_given;
+} ucp_key_grant_frame_t;
+
 /* Room for any header. */
 typedef union ucp_any_frame {
     ucp_frame_t frame;
@@ -146,6 +167,8 @@ typedef union ucp_any_frame {
     ucp_get_frame_t get;
     ucp_atomic_frame_t atomic;
     ucp_reply_frame_t reply;
+    ucp_key_ask_frame_t key_ask;
+    ucp_key_grant_frame_t key_grant;
 } ucp_any_frame_t;
 
 static inline ucp_frame_t ucp_frame(ucp_frame_type_t type, uint32_t endpoint, size_t length)

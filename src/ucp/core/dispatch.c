@@ -50,4 +50,6 @@ const ucp_frame_handler_t ucp_frame_handlers[UCP_FRAME_TYPE_COUNT] = {
     [UCP_FRAME_RMA_REFUSED] = CONTROL(ucp_reply_frame_t, ucp_rma_handle_refused),
     [UCP_FRAME_ATTACH] = CONTROL(ucp_id_frame_t, ucp_rkey_handle_attach),
     [UCP_FRAME_ATTACH_REPLY] = CONTROL(ucp_id_frame_t, ucp_rkey_handle_attach_reply),
+    [UCP_FRAME_KEY_ASK] = CONTROL(ucp_key_ask_frame_t, ucp_rma_handle_key_ask),
+    [UCP_FRAME_KEY_GRANT] = CONTROL(ucp_key_grant_frame_t, ucp_rma_handle_key_grant),
 };

@@ -217,6 +217,21 @@ static void close_by_force(ucp_ep_t *ep)
     ucp_peer_unref(peer);
 }
 
+/* Programs take a completed close to mean that every buffer is theirs again. */
+static void close_and_drain(ucp_ep_t *ep, ucp_request_t *close)
+{
+    ucp_peer_t *peer = ep->peer;
+
+    ucp_peer_ref(peer);
+    close_by_force(ep);
+    if (TAILQ_EMPTY(&peer->direct.draining)) {
+        ucp_request_complete(close, UCS_OK);
+    } else {
+        ucp_request_enrol(close, &peer->direct.draining);
+    }
+    ucp_peer_unref(peer);
+}
+
 static ucs_status_ptr_t close_endpoint(ucp_ep_t *ep, const ucp_request_param_t *param)
 {
     bool force =
@@ -229,8 +244,7 @@ static ucs_status_ptr_t close_endpoint(ucp_ep_t *ep, const ucp_request_param_t *
     }
 
     if (force) {
-        close_by_force(ep);
-        ucp_request_complete(request, UCS_OK);
+        close_and_drain(ep, request);
     } else if (ep->status != UCS_OK || !ucp_peer_is_started(ep->peer)) {
         ucp_request_complete(request, ep->lost_work ? ep->status : UCS_OK);
         ucp_ep_free(ep);

@@ -20,6 +20,9 @@ struct ucp_ep {
     bool error_pending;     /* on the worker's list */
     bool lost_work;         /* it failed with operations undone */
     bool handles_errors;
+    bool has_direct_puts;  /* that no frame has followed yet */
+    unsigned direct_count; /* puts and gets that the device is working on... */
+    uint64_t direct_fence; /* ...and the fence that they all follow */
 
     ucp_request_list_t sends;
     ucp_request_list_t rma;
@@ -77,6 +80,12 @@ static inline void ucp_ep_note_sent(ucp_ep_t *ep)
 {
     ep->sent_position = ep->peer->channel.queued;
     ucp_ep_note_unflushed(ep);
+}
+
+/** Whether an operation that follows fence number @a fence would overtake no earlier transfer. */
+static inline bool ucp_ep_transfers_allow(const ucp_ep_t *ep, uint64_t fence)
+{
+    return ucs_likely(ep->direct_count == 0) || ep->direct_fence >= fence;
 }
 
 /** Adds @a request to the endpoint's operations, and to @a queue unless that is NULL. */

@@ -43,7 +43,8 @@ void ucp_ep_submit(ucp_ep_t *ep, ucp_request_t *request, ucp_request_list_t *que
 
 static bool waits_behind_fence(const ucp_ep_t *ep, const ucp_request_t *send)
 {
-    return !TAILQ_EMPTY(&ep->rma) && TAILQ_FIRST(&ep->rma)->fence < send->fence;
+    return (!TAILQ_EMPTY(&ep->rma) && TAILQ_FIRST(&ep->rma)->fence < send->fence) ||
+           !ucp_ep_transfers_allow(ep, send->fence);
 }
 
 /* Returns false if the first send needs a user's call. */

@@ -6,12 +6,15 @@
 #include "ep.h"
 #include "request.h"
 
+#include <ucp/rma/rma.h>
+
 static void start_flush(ucp_request_t *flush)
 {
     ucp_ep_t *ep = flush->ep;
     ucp_channel_t *channel = &ep->peer->channel;
 
     flush->flags |= UCP_REQUEST_STARTED;
+    ucp_rma_follow_direct_puts(ep);
     flush->flush.sent_position = ep->sent_position;
     flush->flush.applied_position = ep->rma_position;
     if (flush->kind == UCP_REQUEST_CLOSE) {

@@ -7,6 +7,7 @@
 #include <ucp/proto/flow.h>
 #include <ucp/rma/rkey.h>
 #include <ucp/tag/tag.h>
+#include <ucp/wireup/sideline.h>
 
 #include <ucs/debug/log.h>
 
@@ -42,6 +43,7 @@ ucp_peer_t *ucp_peer_get(ucp_worker_t *worker, ucp_peer_key_t key)
     peer->worker = worker;
     peer->references = 1; /* the table's */
     peer->timer.expired = ucp_peer_timer_expired;
+    peer->watch_timer.expired = ucp_peer_watch_expired;
     ucp_channel_init(&peer->channel, &worker->channels, peer);
     TAILQ_INIT(&peer->eps);
     TAILQ_INIT(&peer->waiting_eps);
@@ -49,6 +51,8 @@ ucp_peer_t *ucp_peer_get(ucp_worker_t *worker, ucp_peer_key_t key)
     TAILQ_INIT(&peer->attaching);
     TAILQ_INIT(&peer->rendezvous.sends);
     TAILQ_INIT(&peer->rendezvous.pulls);
+    TAILQ_INIT(&peer->rendezvous.loans);
+    TAILQ_INIT(&peer->direct.draining);
     ucp_flow_init(peer);
     ucp_wireup_peer_init(peer);
     return peer;
@@ -135,6 +139,7 @@ void ucp_peer_end(ucp_peer_t *peer)
     ucp_peer_deactivate(peer);
     HASH_DELETE(hh, worker->peers, peer);
     ucs_timer_stop(&worker->loop, &peer->timer);
+    ucs_timer_stop(&worker->loop, &peer->watch_timer);
 
     /* The lane goes first: the peer must be unable to read a buffer before its owner has it back.
      */
@@ -144,11 +149,14 @@ void ucp_peer_end(ucp_peer_t *peer)
         uct_conn_close(peer->conn);
         peer->conn = NULL;
     }
+    ucp_sideline_close(peer);
+    ucp_loans_close_all(peer);
     ucp_channel_cleanup(&peer->channel);
 
     ucp_flow_cleanup(peer); /* before any of its memory is released, which would grant it more */
     ucp_tag_drop_arrival(peer);
     ucp_requests_complete(&peer->transfers, status);
+    ucp_requests_complete(&peer->direct.draining, UCS_OK);
     for (ucp_ep_t *ep = TAILQ_FIRST(&peer->eps); ep != NULL; ep = next) {
         next = TAILQ_NEXT(ep, peer_link);
         ucp_ep_fail(ep, status);
@@ -160,7 +168,8 @@ void ucp_peer_end(ucp_peer_t *peer)
 
 void ucp_peer_forget_if_unused(ucp_peer_t *peer)
 {
-    if (!peer->ended && !ucp_peer_is_started(peer) && peer->eps_created == 0) {
+    if (!peer->ended && !ucp_peer_is_started(peer) && peer->eps_created == 0 &&
+        !ucp_sideline_is_open(peer)) {
         ucp_channel_break(&peer->channel, UCS_ERR_CANCELED, "no endpoint needs the peer");
         ucp_peer_end(peer);
     }

@@ -10,6 +10,7 @@
 
 #include "worker.h"
 
+#include <ucp/proto/direct.h>
 #include <ucp/proto/parked.h>
 #include <ucp/proto/rendezvous.h>
 
@@ -46,6 +47,7 @@ struct ucp_peer {
     ucp_request_list_t transfers; /* roster: sends awaiting a match, and payloads on their way */
     ucp_peer_rendezvous_t rendezvous;
     ucp_peer_parked_t parked;
+    ucp_peer_direct_t direct;
     TAILQ_HEAD(, ucp_rkey) attaching; /* keys to map; only the first is being asked for */
     bool attach_asked;
     size_t awaited_reply_bytes;
@@ -59,9 +61,12 @@ struct ucp_peer {
     unsigned burst_length;
     uint64_t drain_position; /* what a lingering worker waits for; 0 until that is known */
     ucs_timer_t timer;       /* delayed acknowledgements and the watch for silence */
+    ucs_timer_t watch_timer; /* probes of a lane that does not watch an idle peer by itself */
+    uint64_t suspected_at;   /* when its tether broke, or 0 */
     TAILQ_ENTRY(ucp_peer) active_link;
 
-    uct_conn_t *conn; /* the channel's lane, kept after the channel breaks so as to close it */
+    uct_conn_t *conn;     /* the channel's lane, kept after the channel breaks so as to close it */
+    uint64_t lane_serial; /* tells that lane from every other of the worker */
     ucp_peer_wireup_t wireup;
     ucp_ep_list_t eps;
     uint32_t eps_created;
@@ -98,6 +103,19 @@ void ucp_peer_end(ucp_peer_t *peer);
 void ucp_peer_forget_if_unused(ucp_peer_t *peer);
 
 const char *ucp_peer_failure_text(const ucp_peer_t *peer);
+
+/* liveness.c */
+
+/** Breaks the peer with an error that names its lane. */
+void ucp_peer_lane_failed(ucp_peer_t *peer, ucs_status_t status, const char *cause);
+
+/** Returns for how long the lane has been silent, and breaks the peer if that is too long. */
+uint64_t ucp_peer_check_silence(ucp_peer_t *peer);
+
+/** After a change of lane or tether: probes the peer if nothing else would notice its end. */
+void ucp_peer_watch(ucp_peer_t *peer, bool suspect);
+
+void ucp_peer_watch_expired(ucs_timer_t *timer);
 
 /* traffic.c */
 

@@ -131,6 +131,10 @@ void ucp_request_complete(ucp_request_t *request, ucs_status_t status)
 {
     /* Whatever has an id, a loan or a key is on a roster. */
     if (request->roster != NULL) {
+        if (ucs_unlikely(request->flags & UCP_REQUEST_DIRECT) && request->peer->conn != NULL) {
+            ucp_direct_drain(request, status);
+            return;
+        }
         withdraw(request);
     }
     if (request->result == UCS_OK) {

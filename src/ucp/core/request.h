@@ -36,7 +36,10 @@ enum {
     UCP_REQUEST_POSTED = 1 << 6,    /* a receive that is not matched yet */
     UCP_REQUEST_LENT = 1 << 7,      /* the channel may be holding its buffer */
     UCP_REQUEST_SYNC = 1 << 8,
-    UCP_REQUEST_STARTED = 1 << 9 /* it has asked for the acknowledgement that it waits for */
+    UCP_REQUEST_STARTED = 1 << 9, /* it has asked for the acknowledgement that it waits for */
+    UCP_REQUEST_DIRECT = 1 << 10, /* the lane's device is working on its buffer */
+    UCP_REQUEST_FRAMED = 1 << 11, /* the device cannot */
+    UCP_REQUEST_ASKING = 1 << 12  /* for its key's grant */
 };
 
 /* The remote side of a put, get or atomic. An atomic's data is its size and its result's place. */
@@ -82,9 +85,13 @@ struct ucp_request {
             ucp_tag_recv_info_t info;
             /* Rendezvous. */
             uint64_t remote_id;
-            uint64_t remote_address;
+            union {
+                uint64_t remote_address; /* a receive's */
+                struct ucp_loan *loan;   /* a send's, or NULL */
+            };
             size_t wanted; /* bytes to move */
             uint32_t stamp;
+            uint32_t key;
         } tagged;
         ucp_rma_op_t rma;
         struct {
@@ -176,7 +183,10 @@ bool ucp_request_assign_id(ucp_request_t *request);
 /** The request that @a peer means by @a id; NULL if it has ended or was never that peer's. */
 ucp_request_t *ucp_request_find(const ucp_peer_t *peer, uint64_t id);
 
-/** Ends the operation, wherever it stands. An earlier error in `result` takes precedence. */
+/**
+ * Ends the operation, wherever it stands. An earlier error in `result` takes precedence. One whose
+ * buffer the device is using leaves its roster now, and completes when the device is done.
+ */
 void ucp_request_complete(ucp_request_t *request, ucs_status_t status);
 
 /** Completes every request on @a roster. */

@@ -3,6 +3,7 @@
 #include "peer.h"
 
 #include <ucp/rma/rkey.h>
+#include <ucp/wireup/sideline.h>
 
 #include <ucs/sys/time.h>
 
@@ -53,20 +54,15 @@ static void keep_timer_running(ucp_peer_t *peer)
 void ucp_peer_timer_expired(ucs_timer_t *timer)
 {
     ucp_peer_t *peer = ucs_container_of(timer, ucp_peer_t, timer);
-    uint64_t timeout = peer->worker->context->settings.peer_timeout_ns;
-    uct_conn_t *conn = peer->conn;
 
-    if (conn->ops->silence(conn, ucs_loop_now(&peer->worker->loop)) >= timeout) {
-        ucp_peer_break(peer, UCS_ERR_ENDPOINT_TIMEOUT,
-                       "%s/%s to %s: nothing has answered for %.1f s (PEER_TIMEOUT)",
-                       ucs_lane_name(conn->device->transport->lane), conn->device->name,
-                       conn->remote, ucs_time_to_seconds(timeout));
+    ucp_peer_check_silence(peer);
+    if (peer->channel.error != UCS_OK) {
         return;
     }
 
     peer->channel.ack_due |= owes_ack(&peer->channel);
-    /* Once the peer's host has it all, the lane's own keepalive takes over the watch. */
-    if (!ucp_peer_has_delivered(peer, peer->channel.queued)) {
+    /* Once the peer's host has it all, the watch for an idle peer takes over. */
+    if (!ucp_peer_has_delivered(peer, peer->channel.queued) || peer->direct.count != 0) {
         keep_timer_running(peer);
     }
     ucp_peer_activate(peer);
@@ -138,9 +134,7 @@ static void lane_failed(uct_conn_t *conn, ucs_status_t status, const ucs_reason_
     /* The peer's last words may have finished something, such as a flush. */
     ucp_peer_ref(peer);
     ucp_eps_finish_flushes(peer);
-    ucp_peer_break(peer, status, "%s/%s%s%s: %s", ucs_lane_name(conn->device->transport->lane),
-                   conn->device->name, conn->remote[0] != '\0' ? " to " : "", conn->remote,
-                   why->text);
+    ucp_peer_lane_failed(peer, status, why->text);
     ucp_peer_end(peer);
     ucp_peer_unref(peer);
 }
@@ -151,22 +145,29 @@ static const uct_conn_events_t lane_events = {
     .landing_space = lane_landing_space,
     .landed = lane_landed,
     .writable = lane_writable,
+    .transferred = ucp_direct_transferred,
     .failed = lane_failed,
 };
 
 void ucp_peer_attach(ucp_peer_t *peer, uct_conn_t *conn, uint64_t peer_received)
 {
+    if (peer->direct.count != 0) {
+        ucp_peer_break(peer, UCS_ERR_CONNECTION_RESET, "the peer changed lanes during a transfer");
+    }
     if (peer->conn != NULL) {
         uct_conn_close(peer->conn);
     }
     ucs_timer_stop(&peer->worker->loop, &peer->timer);
     peer->conn = conn;
+    peer->lane_serial = ++peer->worker->lanes_attached;
     conn->owner = peer;
     conn->events = &lane_events;
 
     ucp_channel_attach(&peer->channel, conn, peer_received);
     peer->writes_freely = !conn->caps.costly_writes && !conn->caps.can_fail_alone;
     set_bounds(peer, conn->caps.eager_limit);
+    ucp_sideline_settle(peer);
+    ucp_peer_watch(peer, false);
     ucp_peer_activate(peer);
 }
 

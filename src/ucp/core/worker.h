@@ -39,6 +39,8 @@ struct ucp_worker {
     unsigned burst_lead; /* sends of a burst that leave one by one before the rest is joined */
     unsigned held_submissions; /* operations that had to wait, ever */
     ucp_ep_list_t unflushed_eps;
+    uint64_t lanes_attached;
+    bool warned_of_copying;
     _Atomic uintptr_t callback_thread; /* the thread that is running callbacks, or 0 */
 
     ucp_peer_t *peers; /* the live ones, by key */

@@ -8,6 +8,7 @@
 #define UCP_RENDEZVOUS_H
 
 #include "copy_choice.h"
+#include "loans.h"
 
 #include <ucp/channel/frame.h>
 #include <ucp/core/types.h>
@@ -15,6 +16,7 @@
 typedef struct ucp_peer_rendezvous {
     ucp_request_list_t sends; /* told READY, with frames left to queue */
     ucp_request_list_t pulls; /* receives that may read the sender's memory */
+    ucp_loan_list_t loans;
     ucp_copy_choice_t choice;
     uint64_t busy_since;     /* the later of the current payload's request and the last one's end */
     unsigned timed_receives; /* those that could have been read, and are waiting for frames */
@@ -25,6 +27,7 @@ typedef struct ucp_offer {
     uint64_t send_id;
     uint64_t address;
     uint32_t stamp;
+    uint32_t key;
 } ucp_offer_t;
 
 /* rendezvous_send.c */
@@ -33,7 +36,7 @@ typedef struct ucp_offer {
 bool ucp_rendezvous_await_answer(ucp_request_t *send);
 
 /** Fills in where the receiver can find the payload of @a send. */
-void ucp_rendezvous_offer(const ucp_request_t *send, ucp_announce_frame_t *announcement);
+void ucp_rendezvous_offer(ucp_request_t *send, ucp_announce_frame_t *announcement);
 
 /** Returns false if some send needs a user's call. */
 bool ucp_rendezvous_advance_sends(ucp_peer_t *peer);
@@ -56,6 +59,9 @@ bool ucp_rendezvous_can_pull(const ucp_peer_t *peer);
 
 /** Reads a bounded amount from the peer's memory. Returns whether there was any to read. */
 bool ucp_rendezvous_advance_pulls(ucp_peer_t *peer);
+
+/** The lane's device has read the payload of @a receive. */
+void ucp_rendezvous_transferred(ucp_request_t *receive, bool is_void);
 
 void ucp_rendezvous_handle_abort(ucp_peer_t *peer, const ucp_any_frame_t *frame,
                                  const void *payload);

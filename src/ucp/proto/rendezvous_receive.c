@@ -77,9 +77,10 @@ void ucp_rendezvous_receive(ucp_request_t *receive, ucp_peer_t *peer, const ucp_
     receive->tagged.remote_id = offer->send_id;
     receive->tagged.remote_address = offer->address;
     receive->tagged.stamp = offer->stamp;
+    receive->tagged.key = offer->key;
     receive->tagged.wanted = wanted;
     ucp_request_enrol(receive, &peer->transfers);
-    if (is_readable(receive) && peer->conn->can_read_peer) {
+    if (is_readable(receive) && (peer->conn->can_read_peer || peer->conn->ops->transfer != NULL)) {
         ucp_request_enqueue(receive, &peer->rendezvous.pulls);
         ucp_peer_activate(peer);
     } else {
@@ -118,10 +119,34 @@ static size_t pull_part(ucp_request_t *receive)
     return length;
 }
 
+static bool start_transfer(ucp_request_t *receive)
+{
+    uct_transfer_t transfer = {
+        .kind = UCT_TRANSFER_READ_OFFER,
+        .length = receive->tagged.wanted,
+        .remote = receive->tagged.remote_address,
+        .key = receive->tagged.key,
+        .stamp = receive->tagged.stamp,
+    };
+
+    return ucp_direct_start(receive, &transfer);
+}
+
+void ucp_rendezvous_transferred(ucp_request_t *receive, bool is_void)
+{
+    if (is_void) {
+        ask_for_frames(receive);
+        return;
+    }
+    receive->data.offset = receive->tagged.wanted;
+    ucp_peer_reply_id(receive->peer, UCP_FRAME_RNDV_DONE, receive->tagged.remote_id);
+    ucp_request_complete(receive, UCS_OK);
+}
+
 bool ucp_rendezvous_can_pull(const ucp_peer_t *peer)
 {
     return !TAILQ_EMPTY(&peer->rendezvous.pulls) && peer->channel.error == UCS_OK &&
-           !awaits_trial(peer);
+           peer->direct.count < UCP_DIRECT_TRANSFERS_MAX && !awaits_trial(peer);
 }
 
 bool ucp_rendezvous_advance_pulls(ucp_peer_t *peer)
@@ -130,8 +155,11 @@ bool ucp_rendezvous_advance_pulls(ucp_peer_t *peer)
 
     while (pulled < UCP_FRAME_PAYLOAD_MAX && ucp_rendezvous_can_pull(peer)) {
         ucp_request_t *receive = TAILQ_FIRST(&peer->rendezvous.pulls);
+        bool has_device = peer->conn->ops->transfer != NULL;
 
-        if (receive->data.offset == 0 && prefers_frames(peer)) {
+        if (has_device && start_transfer(receive)) {
+            pulled++;
+        } else if (has_device || (receive->data.offset == 0 && prefers_frames(peer))) {
             ucp_request_dequeue(receive);
             ask_for_frames(receive);
             pulled++;

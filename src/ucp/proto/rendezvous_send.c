@@ -12,19 +12,28 @@ bool ucp_rendezvous_await_answer(ucp_request_t *send)
     ucp_request_dequeue(send);
     ucp_request_enrol(send, &send->peer->transfers);
     send->tagged.remote_id = 0;
+    send->tagged.loan = NULL;
     return ucp_request_assign_id(send);
 }
 
-void ucp_rendezvous_offer(const ucp_request_t *send, ucp_announce_frame_t *announcement)
+void ucp_rendezvous_offer(ucp_request_t *send, ucp_announce_frame_t *announcement)
 {
     const uct_conn_t *conn = send->peer->conn;
 
     announcement->send_id = send->id;
     /* Only a lane that can revoke the offer may carry one. */
-    if (ucp_data_is_contiguous(&send->data) && conn != NULL && conn->ops->revoke != NULL) {
-        announcement->address = (uintptr_t)send->data.bytes;
-        announcement->stamp = conn->revocations;
+    if (!ucp_data_is_contiguous(&send->data) || conn == NULL || conn->ops->revoke == NULL) {
+        return;
     }
+    if (conn->ops->offer != NULL) {
+        if (send->data.length <= UCP_FRAME_PAYLOAD_SMALL ||
+            (send->tagged.loan = ucp_loan_open(send)) == NULL) {
+            return;
+        }
+        announcement->key = send->tagged.loan->memory.key;
+    }
+    announcement->address = (uintptr_t)send->data.bytes;
+    announcement->stamp = conn->revocations;
 }
 
 /* NULL if it was aborted, or the peer has answered it before. */
@@ -41,6 +50,7 @@ void ucp_rendezvous_handle_done(ucp_peer_t *peer, const ucp_any_frame_t *frame,
 {
     ucp_request_t *send = find_unanswered(peer, frame->named.id);
 
+    ucp_loan_close(peer, frame->named.id, send);
     if (send != NULL) {
         ucp_request_complete(send, UCS_OK);
     }
@@ -51,6 +61,7 @@ void ucp_rendezvous_handle_ready(ucp_peer_t *peer, const ucp_any_frame_t *frame,
 {
     ucp_request_t *send = find_unanswered(peer, frame->ready.send_id);
 
+    ucp_loan_close(peer, frame->ready.send_id, send);
     if (send == NULL) {
         ucp_peer_reply_id(peer, UCP_FRAME_RNDV_ABORT, frame->ready.receive_id);
     } else if (frame->ready.receive_id == 0 || frame->ready.length == 0 ||

@@ -40,10 +40,14 @@ void ucp_rkey_advance_attaching(ucp_peer_t *peer)
     ucp_peer_reply_id(peer, UCP_FRAME_ATTACH, TAILQ_FIRST(&peer->attaching)->window.id);
 }
 
+bool ucp_rkey_belongs_to(const ucp_rkey_t *key, const ucp_peer_t *peer)
+{
+    return key->worker == peer->worker && key->peer_id == peer->key.worker_id;
+}
+
 bool ucp_rkey_resolve(ucp_peer_t *peer, ucp_rkey_t *key)
 {
-    /* Through an endpoint that it was not unpacked for, a key is used as it stands. */
-    if (key->worker != peer->worker || key->peer_id != peer->key.worker_id) {
+    if (!ucp_rkey_belongs_to(key, peer)) {
         return true;
     }
     if (ucp_rkey_state(key) == UCP_RKEY_UNTRIED) {

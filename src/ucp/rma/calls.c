@@ -36,7 +36,7 @@ static UCS_ALWAYS_INLINE bool try_at_once(ucp_ep_t *ep, ucp_request_kind_t kind,
 {
     ucp_rkey_state_t state = ucp_rkey_state(op->key);
 
-    if (!TAILQ_EMPTY(&ep->rma)) {
+    if (!TAILQ_EMPTY(&ep->rma) || !ucp_ep_transfers_allow(ep, ep->worker->fences)) {
         return false;
     }
     ucp_rma_note_fence(ep, ep->worker->fences);

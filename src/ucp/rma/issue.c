@@ -1,18 +1,25 @@
-/* Issuing an operation whose turn has come: directly on a mapped region, else as frames. */
+/* Issuing an operation whose turn has come: on a mapped region, by the device, else as frames. */
 #include "issue.h"
 
 #include "rma.h"
 
+bool ucp_rma_clear_fence(ucp_request_t *request)
+{
+    if (ucp_rma_fence_is_clear(request->ep)) {
+        return true;
+    }
+    if (!(request->flags & UCP_REQUEST_STARTED)) {
+        request->flags |= UCP_REQUEST_STARTED;
+        ucp_channel_queue_ack(&request->peer->channel, true);
+    }
+    return false;
+}
+
 static bool access_directly(ucp_request_t *request)
 {
-    if (!ucp_rma_fence_is_clear(request->ep)) {
-        if (!(request->flags & UCP_REQUEST_STARTED)) {
-            request->flags |= UCP_REQUEST_STARTED;
-            ucp_channel_queue_ack(&request->peer->channel, true);
-        }
+    if (!ucp_rma_clear_fence(request)) {
         return false;
     }
-
     ucp_rma_apply(request->kind, &request->rma, request->data.bytes, request->data.length);
     ucp_request_complete(request, UCS_OK);
     return true;
@@ -135,12 +142,19 @@ static bool send_atomic(ucp_request_t *atomic)
 
 bool ucp_rma_issue(ucp_request_t *request)
 {
-    if (!ucp_rkey_resolve(request->peer, request->rma.key)) {
+    ucp_bulk_outcome_t outcome;
+
+    if (!ucp_rkey_resolve(request->peer, request->rma.key) ||
+        !ucp_ep_transfers_allow(request->ep, request->fence)) {
         return false;
     }
     ucp_rma_note_fence(request->ep, request->fence);
     if (ucp_rkey_state(request->rma.key) == UCP_RKEY_MAPPED && request->data.offset == 0) {
         return access_directly(request);
+    }
+    outcome = ucp_rma_issue_bulk(request);
+    if (outcome != UCP_BULK_BY_FRAMES) {
+        return outcome == UCP_BULK_ISSUED;
     }
 
     switch (request->kind) {

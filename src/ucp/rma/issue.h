@@ -63,6 +63,19 @@ static UCS_ALWAYS_INLINE void ucp_rma_apply(ucp_request_kind_t kind, const ucp_r
     }
 }
 
+/** Whether the fence before @a request is clear. If not, asks for the acknowledgement that it then
+ * waits for. */
+bool ucp_rma_clear_fence(ucp_request_t *request);
+
+typedef enum ucp_bulk_outcome {
+    UCP_BULK_ISSUED, /* it has left its queue */
+    UCP_BULK_WAITS,
+    UCP_BULK_BY_FRAMES
+} ucp_bulk_outcome_t;
+
+/** Tries to have the lane's device do a put or get. */
+ucp_bulk_outcome_t ucp_rma_issue_bulk(ucp_request_t *request);
+
 /** Sends a put of at most UCP_FRAME_PAYLOAD_SMALL. The buffer is free on return. */
 void ucp_rma_send_small_put(ucp_ep_t *ep, const ucp_rkey_t *key, uint64_t address,
                             const void *buffer, size_t length);

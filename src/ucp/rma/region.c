@@ -17,6 +17,12 @@
 /* Each shared region holds a descriptor. They may take this fraction of the process's. */
 #define DESCRIPTOR_SHARE 4
 
+typedef struct ucp_exposure {
+    struct ucp_exposure *next;
+    const void *domain;
+    uct_memory_t memory;
+} ucp_exposure_t;
+
 static atomic_size_t shared_region_count;
 
 void ucp_regions_init(ucp_context_t *context)
@@ -44,8 +50,59 @@ static void stop_sharing(ucp_region_t *region)
     }
 }
 
+static ucs_status_t add_exposure(ucp_region_t *region, uct_conn_t *conn, ucs_reason_t *why)
+{
+    ucp_exposure_t *exposure = malloc(sizeof(*exposure));
+    uint32_t rights = region->window.rights;
+    ucs_status_t status;
+
+    if (exposure == NULL) {
+        return ucs_reason_set(why, UCS_ERR_NO_MEMORY, "out of memory");
+    }
+    status =
+        conn->ops->expose(conn, start_of(region), region->window.length, rights & UCP_RIGHT_READ,
+                          rights & UCP_RIGHT_WRITE, &exposure->memory, why);
+    if (status != UCS_OK) {
+        free(exposure);
+        return status;
+    }
+    exposure->domain = conn->domain;
+    exposure->next = region->exposures;
+    region->exposures = exposure;
+    return UCS_OK;
+}
+
+ucs_status_t ucp_region_expose(ucp_region_t *region, uct_conn_t *conn, uint32_t *key,
+                               ucs_reason_t *why)
+{
+    ucs_status_t status = UCS_OK;
+    ucp_exposure_t *exposure;
+
+    pthread_mutex_lock(&region->exposures_lock);
+    exposure = region->exposures;
+    while (exposure != NULL && exposure->domain != conn->domain) {
+        exposure = exposure->next;
+    }
+    if (exposure == NULL && (status = add_exposure(region, conn, why)) == UCS_OK) {
+        exposure = region->exposures;
+    }
+    if (exposure != NULL) {
+        *key = exposure->memory.key;
+    }
+    pthread_mutex_unlock(&region->exposures_lock);
+    return status;
+}
+
 static void region_free(ucp_region_t *region)
 {
+    while (region->exposures != NULL) {
+        ucp_exposure_t *exposure = region->exposures;
+
+        region->exposures = exposure->next;
+        exposure->memory.release(exposure->memory.handle);
+        free(exposure);
+    }
+    pthread_mutex_destroy(&region->exposures_lock);
     if (region->allocated) {
         munmap(start_of(region), region->window.length);
     }
@@ -75,7 +132,7 @@ void ucp_regions_cleanup(ucp_context_t *context)
     pthread_rwlock_destroy(&context->regions_lock);
 }
 
-const ucp_region_t *ucp_region_find(ucp_worker_t *worker, uint64_t id)
+ucp_region_t *ucp_region_find(ucp_worker_t *worker, uint64_t id)
 {
     ucp_region_t *region;
 
@@ -224,6 +281,7 @@ ucs_status_t ucp_mem_map(ucp_context_h context, const ucp_mem_map_params_t *para
         return UCS_ERR_NO_MEMORY;
     }
     region->shared_fd = -1;
+    pthread_mutex_init(&region->exposures_lock, NULL);
     status = region_fill(context, region, params, &why);
     if (status != UCS_OK) {
         region_free(region);

@@ -22,6 +22,8 @@ struct ucp_mem {
     ucp_window_t window;
     bool allocated;
     int shared_fd; /* for a peer on this host to map, or -1 */
+    pthread_mutex_t exposures_lock;
+    struct ucp_exposure *exposures; /* one for each device that it is open to */
     UT_hash_handle hh;
 };
 
@@ -40,7 +42,11 @@ void ucp_regions_init(ucp_context_t *context);
 void ucp_regions_cleanup(ucp_context_t *context);
 
 /** For frame handlers. The region, if any, cannot be unmapped before the end of this turn. */
-const ucp_region_t *ucp_region_find(ucp_worker_t *worker, uint64_t id);
+ucp_region_t *ucp_region_find(ucp_worker_t *worker, uint64_t id);
 void ucp_regions_unlock(ucp_worker_t *worker);
+
+/** Opens a region that was found to the device of @a conn, until it is unmapped. */
+ucs_status_t ucp_region_expose(ucp_region_t *region, uct_conn_t *conn, uint32_t *key,
+                               ucs_reason_t *why);
 
 #endif

@@ -14,6 +14,13 @@ typedef enum ucp_rkey_state {
     UCP_RKEY_ATTACHING
 } ucp_rkey_state_t;
 
+/* The target's answer, for one lane, to whether its device will serve the key. */
+typedef struct ucp_key_grant {
+    uint64_t lane_serial; /* 0 until there is one */
+    uint32_t key;
+    bool is_given;
+} ucp_key_grant_t;
+
 struct ucp_rkey {
     ucp_window_t window;
     _Atomic ucp_rkey_state_t state; /* changes under the token of `worker` */
@@ -21,6 +28,7 @@ struct ucp_rkey {
     atomic_uint references; /* the user's, waiting operations', and the attachment's */
     ucp_worker_t *worker;
     uint64_t peer_id;
+    ucp_key_grant_t grant; /* under the token of `worker` too */
     TAILQ_ENTRY(ucp_rkey) attaching_link;
 };
 
@@ -41,6 +49,9 @@ void ucp_rkey_ref(ucp_rkey_t *key);
 void ucp_rkey_unref(ucp_rkey_t *key);
 
 /* attach.c */
+
+/** Through an endpoint that it was not unpacked for, a key is used as it stands. */
+bool ucp_rkey_belongs_to(const ucp_rkey_t *key, const ucp_peer_t *peer);
 
 /** Starts to map @a key if that is still to be tried. Returns false while it must be waited for. */
 bool ucp_rkey_resolve(ucp_peer_t *peer, ucp_rkey_t *key);

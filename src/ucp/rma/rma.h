@@ -17,6 +17,20 @@
 /** Tries the first operation of its endpoint's RMA queue. Returns true if it has left the queue. */
 bool ucp_rma_issue(ucp_request_t *request);
 
+/* bulk.c */
+
+/**
+ * A write's completion does not say that the target's CPU sees it. The acknowledgement of a frame
+ * that follows it does, so this queues one if any completed put lacks it.
+ */
+void ucp_rma_follow_direct_puts(ucp_ep_t *ep);
+
+/** The lane's device has finished a put or get. */
+void ucp_rma_transferred(ucp_request_t *request);
+
+void ucp_rma_handle_key_ask(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload);
+void ucp_rma_handle_key_grant(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload);
+
 /* replies.c */
 
 void ucp_rma_handle_refused(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload);

@@ -221,7 +221,8 @@ void ucp_tag_handle_announce(ucp_peer_t *peer, const ucp_any_frame_t *frame,
     if (message == NULL) {
         return;
     }
-    message->offer = (ucp_offer_t){announce->send_id, announce->address, announce->stamp};
+    message->offer =
+        (ucp_offer_t){announce->send_id, announce->address, announce->stamp, announce->key};
     if (ucp_frame_type(&frame->frame) == UCP_FRAME_TAG_PARKED) {
         message->kind = UCP_MESSAGE_PARKED;
         message->parked = ucp_parked_expect(peer, announce->send_id, announce->length);

@@ -28,6 +28,7 @@ static UCS_ALWAYS_INLINE bool try_small_send(ucp_ep_t *ep, const void *buffer, s
     if (!ucp_contiguous_length(param, count, &length) || length >= peer->small_bound ||
         (param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL) || ep->status != UCS_OK ||
         !TAILQ_EMPTY(&ep->sends) || !TAILQ_EMPTY(&ep->rma) ||
+        !ucp_ep_transfers_allow(ep, ep->worker->fences) ||
         !ucp_credit_covers(&peer->credits[UCP_ACCOUNT_PAYLOAD], ucp_credit_cost(length)) ||
         !ucp_channel_has_room(&peer->channel)) {
         return false;

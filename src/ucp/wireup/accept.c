@@ -1,5 +1,6 @@
 /* The listening side. A caller costs a small record until it has proven the secret, twice. */
 #include "handshake.h"
+#include "sideline.h"
 #include "wireup.h"
 
 #include <ucp/core/peer.h>
@@ -142,6 +143,25 @@ static void answer_select(ucp_caller_t *caller)
     caller_free(caller);
 }
 
+/* The notes may have come along with the greeting. */
+static void take_sideline(ucp_caller_t *caller, const char *notes, size_t length)
+{
+    ucp_peer_t *peer = peer_for(caller->worker, &caller->handshake.in);
+    uct_conn_t *conn = caller->handshake.conn;
+
+    if (peer == NULL || !ucp_sideline_accept(peer, conn)) {
+        drop(caller, "out of memory");
+        if (peer != NULL) {
+            ucp_peer_forget_if_unused(peer);
+        }
+        return;
+    }
+    caller_free(caller);
+    if (length != 0 && !conn->closed) {
+        conn->events->received(conn, notes, length);
+    }
+}
+
 static void answer_hello(ucp_caller_t *caller)
 {
     ucs_reason_t why;
@@ -169,10 +189,15 @@ static void caller_received(uct_conn_t *conn, const void *data, size_t length)
     }
     if (status != UCS_OK) {
         drop(caller, why.text);
+    } else if (caller->stage == GREETED && caller->handshake.in.type == UCP_GREETING_ASSIST &&
+               conn->device->transport->can_be_sideline) {
+        take_sideline(caller, rest, length);
     } else if (caller->handshake.in.type != expected || length != 0) {
         drop(caller, "it broke the order of the handshake");
     } else if (caller->stage == STRANGER) {
         answer_hello(caller);
+    } else if (conn->device->setup_only) {
+        drop(caller, "it chose a lane that TLS excludes");
     } else {
         answer_select(caller);
     }

@@ -27,6 +27,8 @@ typedef struct ucp_candidate {
     /* Where it stands in the race. */
     ucp_candidate_state_t state;
     bool reached;
+    bool unmarked; /* it failed with a traffic class, and is being tried without */
+    uct_outlook_t outlook;
     unsigned tries;
     uint64_t started_at;
     uint64_t ready_at; /* when it was proven, or may be tried again */

@@ -8,8 +8,14 @@
 
 #include <stdarg.h>
 
-/* Two hosts with many addresses make hundreds of pairs, and the worst of those add nothing. */
-#define CANDIDATES_MAX 64
+/*
+ * Two hosts with many addresses make hundreds of pairs, and the worst of a lane's add nothing.
+ * A try that needs a sideline costs queues at both ends, so there are fewer of those.
+ */
+#define LANE_CANDIDATES_MAX   64
+#define COSTLY_CANDIDATES_MAX 16
+
+typedef bool (*may_pair_t)(const uct_device_t *device, const uct_address_t *remote);
 
 static uct_proximity_t proximity_of(const ucp_identity_t *own, const ucp_identity_t *other)
 {
@@ -23,14 +29,14 @@ static uct_proximity_t proximity_of(const ucp_identity_t *own, const ucp_identit
                                                             : UCT_PEER_ELSEWHERE;
 }
 
-static void free_candidates(ucp_peer_wireup_t *wireup)
+void ucp_wireup_free_candidates(ucp_dialler_t *dialler)
 {
-    for (unsigned i = 0; i < wireup->candidate_count; i++) {
-        free(wireup->candidates[i].reason);
+    for (unsigned i = 0; i < dialler->count; i++) {
+        free(dialler->candidates[i].reason);
     }
-    free(wireup->candidates);
-    wireup->candidates = NULL;
-    wireup->candidate_count = 0;
+    free(dialler->candidates);
+    dialler->candidates = NULL;
+    dialler->count = 0;
 }
 
 ucs_status_t ucp_wireup_learn_address(ucp_peer_t *peer, const ucp_peer_address_t *address)
@@ -57,7 +63,7 @@ ucs_status_t ucp_wireup_learn_address(ucp_peer_t *peer, const ucp_peer_address_t
 
 void ucp_wireup_peer_cleanup(ucp_peer_t *peer)
 {
-    free_candidates(&peer->wireup);
+    ucp_wireup_free_candidates(&peer->wireup.lanes);
     free(peer->wireup.remotes);
 }
 
@@ -73,9 +79,16 @@ void ucp_candidate_explain(ucp_candidate_t *candidate, const char *format, ...)
     va_end(args);
 }
 
-static bool may_pair(const uct_device_t *device, const uct_address_t *remote)
+static bool may_carry_data(const uct_device_t *device, const uct_address_t *remote)
 {
-    return device->usable && device->transport->lane == remote->lane;
+    return device->usable && !(remote->flags & UCT_ADDRESS_SETUP_ONLY) &&
+           uct_transport_pairs_with(device->transport, remote->lane);
+}
+
+static bool may_be_sideline(const uct_device_t *device, const uct_address_t *remote)
+{
+    return (device->usable || device->setup_only) && device->transport->can_be_sideline &&
+           device->transport->lane == remote->lane;
 }
 
 /* Returns false if the two have nothing to do with each other. */
@@ -103,7 +116,7 @@ static bool make_candidate(const ucp_peer_t *peer, const uct_device_t *device,
     return candidate->route != UCT_ROUTE_UNRELATED;
 }
 
-static size_t count_pairs(const ucp_peer_t *peer)
+static size_t count_pairs(const ucp_peer_t *peer, may_pair_t may_pair)
 {
     const uct_device_list_t *list = &peer->worker->wireup.devices;
     size_t count = 0;
@@ -116,39 +129,93 @@ static size_t count_pairs(const ucp_peer_t *peer)
     return count;
 }
 
-bool ucp_wireup_make_candidates(ucp_peer_t *peer)
+/*
+ * Each device's first partner comes before any device's second, and its first is the one in its
+ * own place: hosts with several rails list them in the same order, and the rails may be separate.
+ */
+static unsigned add_pairs(const ucp_peer_t *peer, const uct_device_t *device, unsigned place,
+                          may_pair_t may_pair, ucp_candidate_t *added)
 {
-    const uct_device_list_t *list = &peer->worker->wireup.devices;
-    ucp_peer_wireup_t *wireup = &peer->wireup;
-    ucp_candidate_t *candidates;
     unsigned count = 0;
 
-    if (wireup->candidates != NULL) {
+    for (unsigned i = 0; i < peer->wireup.remote_count; i++) {
+        const uct_address_t *remote = &peer->wireup.remotes[i];
+
+        count += may_pair(device, remote) && make_candidate(peer, device, remote, &added[count]);
+    }
+    for (unsigned i = 0; i < count; i++) {
+        unsigned round =
+            device->transport->needs_sideline ? (i + count - place % count) % count : 0;
+
+        added[i].order = (round * UINT8_MAX + place) * UCP_ADDRESS_ENTRIES_MAX + i;
+    }
+    return count;
+}
+
+static unsigned drop_the_worst(ucp_candidate_t *candidates, unsigned count)
+{
+    unsigned in_lane[UCS_LANE_COUNT] = {0};
+    unsigned kept = 0;
+
+    for (unsigned i = 0; i < count; i++) {
+        bool is_costly = candidates[i].device->transport->needs_sideline;
+
+        if (in_lane[candidates[i].lane]++ <
+            (is_costly ? COSTLY_CANDIDATES_MAX : LANE_CANDIDATES_MAX)) {
+            candidates[kept++] = candidates[i];
+        } else {
+            free(candidates[i].reason);
+        }
+    }
+    return kept;
+}
+
+static bool make_candidates(ucp_dialler_t *dialler, may_pair_t may_pair)
+{
+    const ucp_peer_t *peer = dialler->peer;
+    const uct_device_list_t *list = &peer->worker->wireup.devices;
+    unsigned places[UCS_LANE_COUNT] = {0};
+    ucp_candidate_t *candidates;
+    ucp_candidate_t *shrunk;
+    unsigned count = 0;
+
+    if (dialler->candidates != NULL) {
         return true;
     }
-    candidates = malloc((count_pairs(peer) + 1) * sizeof(*candidates));
+    candidates = malloc((count_pairs(peer, may_pair) + 1) * sizeof(*candidates));
     if (candidates == NULL) {
         return false;
     }
     for (size_t i = 0; i < list->count; i++) {
-        for (unsigned j = 0; j < wireup->remote_count; j++) {
-            if (may_pair(&list->devices[i], &wireup->remotes[j]) &&
-                make_candidate(peer, &list->devices[i], &wireup->remotes[j], &candidates[count])) {
-                candidates[count].order = count;
-                count++;
-            }
-        }
+        unsigned *place = &places[list->devices[i].transport->lane];
+        unsigned added = add_pairs(peer, &list->devices[i], *place, may_pair, &candidates[count]);
+
+        *place += added != 0;
+        count += added;
     }
 
     ucp_rank_candidates(candidates, count);
-    while (count > CANDIDATES_MAX) {
-        free(candidates[--count].reason);
+    count = drop_the_worst(candidates, count);
+    shrunk = realloc(candidates, (count + 1) * sizeof(*candidates));
+    if (shrunk != NULL) {
+        candidates = shrunk;
     }
-    wireup->candidates = realloc(candidates, (count + 1) * sizeof(*candidates));
-    if (wireup->candidates == NULL) {
-        wireup->candidates = candidates;
+    dialler->candidates = candidates;
+    dialler->count = count;
+    return true;
+}
+
+bool ucp_wireup_make_candidates(ucp_peer_t *peer)
+{
+    return make_candidates(&peer->wireup.lanes, may_carry_data);
+}
+
+bool ucp_wireup_make_sideline_candidates(ucp_dialler_t *dialler)
+{
+    if (!make_candidates(dialler, may_be_sideline)) {
+        return false;
     }
-    wireup->candidate_count = count;
+    ucp_rank_sidelines(dialler->candidates, dialler->count);
     return true;
 }
 
@@ -157,20 +224,27 @@ static bool same_but_for_port(const char *a, const char *b)
 {
     const char *port = strrchr(a, ':');
 
-    return port != NULL ? strncmp(a, b, (size_t)(port - a) + 1) == 0 : strcmp(a, b) == 0;
+    return port != NULL && strncmp(a, b, (size_t)(port - a) + 1) == 0;
 }
 
 ucp_candidate_t *ucp_wireup_candidate_of(const ucp_peer_t *peer, const uct_conn_t *conn)
 {
-    for (unsigned i = 0; i < peer->wireup.candidate_count; i++) {
-        ucp_candidate_t *candidate = &peer->wireup.candidates[i];
+    ucp_candidate_t *similar = NULL;
 
-        if (candidate->device == conn->device &&
-            same_but_for_port(candidate->remote_text, conn->remote)) {
+    for (unsigned i = 0; i < peer->wireup.lanes.count; i++) {
+        ucp_candidate_t *candidate = &peer->wireup.lanes.candidates[i];
+
+        if (candidate->device != conn->device) {
+            continue;
+        }
+        if (strcmp(candidate->remote_text, conn->remote) == 0) {
             return candidate;
         }
+        if (similar == NULL && same_but_for_port(candidate->remote_text, conn->remote)) {
+            similar = candidate;
+        }
     }
-    return NULL;
+    return similar;
 }
 
 bool ucp_wireup_may_share_memory(const ucp_peer_t *peer)

@@ -1,6 +1,5 @@
-/* The dialling side: runs the race, with one attempt per candidate under way. */
-#include "handshake.h"
 #include "race.h"
+#include "sideline.h"
 #include "wireup.h"
 
 #include <ucp/core/peer.h>
@@ -14,48 +13,18 @@
 
 #define POLL_INTERVAL (50 * UCS_MSEC)
 
-typedef struct ucp_attempt {
-    ucp_handshake_t handshake;
-    ucp_peer_t *peer;
-    ucp_candidate_t *candidate;
-    bool counted; /* among the unanswered dials */
-} ucp_attempt_t;
-
-static void run_race(ucp_peer_t *peer);
-
 static uint64_t now_of(const ucp_peer_t *peer)
 {
     return ucs_loop_now(&peer->worker->loop);
 }
 
-static double milliseconds(uint64_t time)
-{
-    return (double)time / (double)UCS_MSEC;
-}
-
-bool ucp_wireup_leads(const ucp_peer_t *peer)
-{
-    return !peer->key.is_mirror && ucp_worker_id(peer->worker) <= peer->key.worker_id;
-}
-
-bool ucp_wireup_has_selected(const ucp_peer_t *peer)
-{
-    for (unsigned i = 0; i < peer->wireup.candidate_count; i++) {
-        if (peer->wireup.candidates[i].state == UCP_CANDIDATE_SELECTED) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static void stop_counting(ucp_attempt_t *attempt)
 {
-    attempt->peer->worker->wireup.unanswered_dials -= attempt->counted;
+    attempt->dialler->peer->worker->wireup.unanswered_dials -= attempt->counted;
     attempt->counted = false;
 }
 
-/* Ends the candidate's attempt, if it has one, and closes its connection unless that was taken. */
-static void end_attempt(ucp_candidate_t *candidate, ucp_candidate_state_t state)
+void ucp_candidate_end(ucp_candidate_t *candidate, ucp_candidate_state_t state)
 {
     ucp_attempt_t *attempt = candidate->attempt;
 
@@ -70,71 +39,40 @@ static void end_attempt(ucp_candidate_t *candidate, ucp_candidate_state_t state)
     candidate->state = state;
 }
 
+uct_conn_t *ucp_candidate_take(ucp_candidate_t *candidate)
+{
+    ucp_dialler_t *dialler = candidate->attempt->dialler;
+    uct_conn_t *conn = candidate->attempt->handshake.conn;
+
+    candidate->attempt->handshake.conn = NULL;
+    ucp_candidate_end(candidate, UCP_CANDIDATE_ACTIVE);
+    ucp_dialler_stop(dialler);
+    return conn;
+}
+
 static void reject(ucp_candidate_t *candidate, const char *why)
 {
     ucp_candidate_explain(candidate, "%s", why);
-    end_attempt(candidate, UCP_CANDIDATE_FAILED);
+    ucp_candidate_end(candidate, UCP_CANDIDATE_FAILED);
 }
 
 static void retry(ucp_peer_t *peer, ucp_candidate_t *candidate, uint64_t delay, const char *why)
 {
     ucp_candidate_explain(candidate, "%s", why);
-    end_attempt(candidate, UCP_CANDIDATE_RETRYING);
+    ucp_candidate_end(candidate, UCP_CANDIDATE_RETRYING);
     candidate->ready_at = now_of(peer) + delay;
 }
 
-static bool is_under_way(const ucp_candidate_t *candidate)
+void ucp_dialler_stop(ucp_dialler_t *dialler)
 {
-    return candidate->attempt != NULL || candidate->state == UCP_CANDIDATE_RETRYING;
-}
+    dialler->running = false;
+    ucs_timer_stop(&dialler->peer->worker->loop, &dialler->timer);
+    for (unsigned i = 0; i < dialler->count; i++) {
+        ucp_candidate_t *candidate = &dialler->candidates[i];
 
-void ucp_wireup_peer_stop(ucp_peer_t *peer)
-{
-    ucs_timer_stop(&peer->worker->loop, &peer->wireup.timer);
-    for (unsigned i = 0; i < peer->wireup.candidate_count; i++) {
-        ucp_candidate_t *candidate = &peer->wireup.candidates[i];
-
-        if (is_under_way(candidate)) {
-            end_attempt(candidate, UCP_CANDIDATE_UNTRIED);
+        if (ucp_candidate_is_under_way(candidate)) {
+            ucp_candidate_end(candidate, UCP_CANDIDATE_UNTRIED);
         }
-    }
-}
-
-static void win(ucp_attempt_t *attempt, const char *frames, size_t frames_length)
-{
-    ucp_greeting_t accept = attempt->handshake.in;
-    ucp_candidate_t *winner = attempt->candidate;
-    uct_conn_t *conn = attempt->handshake.conn;
-    ucp_peer_t *peer = attempt->peer;
-    uint64_t now = now_of(peer);
-    bool is_best = true;
-
-    for (ucp_candidate_t *better = peer->wireup.candidates; better != winner; better++) {
-        if (better->attempt != NULL) {
-            ucp_candidate_explain(better,
-                                  better->reached
-                                      ? "it connected, but its probe had no answer within %.0f ms"
-                                      : "nothing answered within %.0f ms",
-                                  milliseconds(now - better->started_at));
-        }
-        if (is_under_way(better)) {
-            end_attempt(better, UCP_CANDIDATE_FAILED);
-        }
-        is_best &= better->state != UCP_CANDIDATE_FAILED;
-    }
-    ucp_candidate_explain(winner, "%s, proven by a round trip in %.2f ms",
-                          is_best ? "the best path to the peer" : "the best path that works",
-                          milliseconds(winner->ready_at - winner->started_at));
-    attempt->handshake.conn = NULL;
-    end_attempt(winner, UCP_CANDIDATE_ACTIVE);
-    ucp_wireup_peer_stop(peer);
-    ucp_wireup_warn_of_downgrade(peer, winner);
-
-    peer->wireup.remote_incarnation = accept.incarnation;
-    peer->wireup.epoch = ucs_max(peer->wireup.epoch, accept.epoch);
-    ucp_peer_attach(peer, conn, accept.received);
-    if (frames_length != 0) {
-        conn->events->received(conn, frames, frames_length);
     }
 }
 
@@ -143,7 +81,7 @@ static void attempt_received(uct_conn_t *conn, const void *data, size_t length)
     ucp_attempt_t *attempt = conn->owner;
     ucp_candidate_t *candidate = attempt->candidate;
     bool selected = candidate->state == UCP_CANDIDATE_SELECTED;
-    ucp_peer_t *peer = attempt->peer;
+    ucp_dialler_t *dialler = attempt->dialler;
     const char *rest = data;
     ucs_status_t status;
     ucs_reason_t why;
@@ -158,20 +96,20 @@ static void attempt_received(uct_conn_t *conn, const void *data, size_t length)
     if (status != UCS_OK) {
         reject(candidate, why.text);
     } else if (selected && type == UCP_GREETING_ACCEPT) {
-        win(attempt, rest, length);
+        dialler->goal->accepted(attempt, rest, length);
         return;
     } else if (selected && type == UCP_GREETING_DECLINE) {
         /* The peer's own SELECT is on its way. Try again only in case that never arrives. */
-        retry(peer, candidate, POLL_INTERVAL, "the peer has chosen another connection");
-        candidate->started_at = now_of(peer);
+        retry(dialler->peer, candidate, POLL_INTERVAL, "the peer has chosen another connection");
+        candidate->started_at = now_of(dialler->peer);
     } else if (candidate->state == UCP_CANDIDATE_TRYING && type == UCP_GREETING_WELCOME &&
                length == 0) {
         candidate->state = UCP_CANDIDATE_PROVEN;
-        candidate->ready_at = now_of(peer);
+        candidate->ready_at = now_of(dialler->peer);
     } else {
         reject(candidate, "the peer broke the order of the handshake");
     }
-    run_race(peer);
+    ucp_dialler_run(dialler);
 }
 
 static void attempt_writable(uct_conn_t *conn)
@@ -179,24 +117,27 @@ static void attempt_writable(uct_conn_t *conn)
     ucp_attempt_t *attempt = conn->owner;
 
     ucp_handshake_flush(&attempt->handshake);
-    run_race(attempt->peer);
+    ucp_dialler_run(attempt->dialler);
 }
 
 static void attempt_failed(uct_conn_t *conn, ucs_status_t status, const ucs_reason_t *why)
 {
     ucp_attempt_t *attempt = conn->owner;
     ucp_candidate_t *candidate = attempt->candidate;
-    ucp_peer_t *peer = attempt->peer;
+    ucp_dialler_t *dialler = attempt->dialler;
 
-    if (status != UCS_ERR_CONNECTION_RESET) {
+    if (status == UCT_ERR_MARKING && !candidate->unmarked) {
+        candidate->unmarked = true;
+        retry(dialler->peer, candidate, 0, why->text);
+    } else if (status != UCS_ERR_CONNECTION_RESET) {
         reject(candidate, why->text);
     } else if (candidate->tries < TRIES_MAX) {
-        retry(peer, candidate, RETRY_DELAY << candidate->tries, why->text);
+        retry(dialler->peer, candidate, RETRY_DELAY << candidate->tries, why->text);
     } else {
         reject(candidate, "the other end keeps dropping the handshake: it is another process, or "
                           "cannot take the connection (its LOG_LEVEL=info says why)");
     }
-    run_race(peer);
+    ucp_dialler_run(dialler);
 }
 
 static const uct_conn_events_t attempt_events = {
@@ -205,14 +146,17 @@ static const uct_conn_events_t attempt_events = {
     .failed = attempt_failed,
 };
 
-static void send_greeting(ucp_candidate_t *candidate, ucp_greeting_type_t type,
-                          const ucp_greeting_t *fields)
+bool ucp_candidate_greet(ucp_candidate_t *candidate, ucp_greeting_type_t type,
+                         const ucp_greeting_t *fields)
 {
+    ucs_status_t status;
     ucs_reason_t why;
 
-    if (UCS_STATUS_IS_ERR(ucp_handshake_send(&candidate->attempt->handshake, type, fields, &why))) {
+    status = ucp_handshake_send(&candidate->attempt->handshake, type, fields, &why);
+    if (UCS_STATUS_IS_ERR(status)) {
         reject(candidate, why.text);
     }
+    return status == UCS_OK;
 }
 
 static void dial_failed(ucp_peer_t *peer, ucp_candidate_t *candidate, ucs_status_t status,
@@ -232,8 +176,10 @@ static void dial_failed(ucp_peer_t *peer, ucp_candidate_t *candidate, ucs_status
     }
 }
 
-static void dial(ucp_peer_t *peer, ucp_candidate_t *candidate)
+static void dial(ucp_dialler_t *dialler, ucp_candidate_t *candidate)
 {
+    const uct_transport_t *transport = candidate->device->transport;
+    ucp_peer_t *peer = dialler->peer;
     ucp_worker_wireup_t *local = &peer->worker->wireup;
     ucp_attempt_t *attempt = calloc(1, sizeof(*attempt));
     ucs_reason_t why = {"out of memory"};
@@ -241,9 +187,8 @@ static void dial(ucp_peer_t *peer, ucp_candidate_t *candidate)
     uct_conn_t *conn;
 
     if (attempt != NULL) {
-        status = candidate->device->transport->dial(local->ifaces[candidate->lane],
-                                                    candidate->device, candidate->remote,
-                                                    peer->wireup.proximity, &conn, &why);
+        status = transport->dial(ucp_wireup_iface(local, transport), candidate->device,
+                                 candidate->remote, peer->wireup.proximity, &conn, &why);
     }
     /* Waiting to dial uses up the head start, or a lasting hitch would block all other paths. */
     if (status == UCS_OK || candidate->state == UCP_CANDIDATE_UNTRIED) {
@@ -260,121 +205,135 @@ static void dial(ucp_peer_t *peer, ucp_candidate_t *candidate)
                       .secret = peer->wireup.secret,
                       .own_id = local->identity.worker_id,
                       .peer_id = peer->key.worker_id},
-        .peer = peer,
+        .dialler = dialler,
         .candidate = candidate,
         .counted = true,
     };
     local->unanswered_dials++;
     conn->owner = attempt;
     conn->events = &attempt_events;
+    conn->unmarked = candidate->unmarked;
     candidate->attempt = attempt;
     candidate->state = UCP_CANDIDATE_TRYING;
     candidate->tries++;
-    send_greeting(candidate, UCP_GREETING_HELLO, NULL);
+    ucp_candidate_greet(candidate, UCP_GREETING_HELLO, NULL);
 }
 
-static void select_candidate(ucp_peer_t *peer, ucp_candidate_t *candidate)
+static void note_answers(ucp_dialler_t *dialler)
 {
-    ucp_greeting_t fields = {
-        .incarnation = peer->wireup.incarnation,
-        .epoch = ucp_wireup_leads(peer) ? ++peer->wireup.epoch : 0,
-        .received = peer->channel.received,
-    };
+    for (unsigned i = 0; i < dialler->count; i++) {
+        ucp_candidate_t *candidate = &dialler->candidates[i];
+        uct_conn_t *conn;
 
-    candidate->state = UCP_CANDIDATE_SELECTED;
-    send_greeting(candidate, UCP_GREETING_SELECT, &fields);
-}
-
-static void note_answers(ucp_peer_t *peer)
-{
-    for (unsigned i = 0; i < peer->wireup.candidate_count; i++) {
-        ucp_candidate_t *candidate = &peer->wireup.candidates[i];
-
-        if (candidate->attempt != NULL) {
-            candidate->reached = candidate->attempt->handshake.conn->reached;
-            if (candidate->reached) {
-                stop_counting(candidate->attempt);
-            }
+        if (candidate->attempt == NULL) {
+            continue;
+        }
+        conn = candidate->attempt->handshake.conn;
+        if (conn->ops->question != NULL) {
+            dialler->goal->assist(candidate->attempt);
+        }
+        candidate->reached = conn->reached;
+        candidate->outlook = conn->outlook;
+        if (candidate->reached) {
+            stop_counting(candidate->attempt);
         }
     }
 }
 
-static void run_race(ucp_peer_t *peer)
+/* The dials that wait for a sideline must not keep that very sideline from being dialled. */
+static bool may_dial(const ucp_dialler_t *dialler)
 {
-    ucp_peer_wireup_t *wireup = &peer->wireup;
+    for (unsigned i = 0; i < dialler->peer->wireup.lanes.count; i++) {
+        const ucp_attempt_t *attempt = dialler->peer->wireup.lanes.candidates[i].attempt;
+
+        if (attempt != NULL && attempt->handshake.conn->ops->question != NULL) {
+            return true;
+        }
+    }
+    return dialler->peer->worker->wireup.unanswered_dials < UNANSWERED_DIALS_MAX;
+}
+
+void ucp_dialler_run(ucp_dialler_t *dialler)
+{
+    ucs_loop_t *loop = &dialler->peer->worker->loop;
     uint64_t delay = 0;
 
-    while (delay == 0) {
-        uint64_t now = now_of(peer);
+    while (dialler->running && delay == 0) {
         ucp_race_step_t step;
+        uint64_t now;
 
-        note_answers(peer);
-        step = ucp_race_next(wireup->candidates, wireup->candidate_count, now);
+        note_answers(dialler);
+        now = ucs_loop_now(loop);
+        step = ucp_race_next(dialler->candidates, dialler->count, now);
         if (step.action == UCP_RACE_GIVE_UP) {
-            ucp_wireup_give_up(peer);
-            return;
-        }
-        if (step.action == UCP_RACE_WAIT) {
+            ucp_dialler_stop(dialler);
+            dialler->goal->give_up(dialler);
+        } else if (step.action == UCP_RACE_WAIT) {
             delay = ucs_min(step.until - now, POLL_INTERVAL);
         } else if (step.action == UCP_RACE_SELECT) {
-            select_candidate(peer, &wireup->candidates[step.index]);
-        } else if (peer->worker->wireup.unanswered_dials < UNANSWERED_DIALS_MAX) {
-            dial(peer, &wireup->candidates[step.index]);
+            dialler->goal->select(dialler, &dialler->candidates[step.index]);
+        } else if (may_dial(dialler)) {
+            dial(dialler, &dialler->candidates[step.index]);
         } else {
             delay = UCP_RACE_HEAD_START;
         }
     }
-    ucs_timer_start(&peer->worker->loop, &wireup->timer, delay);
-    ucs_loop_request_check(&peer->worker->loop);
+    if (dialler->running) {
+        ucs_timer_start(loop, &dialler->timer, delay);
+        ucs_loop_request_check(loop);
+    }
 }
 
 /* A peer whose kernel answers is alive, however long its worker takes. */
 static void check_deadline(ucp_peer_t *peer, ucp_candidate_t *candidate, uint64_t now)
 {
     uint64_t timeout = peer->worker->context->settings.peer_timeout_ns;
-    uct_conn_t *conn = candidate->attempt != NULL ? candidate->attempt->handshake.conn : NULL;
+    uct_conn_t *conn = candidate->attempt->handshake.conn;
+    uint64_t silence = now - candidate->started_at;
 
-    if (conn == NULL) {
-        return;
+    if (conn->reached) {
+        silence = conn->caps.can_fail_alone ? conn->ops->silence(conn, now) : 0;
     }
-    if (!conn->reached && now - candidate->started_at >= timeout) {
+    if (conn->ops->probe != NULL) {
+        silence = ucp_sideline_excuse(peer, silence);
+    }
+
+    if (silence < timeout) {
+        if (!peer->wireup.warned_of_wait && now - candidate->started_at >= timeout) {
+            peer->wireup.warned_of_wait = true;
+            ucp_wireup_warn_of_wait(peer, candidate);
+        }
+    } else if (conn->trouble != NULL) {
+        reject(candidate, conn->trouble);
+    } else if (conn->reached) {
+        reject(candidate, "it connected, but then full-size packets were lost (check the MTU)");
+    } else {
         ucp_candidate_explain(candidate, "nothing answered within %.1f s (PEER_TIMEOUT)",
                               ucs_time_to_seconds(timeout));
-        end_attempt(candidate, UCP_CANDIDATE_FAILED);
-    } else if (conn->reached && conn->caps.can_fail_alone &&
-               conn->ops->silence(conn, now) >= timeout) {
-        reject(candidate, "it connected, but then full-size packets were lost (check the MTU)");
-    } else if (!peer->wireup.warned_of_wait && now - candidate->started_at >= timeout) {
-        peer->wireup.warned_of_wait = true;
-        ucp_wireup_warn_of_wait(peer, candidate);
+        ucp_candidate_end(candidate, UCP_CANDIDATE_FAILED);
     }
 }
 
-static void race_timer_expired(ucs_timer_t *timer)
+static void timer_expired(ucs_timer_t *timer)
 {
-    ucp_peer_t *peer = ucs_container_of(timer, ucp_peer_t, wireup.timer);
-    uint64_t now = now_of(peer);
+    ucp_dialler_t *dialler = ucs_container_of(timer, ucp_dialler_t, timer);
+    uint64_t now = now_of(dialler->peer);
 
-    for (unsigned i = 0; i < peer->wireup.candidate_count; i++) {
-        check_deadline(peer, &peer->wireup.candidates[i], now);
+    for (unsigned i = 0; i < dialler->count; i++) {
+        if (dialler->candidates[i].attempt != NULL) {
+            check_deadline(dialler->peer, &dialler->candidates[i], now);
+        }
     }
-    run_race(peer);
+    ucp_dialler_run(dialler);
 }
 
-void ucp_wireup_peer_init(ucp_peer_t *peer)
+void ucp_dialler_init(ucp_dialler_t *dialler, ucp_peer_t *peer, const ucp_dial_goal_t *goal)
 {
-    peer->wireup.proximity = UCT_PEER_UNKNOWN;
-    peer->wireup.incarnation = ++peer->worker->wireup.incarnations;
-    peer->wireup.timer.expired = race_timer_expired;
+    *dialler = (ucp_dialler_t){.peer = peer, .goal = goal, .timer.expired = timer_expired};
 }
 
-void ucp_wireup_dial(ucp_peer_t *peer)
+void ucp_dialler_start(ucp_dialler_t *dialler)
 {
-    peer->wireup.started = true;
-    peer->wireup.dialled_at = now_of(peer);
-    if (ucp_wireup_make_candidates(peer)) {
-        run_race(peer);
-    } else {
-        ucp_peer_break(peer, UCS_ERR_NO_MEMORY, "out of memory for the paths to the peer");
-    }
+    dialler->running = true;
+    ucp_dialler_run(dialler);
 }

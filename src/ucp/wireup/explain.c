@@ -113,8 +113,11 @@ static void visit_absent(const ucp_peer_t *peer, const uct_device_t *device,
     };
 
     for (unsigned i = 0; device->usable && i < peer->wireup.remote_count; i++) {
-        if (peer->wireup.remotes[i].lane == device->transport->lane) {
-            lane.reason = "none of the peer's addresses is of the same family and scope as ours";
+        const uct_address_t *remote = &peer->wireup.remotes[i];
+
+        if (uct_transport_pairs_with(device->transport, remote->lane) &&
+            !(remote->flags & UCT_ADDRESS_SETUP_ONLY)) {
+            lane.reason = "none of the peer's addresses is of the same kind and scope as ours";
         }
     }
     visit(&lane, arg);
@@ -122,8 +125,8 @@ static void visit_absent(const ucp_peer_t *peer, const uct_device_t *device,
 
 static const ucp_candidate_t *active_candidate(const ucp_peer_t *peer)
 {
-    for (unsigned i = 0; peer->conn != NULL && i < peer->wireup.candidate_count; i++) {
-        const ucp_candidate_t *candidate = &peer->wireup.candidates[i];
+    for (unsigned i = 0; peer->conn != NULL && i < peer->wireup.lanes.count; i++) {
+        const ucp_candidate_t *candidate = &peer->wireup.lanes.candidates[i];
 
         if (candidate->state == UCP_CANDIDATE_ACTIVE && candidate->device == peer->conn->device) {
             return candidate;
@@ -158,9 +161,9 @@ static void visit_lanes(const ucp_peer_t *peer, laneway_lane_visitor_t visit, vo
             continue;
         }
         transport = list->devices[i].transport;
-        while (next < peer->wireup.candidate_count &&
-               peer->wireup.candidates[next].lane == transport->lane) {
-            visit_candidate(peer, &peer->wireup.candidates[next++], active, visit, arg);
+        while (next < peer->wireup.lanes.count &&
+               peer->wireup.lanes.candidates[next].lane == transport->lane) {
+            visit_candidate(peer, &peer->wireup.lanes.candidates[next++], active, visit, arg);
         }
         if (next == first &&
             (transport->lane != UCS_LANE_SELF || peer->wireup.proximity == UCT_PEER_IS_SELF)) {
@@ -209,20 +212,34 @@ void ucp_wireup_warn_of_wait(const ucp_peer_t *peer, const ucp_candidate_t *cand
              peer->key.worker_id, path.text);
 }
 
+static ucs_log_level_t warn_once(ucp_worker_t *worker, const uct_device_t *device)
+{
+    bool *warned = &worker->wireup.warned[device - worker->wireup.devices.devices];
+    ucs_log_level_t level = *warned ? UCS_LOG_LEVEL_INFO : UCS_LOG_LEVEL_WARN;
+
+    *warned = true;
+    return level;
+}
+
+void ucp_wireup_warn_of_unmarked(ucp_peer_t *peer, const ucp_candidate_t *used)
+{
+    ucs_log(warn_once(peer->worker, used->device),
+            "peer %016" PRIx64 ": using %s/%s without the traffic class (IB_TRAFFIC_CLASS), "
+            "because with it: %s",
+            peer->key.worker_id, ucs_lane_name(used->lane), used->device->name,
+            used->reason != NULL ? used->reason : "out of memory");
+}
+
 void ucp_wireup_warn_of_downgrade(ucp_peer_t *peer, const ucp_candidate_t *used)
 {
-    ucp_worker_wireup_t *local = &peer->worker->wireup;
-
-    for (const ucp_candidate_t *missed = peer->wireup.candidates; missed != used; missed++) {
-        bool *warned = &local->warned[missed->device - local->devices.devices];
+    for (const ucp_candidate_t *missed = peer->wireup.lanes.candidates; missed != used; missed++) {
         path_list_t path = {""};
 
         if (missed->state == UCP_CANDIDATE_FAILED && ucp_rank_is_downgrade(missed, used)) {
             visit_candidate(peer, missed, used, append_path, &path);
-            ucs_log(*warned ? UCS_LOG_LEVEL_INFO : UCS_LOG_LEVEL_WARN,
+            ucs_log(warn_once(peer->worker, missed->device),
                     "peer %016" PRIx64 ": using %s/%s because a better path failed: %s",
                     peer->key.worker_id, ucs_lane_name(used->lane), used->device->name, path.text);
-            *warned = true;
             return;
         }
     }

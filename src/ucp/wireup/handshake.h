@@ -7,6 +7,8 @@
  *   SELECT                  --->                         only on the lane that wins the race
  *                           <---    ACCEPT or DECLINE
  *
+ * ASSIST in place of SELECT, with no answer, makes the connection a sideline instead.
+ *
  * Each carries a MAC, keyed by the secret in the listener's address, over itself and the MAC
  * before it. So the secret never travels, and a recording is of no use. The padding fills a packet
  * each way, which finds a path that loses only large ones.
@@ -23,7 +25,8 @@ typedef enum ucp_greeting_type {
     UCP_GREETING_WELCOME,
     UCP_GREETING_SELECT,
     UCP_GREETING_ACCEPT,
-    UCP_GREETING_DECLINE
+    UCP_GREETING_DECLINE,
+    UCP_GREETING_ASSIST
 } ucp_greeting_type_t;
 
 typedef struct ucp_greeting {

@@ -10,9 +10,22 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Leaves room in an address for the lanes that rank after those with many devices. */
+#define COSTLY_ENTRIES_MAX 16
+
+static ucs_lane_t iface_index(const uct_transport_t *transport)
+{
+    return transport->iface_owner != NULL ? transport->iface_owner->lane : transport->lane;
+}
+
+uct_iface_t *ucp_wireup_iface(const ucp_worker_wireup_t *wireup, const uct_transport_t *transport)
+{
+    return wireup->ifaces[iface_index(transport)];
+}
+
 static uct_iface_t *iface_for(ucp_worker_wireup_t *wireup, const uct_transport_t *transport)
 {
-    uct_iface_t **iface = &wireup->ifaces[transport->lane];
+    uct_iface_t **iface = &wireup->ifaces[iface_index(transport)];
 
     if (*iface == NULL && (*iface = calloc(1, transport->iface_size)) != NULL) {
         (*iface)->host = &wireup->host;
@@ -21,24 +34,51 @@ static uct_iface_t *iface_for(ucp_worker_wireup_t *wireup, const uct_transport_t
     return *iface;
 }
 
-/* A device that fails costs only itself. */
-static void try_device(ucp_worker_wireup_t *wireup, uct_device_t *device)
+static ucs_status_t listen_on(ucp_worker_wireup_t *wireup, uct_device_t *device)
 {
     uct_iface_t *iface = iface_for(wireup, device->transport);
-    ucs_status_t status = iface != NULL
-                              ? device->transport->listen(iface, device)
-                              : ucs_reason_set(&device->reason, UCS_ERR_NO_MEMORY, "out of memory");
+
+    return iface != NULL ? device->transport->listen(iface, device)
+                         : ucs_reason_set(&device->reason, UCS_ERR_NO_MEMORY, "out of memory");
+}
+
+/* A device that fails costs only itself. */
+static void try_device(ucp_worker_wireup_t *wireup, uct_device_t *device, bool *warned)
+{
+    ucs_status_t status = listen_on(wireup, device);
 
     device->usable = status == UCS_OK;
-    if (!device->usable) {
-        ucs_log(status == UCS_ERR_EXCEEDS_LIMIT ? UCS_LOG_LEVEL_INFO : UCS_LOG_LEVEL_WARN,
-                "%s/%s cannot be used: %s", ucs_lane_name(device->transport->lane), device->name,
-                device->reason.text);
+    if (!device->usable && status != UCS_ERR_ALREADY_EXISTS) {
+        bool warns = status != UCS_ERR_EXCEEDS_LIMIT && !*warned;
+
+        ucs_log(warns ? UCS_LOG_LEVEL_WARN : UCS_LOG_LEVEL_INFO, "%s/%s cannot be used: %s",
+                ucs_lane_name(device->transport->lane), device->name, device->reason.text);
+        *warned |= warns;
     }
+}
+
+/* One that only TLS excludes still listens, if a better lane needs its help. */
+static void try_for_setup(ucp_worker_wireup_t *wireup, uct_device_t *device, bool is_needed)
+{
+    ucs_reason_t excluded = device->reason;
+
+    device->setup_only = is_needed && listen_on(wireup, device) == UCS_OK;
+    device->reason = excluded;
+    if (device->setup_only) {
+        device->address.flags |= UCT_ADDRESS_SETUP_ONLY;
+        ucs_text_append(device->reason.text, sizeof(device->reason.text),
+                        ", and used only to set up other lanes");
+    }
+}
+
+static bool is_same_link(const uct_device_t *a, const uct_device_t *b)
+{
+    return a->transport == b->transport && strcmp(a->name, b->name) == 0;
 }
 
 static ucs_status_t try_devices(ucp_worker_wireup_t *wireup, const uct_device_list_t *found)
 {
+    bool needs_sideline = false;
     bool any_works = false;
     char devices[2048];
 
@@ -54,9 +94,19 @@ static ucs_status_t try_devices(ucp_worker_wireup_t *wireup, const uct_device_li
 
         *device = found->devices[i];
         if (device->usable) {
-            try_device(wireup, device);
+            bool warned = false;
+
+            /* The addresses of one link mostly fail together, and for one reason. */
+            for (size_t j = 0; j < i; j++) {
+                warned |= wireup->warned[j] && is_same_link(device, &found->devices[j]);
+            }
+            try_device(wireup, device, &warned);
+            wireup->warned[i] = warned && !device->usable;
+        } else if (device->setup_only) {
+            try_for_setup(wireup, device, needs_sideline);
         }
         any_works |= device->usable;
+        needs_sideline |= device->usable && device->transport->needs_sideline;
     }
     if (!any_works) {
         ucp_describe_unusable(&wireup->devices, devices, sizeof(devices));
@@ -100,11 +150,12 @@ void ucp_wireup_close(ucp_worker_t *worker)
     ucp_wireup_drop_callers(worker);
     for (size_t i = 0; i < wireup->devices.count; i++) {
         const uct_transport_t *transport = wireup->devices.devices[i].transport;
+        uct_iface_t **iface = &wireup->ifaces[iface_index(transport)];
 
-        if (wireup->ifaces[transport->lane] != NULL) {
-            transport->cleanup(wireup->ifaces[transport->lane]);
-            free(wireup->ifaces[transport->lane]);
-            wireup->ifaces[transport->lane] = NULL;
+        if (*iface != NULL) {
+            transport->cleanup(*iface);
+            free(*iface);
+            *iface = NULL;
         }
     }
     free(wireup->devices.devices);
@@ -115,13 +166,19 @@ void ucp_wireup_own_address(const ucp_worker_t *worker, bool network_only,
                             ucp_peer_address_t *address)
 {
     const uct_device_list_t *list = &worker->wireup.devices;
+    unsigned in_lane[UCS_LANE_COUNT] = {0};
 
     address->identity = worker->wireup.identity;
     address->count = 0;
     for (size_t i = 0; i < list->count && address->count < UCP_ADDRESS_ENTRIES_MAX; i++) {
         const uct_device_t *device = &list->devices[i];
 
-        if (device->usable && !(network_only && (device->address.flags & UCT_ADDRESS_HOST_ONLY))) {
+        if (!(device->usable || device->setup_only) ||
+            (network_only && (device->address.flags & UCT_ADDRESS_HOST_ONLY))) {
+            continue;
+        }
+        if (in_lane[device->transport->lane]++ < COSTLY_ENTRIES_MAX ||
+            !device->transport->needs_sideline) {
             address->entries[address->count++] = device->address;
         }
     }
@@ -132,9 +189,22 @@ static unsigned lanes_in(const ucp_peer_address_t *address)
     unsigned lanes = 0;
 
     for (unsigned i = 0; i < address->count; i++) {
-        if (address->entries[i].lane < UCS_LANE_COUNT) {
+        if (address->entries[i].lane < UCS_LANE_COUNT &&
+            !(address->entries[i].flags & UCT_ADDRESS_SETUP_ONLY)) {
             lanes |= 1U << address->entries[i].lane;
         }
+    }
+    return lanes;
+}
+
+static unsigned lanes_in_reach(const uct_device_list_t *list)
+{
+    unsigned lanes = 0;
+
+    for (size_t i = 0; i < list->count; i++) {
+        const uct_transport_t *transport = list->devices[i].transport;
+
+        lanes |= list->devices[i].usable ? 1U << transport->lane | transport->partners : 0;
     }
     return lanes;
 }
@@ -159,7 +229,7 @@ ucs_status_t ucp_wireup_check_common_lane(const ucp_worker_t *worker,
     unsigned common;
 
     ucp_wireup_own_address(worker, false, &own);
-    common = lanes_in(&own) & theirs;
+    common = lanes_in_reach(&worker->wireup.devices) & theirs;
     if (address->identity.worker_id != own.identity.worker_id) {
         common &= ~(1U << UCS_LANE_SELF);
     }

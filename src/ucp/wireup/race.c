@@ -18,7 +18,23 @@ static size_t find_state(const ucp_candidate_t *candidates, size_t count,
 
 static uint64_t head_start(const ucp_candidate_t *candidate)
 {
-    return candidate->reached ? UCP_RACE_HEAD_START_REACHED : UCP_RACE_HEAD_START;
+    bool is_alive = candidate->outlook == UCT_OUTLOOK_UNKNOWN
+                        ? candidate->reached
+                        : candidate->outlook == UCT_OUTLOOK_PROMISING;
+
+    return is_alive ? UCP_RACE_HEAD_START_REACHED : UCP_RACE_HEAD_START;
+}
+
+static uint64_t grace_for(const ucp_candidate_t *candidate, uint64_t round_trips)
+{
+    switch (candidate->outlook) {
+    case UCT_OUTLOOK_UNKNOWN:
+        return ucs_max(head_start(candidate), round_trips);
+    case UCT_OUTLOOK_HOPELESS:
+        return 0;
+    default:
+        return UCP_RACE_VERDICT_WAIT;
+    }
 }
 
 /* The first @a count candidates are better than @a proven. On a slow network they need longer. */
@@ -31,19 +47,27 @@ static uint64_t time_to_settle(const ucp_candidate_t *candidates, size_t count,
 
     for (size_t i = 0; i < count; i++) {
         if (is_running(&candidates[i])) {
-            grace = ucs_max(grace, ucs_max(head_start(&candidates[i]), round_trips));
+            grace = ucs_max(grace, grace_for(&candidates[i], round_trips));
         }
     }
     return proven->ready_at + grace;
 }
 
+/* What ails one path often ails the next, so after the first doubt they are looked into at once. */
 static uint64_t time_to_dial(const ucp_candidate_t *candidates, size_t index)
 {
+    bool in_doubt = false;
     uint64_t time = 0;
 
     for (size_t i = 0; i < index; i++) {
-        if (is_running(&candidates[i])) {
-            time = ucs_max(time, candidates[i].started_at + head_start(&candidates[i]));
+        const ucp_candidate_t *better = &candidates[i];
+        bool hurries;
+
+        in_doubt |= better->outlook >= UCT_OUTLOOK_DOUBTFUL || better->unmarked;
+        hurries = in_doubt && better->outlook != UCT_OUTLOOK_UNKNOWN;
+        if (is_running(better)) {
+            time = ucs_max(time, better->started_at +
+                                     (hurries ? UCP_RACE_HEAD_START : head_start(better)));
         }
     }
     return time;

@@ -16,6 +16,9 @@
 /* For one whose far kernel has answered: its worker is most likely just not running yet. */
 #define UCP_RACE_HEAD_START_REACHED (300 * UCS_MSEC)
 
+/* A dial that looks into its own progress gives its verdict long before this. */
+#define UCP_RACE_VERDICT_WAIT (3 * UCS_SEC)
+
 typedef enum ucp_race_action {
     UCP_RACE_WAIT,
     UCP_RACE_DIAL,

@@ -42,6 +42,20 @@ void ucp_rank_candidates(ucp_candidate_t *candidates, size_t count)
     qsort(candidates, count, sizeof(*candidates), compare_candidates);
 }
 
+static int compare_sidelines(const void *left, const void *right)
+{
+    const ucp_candidate_t *a = left;
+    const ucp_candidate_t *b = right;
+    int need = compare(a->device->transport->needs_sideline, b->device->transport->needs_sideline);
+
+    return need != 0 ? need : compare_candidates(a, b);
+}
+
+void ucp_rank_sidelines(ucp_candidate_t *candidates, size_t count)
+{
+    qsort(candidates, count, sizeof(*candidates), compare_sidelines);
+}
+
 bool ucp_rank_is_downgrade(const ucp_candidate_t *missed, const ucp_candidate_t *used)
 {
     /* A last resort was never expected to work, unless all that is left is a worse lane. */
@@ -50,10 +64,12 @@ bool ucp_rank_is_downgrade(const ucp_candidate_t *missed, const ucp_candidate_t 
 
 static ucp_candidate_t worth_of(const uct_device_t *device)
 {
+    bool is_alive = device->usable || device->setup_only;
+
     return (ucp_candidate_t){
         .lane = device->transport->lane,
-        .last_resort = !device->usable || (device->address.flags & UCT_ADDRESS_LAST_RESORT),
-        .megabits = device->usable ? device->address.megabits : 0,
+        .last_resort = !is_alive || (device->address.flags & UCT_ADDRESS_LAST_RESORT),
+        .megabits = is_alive ? device->address.megabits : 0,
     };
 }
 

@@ -8,7 +8,7 @@
 #define UCP_WIREUP_H
 
 #include "address.h"
-#include "candidate.h"
+#include "dial.h"
 
 #include <ucp/core/types.h>
 
@@ -35,13 +35,12 @@ typedef struct ucp_peer_wireup {
     uint8_t secret[UCP_SECRET_SIZE];
     uct_address_t *remotes; /* NULL until an endpoint brings the peer's address */
     unsigned remote_count;
-    unsigned candidate_count;
-    ucp_candidate_t *candidates; /* best first; made on first need */
+    ucp_dialler_t lanes;           /* its candidates are made on first need */
+    struct ucp_sideline *sideline; /* NULL unless a lane has needed one */
     uint64_t incarnation;
     uint64_t remote_incarnation; /* 0 until the first lane */
     uint64_t epoch;
     uint64_t dialled_at;
-    ucs_timer_t timer;
 } ucp_peer_wireup_t;
 
 /* local.c */
@@ -49,6 +48,8 @@ typedef struct ucp_peer_wireup {
 /** Gives the worker its identity and tries each device. Fails, and logs why, if none works. */
 ucs_status_t ucp_wireup_open(ucp_worker_t *worker);
 void ucp_wireup_close(ucp_worker_t *worker);
+
+uct_iface_t *ucp_wireup_iface(const ucp_worker_wireup_t *wireup, const uct_transport_t *transport);
 
 void ucp_wireup_own_address(const ucp_worker_t *worker, bool network_only,
                             ucp_peer_address_t *address);
@@ -64,6 +65,11 @@ ucs_status_t ucp_wireup_learn_address(ucp_peer_t *peer, const ucp_peer_address_t
 /** Pairs and ranks the candidates, unless that is done. Returns false when out of memory. */
 bool ucp_wireup_make_candidates(ucp_peer_t *peer);
 
+/** The same, for the paths that could be a sideline. */
+bool ucp_wireup_make_sideline_candidates(ucp_dialler_t *dialler);
+
+void ucp_wireup_free_candidates(ucp_dialler_t *dialler);
+
 /** The candidate that an incoming connection corresponds to, or NULL. */
 ucp_candidate_t *ucp_wireup_candidate_of(const ucp_peer_t *peer, const uct_conn_t *conn);
 
@@ -75,7 +81,7 @@ bool ucp_wireup_may_share_memory(const ucp_peer_t *peer);
 
 void ucp_wireup_peer_cleanup(ucp_peer_t *peer);
 
-/* dial.c */
+/* choose.c */
 
 void ucp_wireup_peer_init(ucp_peer_t *peer);
 
@@ -103,6 +109,9 @@ void ucp_wireup_give_up(ucp_peer_t *peer);
 
 /** Says that the far kernel took the connection of @a candidate, and no worker has answered. */
 void ucp_wireup_warn_of_wait(const ucp_peer_t *peer, const ucp_candidate_t *candidate);
+
+/** Warns, once per device, that @a used works only without its traffic class. */
+void ucp_wireup_warn_of_unmarked(ucp_peer_t *peer, const ucp_candidate_t *used);
 
 /** Warns, once per device, if a better path than @a used was tried and failed. */
 void ucp_wireup_warn_of_downgrade(ucp_peer_t *peer, const ucp_candidate_t *used);

@@ -37,7 +37,7 @@ typedef struct setting {
 
 static ucs_status_t parse_net_devices(const char *text, ucs_settings_t *settings, ucs_reason_t *why)
 {
-    (void)settings;
+    settings->restricts_devices = !ucs_word_is(ucs_word(text), "all");
     return ucs_name_list_check(text, why);
 }
 

@@ -40,6 +40,7 @@ typedef struct ucs_setting_text {
 /* Plain data without pointers to free: copy it by assignment. */
 typedef struct ucs_settings {
     unsigned lanes;                  /* TLS: one bit per allowed ucs_lane_t */
+    bool restricts_devices;          /* NET_DEVICES is not "all" */
     ucs_log_level_t log_level;       /* LOG_LEVEL */
     size_t rndv_threshold;           /* RNDV_THRESH: bytes, UCS_SIZE_AUTO or UCS_SIZE_INF */
     size_t unexpected_budget;        /* UNEXPECTED_BUDGET: bytes */

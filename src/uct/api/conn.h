@@ -18,16 +18,57 @@
 #define UCT_IOV_MAX          64
 #define UCT_ADDRESS_TEXT_MAX 64
 
+/* How a dial fails if the path may be refusing its traffic class: try again with `unmarked`. */
+#define UCT_ERR_MARKING UCS_ERR_NO_PROGRESS
+
 typedef struct uct_conn uct_conn_t;
 
 /* What protocols may assume about a lane. */
 typedef struct uct_caps {
     bool can_fail_alone; /* written bytes can be lost while the peer lives */
     bool costly_writes;  /* each write is a system call or doorbell, so bursts are worth joining */
+    bool judges_loss;    /* the device ends the connection by itself once the path is dead */
     size_t inline_size;  /* writes up to this size take a shorter path; 0 if there is none */
     size_t eager_limit;  /* the largest payload that is better sent than announced */
     size_t probe_size;   /* bytes that it takes to exercise full-size packets */
 } uct_caps_t;
+
+/* What two ends of a transport tell each other over another lane. Only they can read it. */
+typedef struct uct_note {
+    uint8_t bytes[248];
+} uct_note_t;
+
+/* What a dial that looks into its own progress expects. */
+typedef enum uct_outlook {
+    UCT_OUTLOOK_UNKNOWN, /* only `reached` tells anything */
+    UCT_OUTLOOK_PROMISING,
+    UCT_OUTLOOK_DOUBTFUL, /* a verdict is near */
+    UCT_OUTLOOK_HOPELESS  /* it goes on trying, but is not worth waiting for */
+} uct_outlook_t;
+
+/* Our memory, opened to the peer's device. */
+typedef struct uct_memory {
+    uint32_t key;
+    void *handle;
+    void (*release)(void *handle); /* from any thread, even after the connection has gone */
+} uct_memory_t;
+
+typedef enum uct_transfer_kind {
+    UCT_TRANSFER_WRITE,
+    UCT_TRANSFER_READ,
+    UCT_TRANSFER_READ_OFFER /* void if the peer's `revocations` is not `stamp` afterwards */
+} uct_transfer_kind_t;
+
+/* A byte range for the device to move, with no copy and without the peer's CPU. */
+typedef struct uct_transfer {
+    uct_transfer_kind_t kind;
+    void *local;
+    size_t length;
+    uint64_t remote;
+    uint32_t key;
+    uint32_t stamp;
+    void *tag;
+} uct_transfer_t;
 
 /* The owner's side. Any handler may close the connection, and no event follows that. */
 typedef struct uct_conn_events {
@@ -42,8 +83,10 @@ typedef struct uct_conn_events {
     size_t (*landing_space)(uct_conn_t *conn, void **target);
     /** That many bytes of the landing space are filled. */
     void (*landed)(uct_conn_t *conn, size_t length);
-    /** There is room again after a short write. */
+    /** There is room again after a short write, or a dial has news or a question. */
     void (*writable)(uct_conn_t *conn);
+    /** A transfer is over. It precedes, at the peer, every byte written from now on. */
+    void (*transferred)(uct_conn_t *conn, void *tag, bool is_void);
     /** The last event, after all that arrived has been delivered. The owner must close. */
     void (*failed)(uct_conn_t *conn, ucs_status_t status, const ucs_reason_t *why);
 } uct_conn_events_t;
@@ -66,6 +109,31 @@ typedef struct uct_conn_ops {
     bool (*delivered)(uct_conn_t *conn);
     /** For how long the peer's host has owed an answer. Call it regularly. */
     uint64_t (*silence)(uct_conn_t *conn, uint64_t now);
+
+    /** Makes the peer owe an answer. NULL if the lane watches an idle peer by itself. */
+    void (*probe)(uct_conn_t *conn);
+
+    /* Only where the transport needs_sideline. */
+
+    /** Returns true if the dial has a question for the peer. Not called until the last is over. */
+    bool (*question)(uct_conn_t *conn, uct_note_t *question);
+    /** @a answer is untrusted, or NULL if the question was lost. */
+    void (*answered)(uct_conn_t *conn, const uct_note_t *answer);
+
+    /* Optional, all three or none, and with `revoke`. An error changes nothing. */
+
+    /**
+     * Starts a transfer. Closing the connection stops it at once, with no event.
+     *
+     * @return UCS_ERR_CANCELED for an offer that was made on another connection.
+     */
+    ucs_status_t (*transfer)(uct_conn_t *conn, const uct_transfer_t *transfer, ucs_reason_t *why);
+    /** Lets the peer read a buffer. It may remain able to after the release. */
+    ucs_status_t (*offer)(uct_conn_t *conn, void *address, size_t length, uct_memory_t *memory,
+                          ucs_reason_t *why);
+    /** Opens exactly this range to every connection of the same `domain`, until the release. */
+    ucs_status_t (*expose)(uct_conn_t *conn, void *address, size_t length, bool readable,
+                           bool writable, uct_memory_t *memory, ucs_reason_t *why);
 
     /* Only with can_read_peer. */
 
@@ -96,6 +164,14 @@ struct uct_conn {
     bool closed;
     unsigned pins;
     uint32_t revocations;
+    const void *domain;
+
+    /* While a transport that needs_sideline dials. The owner sets the first two. */
+    bool unmarked; /* before the first turn: do without a traffic class */
+    bool unaided;  /* no question will reach the peer for now */
+    uct_outlook_t outlook;
+    const char *trouble; /* what the dial has found out, or NULL */
+
     const struct uct_device *device;
     char remote[UCT_ADDRESS_TEXT_MAX];
 };

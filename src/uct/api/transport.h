@@ -49,6 +49,7 @@ typedef struct uct_device {
     bool has_own_link;        /* unlike loopback, dummy and tunnel interfaces */
     uct_address_t address;    /* complete once the device listens */
     bool usable;
+    bool setup_only;     /* not usable, yet listening, to help other lanes connect */
     ucs_reason_t reason; /* the evidence that it is usable, or why it is not */
 } uct_device_t;
 
@@ -92,7 +93,11 @@ typedef struct uct_iface {
 
 struct uct_transport {
     ucs_lane_t lane;
+    unsigned partners;                  /* a bit for each other lane that it can connect to */
+    const uct_transport_t *iface_owner; /* whose interface it shares, or NULL */
     size_t iface_size;
+    bool needs_sideline; /* to connect, or to find out why it cannot */
+    bool can_be_sideline;
 
     /** Adds a device for each one found, usable or not. Fails only when out of memory. */
     ucs_status_t (*query)(uct_device_list_t *list);
@@ -102,7 +107,10 @@ struct uct_transport {
     void (*init)(uct_iface_t *iface);
     /** Stops listening. The owners have closed every connection. */
     void (*cleanup)(uct_iface_t *iface);
-    /** Tries @a device and completes its address. Writes the outcome, good or bad, to its reason.
+    /**
+     * Tries @a device and completes its address. Writes the outcome, good or bad, to its reason.
+     *
+     * @return UCS_ERR_ALREADY_EXISTS if a better device makes this one needless.
      */
     ucs_status_t (*listen)(uct_iface_t *iface, uct_device_t *device);
     /** Judges a pair without sending anything, and writes @a remote in words. */
@@ -119,7 +127,14 @@ struct uct_transport {
     ucs_status_t (*dial)(uct_iface_t *iface, const uct_device_t *device,
                          const uct_address_t *remote, uct_proximity_t proximity, uct_conn_t **conn,
                          ucs_reason_t *why);
+    /** With needs_sideline: answers a dialler that has proven the secret. @a answer is zeroed. */
+    void (*answer)(uct_iface_t *iface, const uct_note_t *question, uct_note_t *answer);
 };
+
+static inline bool uct_transport_pairs_with(const uct_transport_t *transport, unsigned lane)
+{
+    return lane == transport->lane || (lane < UCS_LANE_COUNT && (transport->partners >> lane & 1));
+}
 
 /**
  * Lists the devices of every transport. Those that @a settings exclude stay listed, as unusable.

@@ -49,10 +49,14 @@ static ucs_status_t check_device_names(const ucs_settings_t *settings,
 
 static void apply_settings(const ucs_settings_t *settings, uct_device_t *device)
 {
+    bool is_allowed =
+        !is_network_device(device) || ucs_settings_allow_device(settings, device->name);
+
     if (!(settings->lanes & (1U << device->transport->lane))) {
+        device->setup_only = device->usable && device->transport->can_be_sideline && is_allowed;
         device->usable = false;
         ucs_reason_format(&device->reason, "excluded by TLS");
-    } else if (is_network_device(device) && !ucs_settings_allow_device(settings, device->name)) {
+    } else if (!is_allowed) {
         device->usable = false;
         ucs_reason_format(&device->reason, "excluded by NET_DEVICES");
     }

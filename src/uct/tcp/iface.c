@@ -158,6 +158,7 @@ static void tcp_cleanup(uct_iface_t *base)
 const uct_transport_t uct_tcp_transport = {
     .lane = UCS_LANE_TCP,
     .iface_size = sizeof(uct_tcp_iface_t),
+    .can_be_sideline = true,
     .query = uct_tcp_query,
     .init = tcp_init,
     .cleanup = tcp_cleanup,

@@ -1,0 +1,76 @@
+#include "direct.h"
+
+#include <ucp/core/ep.h>
+#include <ucp/core/request.h>
+#include <ucp/rma/rma.h>
+
+#include <ucs/debug/log.h>
+
+void ucp_direct_warn_of_copying(const ucp_peer_t *peer, const ucs_reason_t *why)
+{
+    const uct_device_t *device = peer->conn->device;
+
+    if (!peer->worker->warned_of_copying) {
+        peer->worker->warned_of_copying = true;
+        ucs_warn("%s/%s copies large payloads that it cannot register: %s",
+                 ucs_lane_name(device->transport->lane), device->name, why->text);
+    }
+}
+
+bool ucp_direct_start(ucp_request_t *request, uct_transfer_t *transfer)
+{
+    ucp_peer_t *peer = request->peer;
+    ucs_status_t status;
+    ucs_reason_t why;
+
+    transfer->local = request->data.bytes;
+    transfer->tag = request;
+    status = peer->conn->ops->transfer(peer->conn, transfer, &why);
+    if (status != UCS_OK) {
+        if (status != UCS_ERR_CANCELED) {
+            ucp_direct_warn_of_copying(peer, &why);
+        }
+        return false;
+    }
+    request->flags |= UCP_REQUEST_DIRECT;
+    ucp_request_dequeue(request);
+    peer->direct.count++;
+    return true;
+}
+
+void ucp_direct_drain(ucp_request_t *request, ucs_status_t status)
+{
+    if (request->result == UCS_OK) {
+        request->result = status;
+    }
+    if (request->ep != NULL) {
+        request->ep->direct_count--;
+        request->ep = NULL;
+    }
+    ucp_request_enrol(request, &request->peer->direct.draining);
+}
+
+static void finish_closes(ucp_request_list_t *draining)
+{
+    while (!TAILQ_EMPTY(draining) && TAILQ_FIRST(draining)->kind == UCP_REQUEST_CLOSE) {
+        ucp_request_complete(TAILQ_FIRST(draining), UCS_OK);
+    }
+}
+
+void ucp_direct_transferred(uct_conn_t *conn, void *tag, bool is_void)
+{
+    ucp_peer_t *peer = conn->owner;
+    ucp_request_t *request = tag;
+
+    request->flags &= ~UCP_REQUEST_DIRECT;
+    peer->direct.count--;
+    if (request->roster == &peer->direct.draining) {
+        ucp_request_complete(request, UCS_OK);
+        finish_closes(&peer->direct.draining);
+    } else if (request->kind == UCP_REQUEST_RECEIVE) {
+        ucp_rendezvous_transferred(request, is_void);
+    } else {
+        ucp_rma_transferred(request);
+    }
+    ucp_peer_activate(peer);
+}

@@ -1,0 +1,34 @@
+/*
+ * Payloads that the lane's device moves between two users' buffers.
+ *
+ * A device cannot be called off without ending the connection. So a request that ends early waits
+ * on its peer's `draining` roster until the device has let go of its buffer.
+ */
+#ifndef UCP_DIRECT_H
+#define UCP_DIRECT_H
+
+#include <ucp/core/types.h>
+
+#include <uct/api/conn.h>
+
+/* Transfers under way to one peer. It bounds the pinned memory, and the wait of a forced close. */
+#define UCP_DIRECT_TRANSFERS_MAX 64
+
+typedef struct ucp_peer_direct {
+    unsigned count;
+    ucp_request_list_t draining; /* forced closes wait in it too, behind their requests */
+} ucp_peer_direct_t;
+
+/** Hands the buffer of @a request to the lane. Returns false if it must go as frames. */
+bool ucp_direct_start(ucp_request_t *request, uct_transfer_t *transfer);
+
+/** For ucp_request_complete(): keeps a request that the lane is still working on. */
+void ucp_direct_drain(ucp_request_t *request, ucs_status_t status);
+
+/** The lane's event. */
+void ucp_direct_transferred(uct_conn_t *conn, void *tag, bool is_void);
+
+/** Warns, once per worker, that memory could not be opened to the device. */
+void ucp_direct_warn_of_copying(const ucp_peer_t *peer, const ucs_reason_t *why);
+
+#endif

@@ -1,0 +1,356 @@
+#include "sideline.h"
+
+#include "line.h"
+#include "wireup.h"
+
+#include <ucp/core/peer.h>
+
+#include <ucs/sys/time.h>
+
+#include <sys/resource.h>
+
+/* With no sign of a sideline after this, the lanes are told to manage without. */
+#define PATIENCE (300 * UCS_MSEC)
+
+/* Tethers may take this fraction of the process's descriptors. */
+#define DESCRIPTOR_SHARE 4
+
+/* When both sides dial, there are two lines for a moment. */
+enum {
+    DIALLED,
+    ACCEPTED,
+    LINE_COUNT
+};
+
+typedef struct ucp_sideline {
+    ucp_dialler_t dialler;
+    uint64_t dialled_at; /* 0 until then */
+    ucp_line_t *lines[LINE_COUNT];
+    bool counted; /* among the process's tethers */
+    uint32_t tickets;
+
+    bool ping_open;
+    uint64_t pinged_at;
+    uint64_t excused_at;
+} ucp_sideline_t;
+
+static atomic_size_t tether_count;
+
+static uint64_t now_of(const ucp_peer_t *peer)
+{
+    return ucs_loop_now(&peer->worker->loop);
+}
+
+static ucp_line_t *tether_of(const ucp_sideline_t *sideline)
+{
+    for (unsigned i = 0; sideline != NULL && i < LINE_COUNT; i++) {
+        if (ucp_line_is_tether(sideline->lines[i])) {
+            return sideline->lines[i];
+        }
+    }
+    return NULL;
+}
+
+static ucp_line_t *any_line(const ucp_sideline_t *sideline)
+{
+    return sideline->lines[DIALLED] != NULL ? sideline->lines[DIALLED] : sideline->lines[ACCEPTED];
+}
+
+bool ucp_sideline_is_open(const ucp_peer_t *peer)
+{
+    return peer->wireup.sideline != NULL && any_line(peer->wireup.sideline) != NULL;
+}
+
+bool ucp_sideline_is_tethered(const ucp_peer_t *peer)
+{
+    return tether_of(peer->wireup.sideline) != NULL;
+}
+
+/* Ends the question that has @a ticket. With no @a answer, ends them all as lost. */
+static void end_questions(ucp_peer_t *peer, uint32_t ticket, const uct_note_t *answer)
+{
+    for (unsigned i = 0; i < peer->wireup.lanes.count; i++) {
+        ucp_attempt_t *attempt = peer->wireup.lanes.candidates[i].attempt;
+
+        if (attempt != NULL && attempt->ticket != 0 &&
+            (answer == NULL || attempt->ticket == ticket)) {
+            attempt->ticket = 0;
+            attempt->handshake.conn->ops->answered(attempt->handshake.conn, answer);
+        }
+    }
+}
+
+static void drop_line(ucp_sideline_t *sideline, ucp_line_t *line)
+{
+    sideline->lines[line == sideline->lines[DIALLED] ? DIALLED : ACCEPTED] = NULL;
+    ucp_line_close(line);
+    sideline->ping_open = false;
+    end_questions(sideline->dialler.peer, 0, NULL);
+    if (sideline->counted && tether_of(sideline) == NULL) {
+        sideline->counted = false;
+        atomic_fetch_sub(&tether_count, 1);
+    }
+}
+
+static void dismiss_line(ucp_sideline_t *sideline, ucp_line_t *line)
+{
+    if (line != NULL) {
+        ucp_line_send(line, &(ucp_note_t){.type = UCP_NOTE_BYE});
+        drop_line(sideline, line);
+    }
+}
+
+/* The peer may have ended on return. */
+static void lose_line(ucp_line_t *line, bool hints_at_death)
+{
+    ucp_sideline_t *sideline = line->owner;
+    ucp_peer_t *peer = sideline->dialler.peer;
+
+    drop_line(sideline, line);
+    ucp_peer_watch(peer, hints_at_death && tether_of(sideline) == NULL);
+    ucp_dialler_run(&peer->wireup.lanes);
+    ucp_peer_forget_if_unused(peer);
+}
+
+static void line_failed(ucp_line_t *line, ucs_status_t status)
+{
+    lose_line(line, status == UCS_ERR_CONNECTION_RESET && ucp_line_is_tether(line));
+}
+
+static bool answer_question(ucp_worker_t *worker, ucp_line_t *line, const ucp_note_t *question)
+{
+    ucp_note_t answer = {.type = UCP_NOTE_ANSWER, .ticket = question->ticket};
+
+    for (size_t i = 0; i < worker->wireup.devices.count; i++) {
+        const uct_device_t *device = &worker->wireup.devices.devices[i];
+        const uct_transport_t *transport = device->transport;
+
+        if (device->usable && transport->needs_sideline &&
+            uct_transport_pairs_with(transport, question->lane)) {
+            transport->answer(ucp_wireup_iface(&worker->wireup, transport), &question->body,
+                              &answer.body);
+            return ucp_line_send(line, &answer);
+        }
+    }
+    return false;
+}
+
+static void line_noted(ucp_line_t *line, const ucp_note_t *note)
+{
+    ucp_sideline_t *sideline = line->owner;
+    ucp_peer_t *peer = sideline->dialler.peer;
+    bool goes_on = true;
+
+    if (note->type == UCP_NOTE_QUESTION) {
+        goes_on = answer_question(peer->worker, line, note);
+    } else if (note->type == UCP_NOTE_ANSWER) {
+        end_questions(peer, note->ticket, &note->body);
+    } else if (note->type == UCP_NOTE_PING) {
+        goes_on = ucp_line_send(line, &(ucp_note_t){.type = UCP_NOTE_PONG});
+    } else if (note->type == UCP_NOTE_PONG) {
+        sideline->ping_open = false;
+    } else {
+        goes_on = false;
+    }
+    if (!goes_on) {
+        lose_line(line, false);
+    }
+}
+
+static const ucp_line_events_t line_events = {.noted = line_noted, .failed = line_failed};
+
+static bool count_tether(ucp_sideline_t *sideline)
+{
+    struct rlimit descriptors = {RLIM_INFINITY, RLIM_INFINITY};
+
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    if (!sideline->counted &&
+        atomic_load(&tether_count) < descriptors.rlim_cur / DESCRIPTOR_SHARE) {
+        sideline->counted = true;
+        atomic_fetch_add(&tether_count, 1);
+    }
+    return sideline->counted;
+}
+
+void ucp_sideline_settle(ucp_peer_t *peer)
+{
+    ucp_sideline_t *sideline = peer->wireup.sideline;
+    bool wants_tether;
+
+    if (sideline == NULL || peer->conn == NULL) {
+        return;
+    }
+    wants_tether =
+        peer->conn->ops->probe != NULL && (tether_of(sideline) == NULL || count_tether(sideline));
+    if (!wants_tether) {
+        ucp_dialler_stop(&sideline->dialler);
+    }
+    for (unsigned i = 0; i < LINE_COUNT; i++) {
+        if (!wants_tether || !ucp_line_is_tether(sideline->lines[i])) {
+            dismiss_line(sideline, sideline->lines[i]);
+        }
+    }
+    /* Of two tethers, the leader's stays. */
+    if (sideline->lines[ACCEPTED] != NULL && !ucp_wireup_leads(peer)) {
+        dismiss_line(sideline, sideline->lines[DIALLED]);
+    }
+}
+
+static void select_line(ucp_dialler_t *dialler, ucp_candidate_t *candidate)
+{
+    ucp_sideline_t *sideline = ucs_container_of(dialler, ucp_sideline_t, dialler);
+    ucp_greeting_t fields = {.incarnation = dialler->peer->wireup.incarnation};
+    ucp_peer_t *peer = dialler->peer;
+    uct_conn_t *conn;
+
+    /* The listener has read all that we wrote, so only a dying connection lacks the room. */
+    if (!ucp_candidate_greet(candidate, UCP_GREETING_ASSIST, &fields)) {
+        ucp_candidate_end(candidate, UCP_CANDIDATE_FAILED);
+        return;
+    }
+    conn = ucp_candidate_take(candidate);
+    sideline->lines[DIALLED] = ucp_line_open(conn, &line_events, sideline);
+    if (sideline->lines[DIALLED] == NULL) {
+        uct_conn_close(conn);
+    }
+    ucp_sideline_settle(peer);
+    ucp_dialler_run(&peer->wireup.lanes);
+}
+
+/* The lanes notice at their next step. */
+static void give_up(UCS_UNUSED ucp_dialler_t *dialler)
+{
+}
+
+static void leave_unaided(ucp_attempt_t *attempt)
+{
+    attempt->handshake.conn->unaided = true;
+}
+
+static const ucp_dial_goal_t line_goal = {
+    .select = select_line,
+    .give_up = give_up,
+    .assist = leave_unaided,
+};
+
+static ucp_sideline_t *sideline_for(ucp_peer_t *peer)
+{
+    ucp_sideline_t **sideline = &peer->wireup.sideline;
+
+    if (*sideline == NULL && (*sideline = calloc(1, sizeof(**sideline))) != NULL) {
+        ucp_dialler_init(&(*sideline)->dialler, peer, &line_goal);
+    }
+    return *sideline;
+}
+
+/* Whether the peer's kernel has taken a connection that its worker has yet to answer. */
+static bool awaits_worker(const ucp_sideline_t *sideline, uint64_t now)
+{
+    for (unsigned i = 0; i < sideline->dialler.count; i++) {
+        const ucp_attempt_t *attempt = sideline->dialler.candidates[i].attempt;
+        uct_conn_t *conn = attempt != NULL ? attempt->handshake.conn : NULL;
+
+        if (conn != NULL && conn->reached && conn->ops->probe == NULL &&
+            conn->ops->silence(conn, now) < PATIENCE) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_coming(ucp_sideline_t *sideline)
+{
+    uint64_t now = now_of(sideline->dialler.peer);
+
+    if (sideline->dialled_at == 0) {
+        sideline->dialled_at = now;
+        if (ucp_wireup_make_sideline_candidates(&sideline->dialler)) {
+            ucp_dialler_start(&sideline->dialler);
+        }
+    }
+    return sideline->dialler.running &&
+           (now - sideline->dialled_at < PATIENCE || awaits_worker(sideline, now));
+}
+
+void ucp_sideline_assist(ucp_attempt_t *attempt)
+{
+    ucp_sideline_t *sideline = sideline_for(attempt->dialler->peer);
+    ucp_line_t *line = sideline != NULL ? any_line(sideline) : NULL;
+    ucp_note_t note = {.type = UCP_NOTE_QUESTION, .lane = (uint8_t)attempt->candidate->lane};
+    uct_conn_t *conn = attempt->handshake.conn;
+
+    conn->unaided = line == NULL && (sideline == NULL || !is_coming(sideline));
+    if (line == NULL || attempt->ticket != 0 || !conn->ops->question(conn, &note.body)) {
+        return;
+    }
+    note.ticket = ++sideline->tickets;
+    if (ucp_line_send(line, &note)) {
+        attempt->ticket = note.ticket;
+    } else {
+        conn->ops->answered(conn, NULL);
+    }
+}
+
+bool ucp_sideline_accept(ucp_peer_t *peer, uct_conn_t *conn)
+{
+    ucp_sideline_t *sideline = sideline_for(peer);
+    ucp_line_t *line = sideline != NULL ? ucp_line_open(conn, &line_events, sideline) : NULL;
+
+    if (line == NULL) {
+        return false;
+    }
+    dismiss_line(sideline, sideline->lines[ACCEPTED]);
+    sideline->lines[ACCEPTED] = line;
+    ucp_sideline_settle(peer);
+    return true;
+}
+
+void ucp_sideline_close(ucp_peer_t *peer)
+{
+    ucp_sideline_t *sideline = peer->wireup.sideline;
+
+    if (sideline == NULL) {
+        return;
+    }
+    ucp_dialler_stop(&sideline->dialler);
+    ucp_wireup_free_candidates(&sideline->dialler);
+    while (any_line(sideline) != NULL) {
+        drop_line(sideline, any_line(sideline));
+    }
+    free(sideline);
+    peer->wireup.sideline = NULL;
+}
+
+/* A worker answers a ping within milliseconds. For a stopped one, only its kernel does. */
+static bool is_stopped(ucp_sideline_t *sideline, uint64_t interval, uint64_t now)
+{
+    ucp_line_t *tether = tether_of(sideline);
+
+    if (tether == NULL) {
+        return awaits_worker(sideline, now);
+    }
+    if (now - sideline->pinged_at < interval) {
+        return false;
+    }
+    if (sideline->ping_open) {
+        return tether->conn->ops->delivered(tether->conn);
+    }
+    sideline->ping_open = ucp_line_send(tether, &(ucp_note_t){.type = UCP_NOTE_PING});
+    sideline->pinged_at = now;
+    return false;
+}
+
+uint64_t ucp_sideline_excuse(ucp_peer_t *peer, uint64_t silence)
+{
+    uint64_t interval = peer->worker->context->settings.peer_timeout_ns / 4;
+    ucp_sideline_t *sideline = peer->wireup.sideline;
+    uint64_t now = now_of(peer);
+
+    if (sideline == NULL || silence < interval) {
+        return silence;
+    }
+    if (is_stopped(sideline, interval, now)) {
+        sideline->excused_at = now;
+    }
+    return ucs_min(silence, now - sideline->excused_at);
+}

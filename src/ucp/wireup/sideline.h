@@ -1,0 +1,31 @@
+/*
+ * A second connection to a peer, for lanes that cannot do everything by themselves. It carries no
+ * data, so TLS does not restrict it.
+ *
+ * While such a lane is dialled, the sideline carries its questions: for the far end of a queue
+ * pair, and for what has arrived there. Afterwards one over TCP stays, as a tether: the peer's
+ * kernel closes it when the process ends, and answers on it while the process is only stopped.
+ */
+#ifndef UCP_SIDELINE_H
+#define UCP_SIDELINE_H
+
+#include "dial.h"
+
+/** Carries the attempt's question, if it has one. Dials the sideline on first need. */
+void ucp_sideline_assist(ucp_attempt_t *attempt);
+
+/** Takes over a sideline that the peer dialled. Returns false, and does not, when out of memory. */
+bool ucp_sideline_accept(ucp_peer_t *peer, uct_conn_t *conn);
+
+/** Drops what the channel's new lane has no use for. */
+void ucp_sideline_settle(ucp_peer_t *peer);
+
+void ucp_sideline_close(ucp_peer_t *peer);
+
+bool ucp_sideline_is_open(const ucp_peer_t *peer);
+bool ucp_sideline_is_tethered(const ucp_peer_t *peer);
+
+/** How much of a lane's @a silence a stopped peer does not explain. Call it regularly. */
+uint64_t ucp_sideline_excuse(ucp_peer_t *peer, uint64_t silence);
+
+#endif
