@@ -82,13 +82,18 @@ void uct_verbs_limit_hint(int error, char *text, size_t size)
     }
 }
 
-static bool fail(const char *step, int error, ucs_reason_t *why)
+ucs_status_t uct_verbs_cannot(const char *step, int error, ucs_reason_t *why)
 {
     char hint[UCS_REASON_MAX];
 
     uct_verbs_limit_hint(error, hint, sizeof(hint));
     errno = error;
-    ucs_reason_format(why, "cannot %s: %m%s", step, hint);
+    return ucs_reason_set(why, UCS_ERR_IO_ERROR, "cannot %s: %m%s", step, hint);
+}
+
+static bool fail(const char *step, int error, ucs_reason_t *why)
+{
+    uct_verbs_cannot(step, error, why);
     return false;
 }
 

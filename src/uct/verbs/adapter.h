@@ -66,6 +66,12 @@ typedef struct uct_verbs_source {
     uint8_t gid_type; /* an ibv_gid_type */
 } uct_verbs_source_t;
 
+/** The rights of a buffer that an RDMA read fills. iWARP's response is a write to it. */
+static inline unsigned uct_verbs_sink_access(const uct_verbs_port_t *port)
+{
+    return IBV_ACCESS_LOCAL_WRITE | (port->link == UCT_VERBS_IWARP ? IBV_ACCESS_REMOTE_WRITE : 0);
+}
+
 /**
  * Adds a device for each lane on each source, named "adapter:port". One is usable if its trial
  * worked; rc_nosrq is so even beside rc. Adapters that NET_DEVICES excludes are listed unopened.
@@ -77,6 +83,9 @@ void uct_verbs_release(uct_device_t *device);
 
 /** For an error message: the limit behind a failed registration or creation, or "". */
 void uct_verbs_limit_hint(int error, char *text, size_t size);
+
+/** Writes that @a step failed with @a error, and that hint. Yields UCS_ERR_IO_ERROR. */
+ucs_status_t uct_verbs_cannot(const char *step, int error, ucs_reason_t *why);
 
 /** Ties a new RC queue pair, once it can send, to port @a turn of a bond. Failure costs nothing. */
 void uct_verbs_spread(const uct_verbs_adapter_t *adapter, struct ibv_qp *qp, unsigned turn);

@@ -13,6 +13,7 @@ enum {
 /* The bytes of a uct_address_t, and of what the two ends tell each other. */
 typedef struct uct_verbs_address {
     uint8_t gid[16];
+    uint32_t cookie;  /* the worker's: a call without it is a stranger's, or stale */
     uint32_t ud_qpn;  /* 0 on the RC lanes; the worker fills it in */
     uint16_t cm_port; /* where rdma_cm listens, or 0; likewise */
     uint16_t lid;

@@ -1,0 +1,135 @@
+/* Polling a station, and letting it sleep. */
+#include "conn.h"
+#include "rc.h"
+#include "ud.h"
+
+#define POLL_BATCH 32
+
+static void dispatch(uct_verbs_station_t *station, const struct ibv_wc *completion)
+{
+    station->has_new_room |= completion->wr_id % UCT_VERBS_WR_KINDS == UCT_VERBS_WR_SEND;
+    if (station->ud != NULL && completion->qp_num == station->ud->sendq.qp->qp_num) {
+        uct_ud_take_completion(station, completion);
+    } else {
+        uct_rc_take_completion(station, completion);
+    }
+}
+
+static unsigned poll_cq(uct_verbs_station_t *station, uct_verbs_cq_t *cq)
+{
+    struct ibv_wc completions[POLL_BATCH];
+    int count = ibv_poll_cq(cq->cq, POLL_BATCH, completions);
+
+    if (ucs_unlikely(count < 0)) {
+        uct_verbs_fail_all(station, NULL,
+                           "polling a completion queue failed; check the kernel's log");
+        return 0;
+    }
+    if (count < POLL_BATCH) {
+        cq->drains++;
+        cq->room += cq->freed;
+        cq->freed = 0;
+    }
+    for (int i = 0; i < count; i++) {
+        dispatch(station, &completions[i]);
+    }
+    return (unsigned)count;
+}
+
+/* A connection that is touched again meanwhile waits for the next poll. */
+static unsigned settle_touched(uct_verbs_station_t *station)
+{
+    uct_verbs_conn_t *conn;
+    unsigned count = 0;
+
+    TAILQ_FOREACH (conn, &station->touched, waiting_link) {
+        count++;
+    }
+    for (unsigned left = count; left > 0 && !TAILQ_EMPTY(&station->touched); left--) {
+        uct_verbs_conn_settle(TAILQ_FIRST(&station->touched));
+    }
+    return count;
+}
+
+/* Returns true if all were armed before, so that a poll since then has left nothing unnoticed. */
+static bool arm(uct_verbs_station_t *station)
+{
+    bool were_armed = true;
+
+    for (uct_verbs_cq_t *cq = station->cqs; cq != NULL; cq = cq->next) {
+        if (!cq->is_armed) {
+            cq->is_armed = ibv_req_notify_cq(cq->cq, 0) == 0;
+            were_armed = false;
+        }
+    }
+    return were_armed;
+}
+
+static bool has_work(const uct_verbs_station_t *station)
+{
+    return !TAILQ_EMPTY(&station->touched) ||
+           (station->has_new_room && !TAILQ_EMPTY(&station->starved));
+}
+
+static unsigned poll_station(ucs_poller_t *poller)
+{
+    uct_verbs_station_t *station = ucs_container_of(poller, uct_verbs_station_t, poller);
+    unsigned count = 0;
+
+    for (uct_verbs_cq_t *cq = station->cqs; cq != NULL; cq = cq->next) {
+        count += poll_cq(station, cq);
+    }
+    if (station->srq_stock.spent != NULL) {
+        uct_verbs_post_receives(NULL, station->srq, &station->srq_stock.spent,
+                                station->sizes.slot_size);
+    }
+    if (station->ud != NULL) {
+        uct_ud_tend(station);
+    }
+
+    while (station->has_new_room && !TAILQ_EMPTY(&station->starved)) {
+        uct_verbs_conn_touch(TAILQ_FIRST(&station->starved));
+    }
+    station->has_new_room = false;
+    if (!TAILQ_EMPTY(&station->touched)) {
+        count += settle_touched(station);
+    }
+
+    if (ucs_unlikely(TAILQ_EMPTY(&station->conns)) && count == 0 && arm(station)) {
+        ucs_poller_stop(station->loop, poller);
+    }
+    station->is_quiet = count == 0;
+    return count;
+}
+
+static bool prepare_sleep(ucs_poller_t *poller)
+{
+    uct_verbs_station_t *station = ucs_container_of(poller, uct_verbs_station_t, poller);
+
+    if (station->ud != NULL) {
+        uct_ud_set_alarm(station);
+    }
+    station->is_quiet &= arm(station);
+    return station->is_quiet && !has_work(station);
+}
+
+static void channel_ready(ucs_watch_t *watch, uint32_t events)
+{
+    uct_verbs_station_t *station = ucs_container_of(watch, uct_verbs_station_t, channel_watch);
+    struct ibv_cq *cq;
+    void *context;
+
+    if (ibv_get_cq_event(station->channel, &cq, &context) == 0) {
+        ibv_ack_cq_events(cq, 1);
+        ((uct_verbs_cq_t *)context)->is_armed = false;
+    } else if (events & (EPOLLERR | EPOLLHUP)) {
+        ucs_loop_unwatch(station->loop, watch);
+    }
+    ucs_poller_start(station->loop, &station->poller);
+}
+
+void uct_verbs_polling_init(uct_verbs_station_t *station)
+{
+    station->poller = (ucs_poller_t){.poll = poll_station, .prepare_sleep = prepare_sleep};
+    station->channel_watch.ready = channel_ready;
+}

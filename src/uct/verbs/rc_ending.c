@@ -1,0 +1,149 @@
+/* How an RC connection ends: by an error, whose first cause is to be found, or by a close. */
+#include "completion.h"
+#include "rc.h"
+
+#include <ucs/sys/time.h>
+
+/* A queue's flush can overtake the completion or the event that caused it, but not by long. */
+#define CAUSE_WAIT (50 * UCS_MSEC)
+
+/* For the peer's device to take our goodbye, and for ours to finish with the shared queue. */
+#define CLOSING_WAIT UCS_SEC
+
+#define ERROR_EVENTS                                                                               \
+    (1U << IBV_EVENT_QP_FATAL | 1U << IBV_EVENT_QP_REQ_ERR | 1U << IBV_EVENT_QP_ACCESS_ERR)
+
+static void note_broken(uct_rc_conn_t *rc)
+{
+    rc->is_open = false;
+    uct_rc_break(rc);
+    uct_verbs_conn_touch(&rc->base);
+}
+
+void uct_rc_take_error(uct_rc_conn_t *rc, const struct ibv_wc *completion,
+                       const uct_verbs_sent_t *sent)
+{
+    ucs_status_t status;
+    ucs_reason_t why;
+
+    note_broken(rc);
+    if (completion->status == IBV_WC_WR_FLUSH_ERR) {
+        rc->flushed += sent != NULL;
+        return;
+    }
+    status = uct_verbs_explain_completion(completion, sent, &why);
+    uct_verbs_conn_fail_path(&rc->base, status, why.text);
+}
+
+void uct_rc_take_events(uct_rc_conn_t *rc, unsigned events)
+{
+    if (events & 1U << IBV_EVENT_QP_LAST_WQE_REACHED) {
+        rc->has_last_receive = true;
+        rc->drains = rc->cq->drains;
+    }
+    rc->error_events |= events & ERROR_EVENTS;
+    if (events != 0) {
+        note_broken(rc);
+    }
+}
+
+void uct_rc_take_disconnect(uct_rc_conn_t *rc)
+{
+    rc->is_disconnected = true;
+    rc->peer_has_left = true;
+    note_broken(rc);
+}
+
+/* Starts the wait on the first call. Returns true while it lasts. */
+static bool keep_waiting(uct_rc_conn_t *rc, uint64_t time)
+{
+    ucs_loop_t *loop = rc->base.station->loop;
+    uint64_t now = ucs_loop_now(loop);
+
+    if (rc->wait_until == 0) {
+        rc->wait_until = now + time;
+    }
+    if (now < rc->wait_until) {
+        ucs_timer_start(loop, &rc->base.timer, rc->wait_until - now);
+    }
+    return now < rc->wait_until;
+}
+
+/* A completion knows the operation, so an event counts only where there was no such. */
+static void assume_cause(uct_rc_conn_t *rc)
+{
+    ucs_status_t status = UCS_ERR_IO_ERROR;
+    ucs_reason_t why = {"the queue pair failed, and the device gave no cause; check the kernel's "
+                        "log here and at the peer"};
+
+    if (rc->is_disconnected) {
+        status = ucs_reason_set(&why, UCS_ERR_CONNECTION_RESET, UCT_VERBS_PEER_CLOSED);
+    } else if (rc->error_events != 0) {
+        status =
+            uct_verbs_explain_event((enum ibv_event_type)__builtin_ctz(rc->error_events), &why);
+    }
+    uct_verbs_conn_fail(&rc->base, status, why.text);
+}
+
+bool uct_rc_conclude(uct_rc_conn_t *rc)
+{
+    uct_verbs_conn_t *conn = &rc->base;
+    bool is_whole = conn->error != UCS_OK && uct_verbs_sendq_outstanding(&rc->sendq) == 0;
+
+    /* The wait also lets all that has arrived be polled. */
+    if (rc->is_broken && !is_whole && keep_waiting(rc, CAUSE_WAIT)) {
+        return false;
+    }
+    assume_cause(rc);
+    if (rc->flushed != 0 && conn->failure != NULL && conn->error != UCS_ERR_CONNECTION_RESET) {
+        ucs_text_append(conn->failure->text, sizeof(conn->failure->text),
+                        "; %u more requests were flushed", rc->flushed);
+    }
+    rc->is_open = false;
+    return true;
+}
+
+void uct_rc_destroy(uct_conn_t *conn)
+{
+    uct_rc_conn_t *rc = (uct_rc_conn_t *)conn;
+    bool has_heard = rc->base.is_caller ? conn->events != NULL : rc->base.seen != 0;
+
+    /* The owner takes its buffers back, and only the error state stops a transfer. */
+    bool says_goodbye = rc->is_open && has_heard && !rc->peer_has_left &&
+                        TAILQ_EMPTY(&rc->transfers) && uct_rc_send_bare(rc, UCT_RC_GOODBYE);
+
+    if (!says_goodbye) {
+        uct_rc_break(rc);
+    }
+    rc->is_open = false;
+    rc->wait_until = 0;
+    uct_verbs_conn_touch(&rc->base);
+}
+
+/* Destroying a queue pair may take the shared receives that it has begun along with it. */
+static bool holds_shared_receives(uct_rc_conn_t *rc)
+{
+    if (rc->ring.depth != 0 || !rc->is_connected) {
+        return false;
+    }
+    if (rc->has_last_receive && rc->drains == rc->cq->drains) {
+        uct_verbs_conn_touch(&rc->base);
+        return true;
+    }
+    return !rc->has_last_receive;
+}
+
+bool uct_rc_retire(uct_verbs_conn_t *conn)
+{
+    uct_rc_conn_t *rc = (uct_rc_conn_t *)conn;
+
+    if (!rc->is_broken) {
+        if (uct_verbs_sendq_awaits(&rc->sendq) && !rc->peer_has_left &&
+            !conn->station->iface->is_impatient && keep_waiting(rc, CLOSING_WAIT)) {
+            return false;
+        }
+        uct_rc_break(rc);
+        rc->wait_until = 0;
+    }
+    return !holds_shared_receives(rc) || !keep_waiting(rc, CLOSING_WAIT);
+}

@@ -1,0 +1,363 @@
+/* A station's UD queue pair, and the address handles that it sends by. */
+#include "completion.h"
+#include "ud.h"
+
+#include <ucs/debug/log.h>
+#include <ucs/sys/copy.h>
+#include <ucs/sys/time.h>
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define QKEY 0x4c4e5759 /* "LNWY"; the top bit would make it a privileged one */
+
+/* Receives for a queue that only listens, for its first peer, and for each further one. */
+#define RECEIVES_IDLE     32
+#define RECEIVES_FIRST    256
+#define RECEIVES_PER_PEER 16
+
+/* A handle must outlive every send that names it, so they stay until the queue pair goes. */
+typedef struct uct_ud_route {
+    struct ibv_ah_attr path;
+    struct ibv_ah *ah;
+    UT_hash_handle hh;
+} uct_ud_route_t;
+
+static void restock(uct_verbs_station_t *station)
+{
+    uct_ud_queue_t *queue = station->ud;
+
+    queue->receives_posted += uct_verbs_post_receives(queue->sendq.qp, NULL, &queue->stock.spent,
+                                                      station->sizes.slot_size);
+}
+
+static int move_to(struct ibv_qp *qp, enum ibv_qp_state state, int mask)
+{
+    return ibv_modify_qp(qp, &(struct ibv_qp_attr){.qp_state = state}, IBV_QP_STATE | mask);
+}
+
+/* From the reset state. */
+static int bring_up(uct_verbs_station_t *station)
+{
+    struct ibv_qp *qp = station->ud->sendq.qp;
+    struct ibv_qp_attr attr = {
+        .qp_state = IBV_QPS_INIT,
+        .pkey_index = station->port->pkey_index,
+        .port_num = station->port->number,
+        .qkey = QKEY,
+    };
+    int error =
+        ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
+
+    if (error != 0) {
+        return error;
+    }
+    restock(station);
+    if (station->ud->receives_posted == 0) {
+        return errno;
+    }
+    error = move_to(qp, IBV_QPS_RTR, 0);
+    return error != 0 ? error : move_to(qp, IBV_QPS_RTS, IBV_QP_SQ_PSN);
+}
+
+static ucs_status_t make_queue_pair(uct_verbs_station_t *station, ucs_reason_t *why)
+{
+    const struct ibv_qp_cap asked = {
+        .max_send_wr = station->sizes.ud_send_depth,
+        .max_recv_wr = station->sizes.ud_receive_depth,
+        .max_send_sge = 1,
+        .max_recv_sge = 1,
+        .max_inline_data = station->port->ud_inline,
+    };
+    uct_verbs_cq_t *cq = uct_verbs_reserve_cq(station, asked.max_send_wr + asked.max_recv_wr, why);
+    struct ibv_qp_init_attr attr = {.cap = asked, .qp_type = IBV_QPT_UD};
+    uct_ud_queue_t *queue = station->ud;
+    struct ibv_qp *qp;
+    int error;
+
+    if (cq == NULL) {
+        return UCS_ERR_IO_ERROR;
+    }
+    attr.send_cq = attr.recv_cq = cq->cq;
+    qp = ibv_create_qp(station->port->adapter->pd, &attr);
+    if (qp == NULL) {
+        cq->freed += asked.max_send_wr + asked.max_recv_wr;
+        return uct_verbs_cannot("create a queue pair", errno, why);
+    }
+    if (!uct_verbs_sendq_init(&queue->sendq, qp, &station->send_slots, &asked, &attr.cap)) {
+        return ucs_reason_set(why, UCS_ERR_NO_MEMORY, "out of memory");
+    }
+    queue->sendq.signals_all = station->port->signals_all;
+
+    queue->stock.depth = ucs_min(asked.max_recv_wr, attr.cap.max_recv_wr);
+    uct_verbs_stock_up(station, &queue->stock, RECEIVES_IDLE, why);
+    if (queue->stock.count == 0) {
+        return UCS_ERR_NO_MEMORY;
+    }
+    error = bring_up(station);
+    return error == 0 ? UCS_OK : uct_verbs_cannot("start a queue pair", error, why);
+}
+
+static void wake(UCS_UNUSED ucs_timer_t *timer)
+{
+}
+
+ucs_status_t uct_ud_queue_open(uct_verbs_station_t *station, ucs_reason_t *why)
+{
+    uct_ud_queue_t *queue;
+    ucs_status_t status;
+
+    if (station->ud != NULL) {
+        return UCS_OK;
+    }
+    station->ud = queue = calloc(1, sizeof(*queue));
+    if (queue == NULL) {
+        return ucs_reason_set(why, UCS_ERR_NO_MEMORY, "out of memory");
+    }
+    uct_verbs_batch_init(&queue->batch, &queue->sendq);
+    TAILQ_INIT(&queue->timed);
+    queue->earliest = UCS_TIME_NEVER;
+    queue->alarm.expired = wake;
+
+    status = make_queue_pair(station, why);
+    if (status != UCS_OK) {
+        uct_ud_queue_close(station);
+    }
+    return status;
+}
+
+void uct_ud_queue_close(uct_verbs_station_t *station)
+{
+    uct_ud_queue_t *queue = station->ud;
+    uct_ud_route_t *route;
+
+    if (queue == NULL) {
+        return;
+    }
+    if (queue->sendq.qp != NULL) {
+        ibv_destroy_qp(queue->sendq.qp);
+        uct_verbs_sendq_cleanup(&queue->sendq);
+    }
+    route = queue->routes;
+    HASH_CLEAR(hh, queue->routes);
+    while (route != NULL) {
+        uct_ud_route_t *next = route->hh.next;
+
+        ibv_destroy_ah(route->ah);
+        free(route);
+        route = next;
+    }
+    ucs_timer_stop(station->loop, &queue->alarm);
+    ucs_id_table_cleanup(&queue->conns);
+    free(queue);
+    station->ud = NULL;
+}
+
+ucs_status_t uct_ud_join(uct_ud_conn_t *ud, ucs_reason_t *why)
+{
+    uct_verbs_station_t *station = ud->base.station;
+    uct_ud_queue_t *queue = station->ud;
+
+    ud->id = ucs_id_table_add(&queue->conns, ud);
+    if (ud->id == 0) {
+        return ucs_reason_set(why, UCS_ERR_NO_MEMORY, "out of memory");
+    }
+    /* Fewer receives only mean smaller windows. */
+    uct_verbs_stock_up(station, &queue->stock,
+                       RECEIVES_FIRST + RECEIVES_PER_PEER * queue->conn_count++, why);
+    return UCS_OK;
+}
+
+bool uct_ud_find_route(uct_ud_conn_t *ud, ucs_reason_t *why)
+{
+    uct_verbs_station_t *station = ud->base.station;
+    struct ibv_ah_attr path;
+    uct_ud_route_t *route;
+
+    /* The padding is part of the key. */
+    memset(&path, 0, sizeof(path));
+    uct_verbs_conn_path(&ud->base, station->iface->cookie, &path);
+    HASH_FIND(hh, station->ud->routes, &path, sizeof(path), route);
+    if (route != NULL) {
+        ud->ah = route->ah;
+        return true;
+    }
+
+    ud->ah = ibv_create_ah(station->port->adapter->pd, &path);
+    if (ud->ah == NULL) {
+        uct_verbs_cannot("create an address handle", errno, why);
+        return false;
+    }
+    route = malloc(sizeof(*route));
+    if (route != NULL) {
+        memcpy(&route->path, &path, sizeof(path));
+        route->ah = ud->ah;
+        HASH_ADD(hh, station->ud->routes, path, sizeof(path), route);
+    }
+    if (route == NULL || ucs_hash_add_failed(route)) {
+        ibv_destroy_ah(ud->ah);
+        ud->ah = NULL;
+        free(route);
+        ucs_reason_format(why, "out of memory");
+    }
+    return ud->ah != NULL;
+}
+
+bool uct_ud_send(uct_ud_conn_t *ud, uint64_t receiver_id, const struct iovec parts[2])
+{
+    uct_verbs_station_t *station = ud->base.station;
+    uct_ud_queue_t *queue = station->ud;
+    size_t length = sizeof(receiver_id);
+    struct ibv_send_wr *request;
+    uct_verbs_slot_t *slot;
+
+    if (ucs_unlikely(queue->is_broken ||
+                     uct_verbs_sendq_outstanding(&queue->sendq) == queue->sendq.depth ||
+                     (slot = uct_verbs_send_slot(station)) == NULL)) {
+        queue->batch.wants_completion |= queue->batch.count != 0;
+        uct_verbs_conn_starve(&ud->base);
+        return false;
+    }
+    memcpy(slot->bytes, &receiver_id, sizeof(receiver_id));
+    for (int i = 0; i < 2 && parts[i].iov_len != 0; i++) {
+        ucs_copy(slot->bytes + length, parts[i].iov_base, parts[i].iov_len);
+        length += parts[i].iov_len;
+    }
+
+    request = uct_verbs_batch_send(&queue->batch, slot, length, ud->id);
+    request->wr.ud.ah = ud->ah;
+    request->wr.ud.remote_qpn = ud->base.remote.ud_qpn;
+    request->wr.ud.remote_qkey = QKEY;
+    return true;
+}
+
+/* @a ud is NULL if the trouble is no one connection's. */
+static void warn_once(uct_verbs_station_t *station, const uct_ud_conn_t *ud, const char *why)
+{
+    if (!station->ud->has_warned) {
+        station->ud->has_warned = true;
+        ucs_warn("ud/%s:%u%s%s: %s; trying again",
+                 ibv_get_device_name(station->port->adapter->context->device),
+                 station->port->number, ud != NULL ? " to " : "",
+                 ud != NULL ? ud->base.conn.remote : "", why);
+    }
+}
+
+void uct_ud_post(uct_verbs_station_t *station)
+{
+    uct_ud_queue_t *queue = station->ud;
+    ucs_reason_t why;
+
+    uct_verbs_batch_post(&queue->batch);
+    if (ucs_unlikely(queue->sendq.error != 0)) {
+        uct_verbs_cannot("post a send", queue->sendq.error, &why);
+        warn_once(station, NULL, why.text);
+        queue->sendq.error = 0;
+        station->has_new_room = true;
+    }
+}
+
+/* It is one peer's path that has failed, and the queue pair is everyone's. */
+static void take_error(uct_verbs_station_t *station, const struct ibv_wc *completion,
+                       const uct_verbs_sent_t *sent)
+{
+    uct_ud_queue_t *queue = station->ud;
+    uct_ud_conn_t *ud = sent != NULL ? ucs_id_table_find(&queue->conns, sent->tag) : NULL;
+    ucs_status_t status;
+    ucs_reason_t why;
+
+    queue->is_broken = true;
+    if (completion->status == IBV_WC_WR_FLUSH_ERR || (sent != NULL && ud == NULL)) {
+        return;
+    }
+    status = uct_verbs_explain_completion(completion, sent, &why);
+    if (ud != NULL && !(ud->base.seen & UCT_VERBS_GOT_FULL)) {
+        uct_verbs_conn_fail_path(&ud->base, status, why.text);
+    } else {
+        warn_once(station, ud, why.text);
+    }
+}
+
+static void take_datagram(uct_verbs_station_t *station, const char *bytes, size_t length)
+{
+    uct_ud_control_t control;
+    uct_ud_conn_t *ud;
+    uint64_t id;
+
+    memcpy(&id, bytes, sizeof(id));
+    if (id == 0 && length == sizeof(id) + sizeof(control)) {
+        memcpy(&control, bytes + sizeof(id), sizeof(control));
+        uct_ud_take_control(station, &control);
+    } else if ((ud = ucs_id_table_find(&station->ud->conns, id)) != NULL) {
+        uct_ud_take_datagram(ud, bytes + sizeof(id), length - sizeof(id));
+    }
+}
+
+void uct_ud_take_completion(uct_verbs_station_t *station, const struct ibv_wc *completion)
+{
+    uct_ud_queue_t *queue = station->ud;
+    const uct_verbs_sent_t *sent = NULL;
+
+    if (completion->wr_id % UCT_VERBS_WR_KINDS == UCT_VERBS_WR_SEND) {
+        sent = uct_verbs_sendq_complete(&queue->sendq, completion->wr_id);
+    } else {
+        uct_verbs_slot_t *slot = uct_verbs_received_slot(completion);
+
+        if (completion->status == IBV_WC_SUCCESS &&
+            completion->byte_len > UCT_VERBS_GRH_SIZE + sizeof(uint64_t)) {
+            take_datagram(station, slot->bytes + UCT_VERBS_GRH_SIZE,
+                          completion->byte_len - UCT_VERBS_GRH_SIZE);
+        }
+        uct_verbs_stock_return(&queue->stock, slot);
+        queue->receives_posted--;
+    }
+    if (ucs_unlikely(completion->status != IBV_WC_SUCCESS)) {
+        take_error(station, completion, sent);
+    }
+}
+
+/*
+ * Devices stop only the send side, or all of it, or nothing. The error state makes them alike:
+ * every request comes back, and the queue pair starts over under the same number.
+ */
+static void mend(uct_verbs_station_t *station)
+{
+    uct_ud_queue_t *queue = station->ud;
+    ucs_reason_t why;
+    int error;
+
+    if (!queue->is_flushing) {
+        queue->is_flushing = true;
+        move_to(queue->sendq.qp, IBV_QPS_ERR, 0);
+    }
+    /* What was sent without asking for a completion may get none. */
+    if (queue->receives_posted != 0 || uct_verbs_sendq_awaits(&queue->sendq)) {
+        return;
+    }
+    error = move_to(queue->sendq.qp, IBV_QPS_RESET, 0);
+    uct_verbs_sendq_forget(&queue->sendq);
+    if (error == 0) {
+        error = bring_up(station);
+    }
+    if (error != 0) {
+        uct_verbs_cannot("restart the UD queue pair after an error", error, &why);
+        uct_verbs_fail_all(station, &uct_ud_kind, why.text);
+    }
+    queue->is_broken = false;
+    queue->is_flushing = false;
+    station->has_new_room = true;
+}
+
+void uct_ud_tend(uct_verbs_station_t *station)
+{
+    uct_ud_queue_t *queue = station->ud;
+
+    if (ucs_unlikely(queue->is_broken)) {
+        mend(station);
+    } else if (queue->stock.spent != NULL) {
+        restock(station);
+    }
+    if (queue->earliest != UCS_TIME_NEVER) {
+        uct_ud_touch_due(station);
+    }
+}
