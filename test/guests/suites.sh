@@ -10,19 +10,11 @@ readonly INTERPOSER=test/interposer/.libs/libinterposer.so
 readonly EVERYTHING=(interposer info 'rc.*' 'rc_nosrq.*' 'ud.*' 'choice.*'
     guest_tcp.tag_expected guest_tcp.leave_by_exit_after_one_send)
 
-# Under a sanitizer, every process takes seconds. These cases reach each way to connect, to move
-# data, to fail and to shut down.
-readonly SANITIZED_SUBSET=(
-    {rc,rc_nosrq,ud}.{tag_unexpected,rma_put_and_get_at_every_size,peer_is_killed}
-    {rc,ud}.{endpoint_both_sides_dial_at_once,close_by_force_cancels_and_tells_the_peer}
-    {rc,ud}.{leave_by_destroy_after_one_send,link_stops_carrying_rdma_under_traffic}
-    {rc,ud}.{sweep_of_failing_calls,traffic_class_dropped_on_the_way_back}
-    rc.{wrong_remote_key_is_reported_as_that,remapped_by_raw_system_calls}
-    rc.fork_then_send_delivers_new_bytes ud.unreachable_when_large_packets_are_lost
-    choice.profiles_{mlx5_ib_and_mlx5_ib,mlx5_roce_bond_and_e810,efa_and_efa,iwarp_and_iwarp}
-    choice.{set_up_over_ud,set_up_through_rdma_cm,sweep_of_failing_calls_with_rdma_cm}
-    choice.{memlock_of_64_kib_on_both_sides,queue_pairs_run_out,ud_loses_nothing_on_a_lossy_link}
-    choice.tcp_takes_over_when_outgoing_packets_are_lost)
+# A sanitizer about doubles the time. So it leaves out the cases that are mostly about the layers
+# above the lanes, and runs on rc_nosrq only those that strain what differs from rc: its rings.
+readonly SANITIZED_SUBSET=(interposer info 'rc.*' 'ud.*' 'choice.*'
+    'rc_nosrq.'{'tag_many_*','leave_*','peer_*','sweep_*',endpoint_both_sides_dial_at_once}
+    '-*.atomic_*' '*.datatype_*' '*.legacy_*' '*.request_*' '*.unreachable_when_packets_are_lost')
 
 # run_in_step PROGRAM: guest 1 reports for both.
 run_in_step() {

@@ -46,9 +46,17 @@ void apply(const std::vector<Setting> &settings)
     }
 }
 
+// Someone who is hunting a hang does not want to wait for the real limit.
+Clock::duration time_limit(const Options &options, const Lane &lane)
+{
+    const char *seconds = getenv("LANEWAY_TEST_CASE_TIMEOUT");
+    return seconds != nullptr ? std::chrono::seconds(std::stoi(seconds))
+                              : options.time_limit * lane.slowdown;
+}
+
 void run_rank(const Case &test, const Options &options, const Lane &lane, int index, int link)
 {
-    set_deadline(Clock::now() + options.time_limit * lane.slowdown);
+    set_deadline(Clock::now() + time_limit(options, lane));
     mark_user_thread();
     use_memory(lane.memory);
     lane.site->enter(index);
@@ -215,7 +223,7 @@ Outcome launch(const Case &test, const Lane &lane)
     close(ends[1]);
 
     // The ranks watch the time limit themselves, and can say where they were waiting.
-    reap(processes, lane, Clock::now() + (options.time_limit + 5s) * lane.slowdown);
+    reap(processes, lane, Clock::now() + time_limit(options, lane) + 5s * lane.slowdown);
     lane.site->restore();
     return judge(processes, options);
 }

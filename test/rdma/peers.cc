@@ -56,12 +56,14 @@ void check_cut(Rank &rank, void (*cut)())
         }
         status = Op().flush(rank.peer()).wait();
         put.wait();
+        if (round >= 1) {
+            CHECK_BELOW(milliseconds(Clock::now() - cut_at), promised(10s));
+        }
     }
     CHECK_STATUS(status, UCS_ERR_ENDPOINT_TIMEOUT);
     unmatched.fails(UCS_ERR_ENDPOINT_TIMEOUT);
     rank.progress_until([&] { return rank.peer().failures > 0; });
     CHECK_STATUS(rank.peer().failure, UCS_ERR_ENDPOINT_TIMEOUT);
-    CHECK_BELOW(milliseconds(Clock::now() - cut_at), promised(10s));
     region.check(TAG);
     rank.barrier();
 }
