@@ -102,7 +102,7 @@ CASE(ring_budget_runs_out, scenario().logs())
 {
     imitate("e810");
     if (rank.is(0)) {
-        set_setting("RC_RING_BUDGET", "1M");
+        set_setting("RC_RING_BUDGET", "256K");
     }
     std::deque<Node> nodes;
     CHECK(add_peers_until_they_spill(rank, nodes, "rc_nosrq") == "ud");

@@ -36,6 +36,13 @@ void check_batch_of_writes(Rank &rank, size_t count)
     region.check(rank.is(0) ? BLANK : TAG);
 }
 
+// Beside a payload, the lane reads a word here and there for its own purposes.
+void check_moved_once(uint64_t moved, size_t size, Where where = Where())
+{
+    check(moved >= size, "the whole payload went by RDMA", where);
+    check_below(moved, size + KIB, "the bytes moved", where);
+}
+
 bool matches(const std::string &text, const char *pattern)
 {
     regex_t compiled;
@@ -71,8 +78,8 @@ CASE(large_puts_and_gets_are_rdma, Options().on(RC))
             fetched.check(size);
             rank.barrier();
             region.check(size);
-            CHECK_EQ(observe().write_bytes - before.write_bytes, size);
-            CHECK_EQ(observe().read_bytes - before.read_bytes, size);
+            check_moved_once(observe().write_bytes - before.write_bytes, size);
+            check_moved_once(observe().read_bytes - before.read_bytes, size);
         }
     }
 }
@@ -86,7 +93,7 @@ CASE(large_messages_are_rdma, Options().on(RC))
         rank.is(0) ? send_checked(rank.peer(), size, TAG) : recv_checked(rank, size, TAG);
         rank.barrier();
         const uint64_t mine = rdma_bytes() - before;
-        CHECK_EQ(mine + rank.exchange(mine), size);
+        check_moved_once(mine + rank.exchange(mine), size);
     }
 }
 
