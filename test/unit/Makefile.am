@@ -31,7 +31,8 @@ test_unit_internals_test_SOURCES = \
 if HAVE_VERBS
 test_unit_internals_test_SOURCES += $(verbs_address_sources) \
 	test/unit/verbs_address_test.c \
-	test/unit/verbs_choice_test.c
+	test/unit/verbs_choice_test.c \
+	test/unit/verbs_verdict_test.c
 endif
 test_unit_internals_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
 # A failed check unwinds through the cases that are written in C.

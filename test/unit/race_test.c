@@ -80,6 +80,7 @@ typedef struct path {
     bool works;
     bool reached;
     unsigned busy_answers; /* it asks for this many more tries first */
+    bool judges;           /* if it does not work, it finds that out at the times below */
 } path_t;
 
 typedef struct outcome {
@@ -87,6 +88,22 @@ typedef struct outcome {
     uint64_t time;
     unsigned dials;
 } outcome_t;
+
+#define DOUBT_TIME   (50 * UCS_MSEC)
+#define DESPAIR_TIME (250 * UCS_MSEC)
+
+/* Returns when the outlook changes next. */
+static uint64_t apply_outlook(ucp_candidate_t *candidate, const path_t *path, uint64_t now)
+{
+    uint64_t age = now - candidate->started_at;
+
+    if (path->works || age < DOUBT_TIME) {
+        candidate->outlook = UCT_OUTLOOK_PROMISING;
+        return path->works ? UCS_TIME_NEVER : candidate->started_at + DOUBT_TIME;
+    }
+    candidate->outlook = age < DESPAIR_TIME ? UCT_OUTLOOK_DOUBTFUL : UCT_OUTLOOK_HOPELESS;
+    return age < DESPAIR_TIME ? candidate->started_at + DESPAIR_TIME : UCS_TIME_NEVER;
+}
 
 /* Applies the answers that are due, and returns the time of the next. */
 static uint64_t apply_answers(ucp_candidate_t *candidates, const path_t *paths, size_t count,
@@ -99,6 +116,9 @@ static uint64_t apply_answers(ucp_candidate_t *candidates, const path_t *paths, 
 
         if (candidate->state != UCP_CANDIDATE_TRYING) {
             continue;
+        }
+        if (paths[i].judges) {
+            next = ucs_min(next, apply_outlook(candidate, &paths[i], now));
         }
         if (candidate->started_at + paths[i].delay > now) {
             next = ucs_min(next, candidate->started_at + paths[i].delay);
@@ -183,6 +203,24 @@ CASE(Race, ASlowStartDoesNotCostTheBetterPath)
 
     REQUIRE_EQ(run_race((path_t[]){slow, prompt}, 2).winner, 0);
     REQUIRE_EQ(run_race((path_t[]){busy, prompt}, 2).winner, 0);
+}
+
+CASE(Race, APathThatJudgesItselfIsWaitedFor)
+{
+    const path_t slow = {.delay = 2 * UCS_SEC, .works = true, .judges = true};
+    const path_t usual = {.delay = 100 * UCS_MSEC, .works = true, .judges = true};
+
+    REQUIRE_EQ(run_race((path_t[]){slow, prompt}, 2).winner, 0);
+    REQUIRE_EQ(run_race((path_t[]){usual, usual, prompt}, 3).dials, 1);
+}
+
+CASE(Race, DeadPathsThatJudgeThemselvesAreJudgedTogether)
+{
+    const path_t dead = {.delay = TIMEOUT, .judges = true};
+    outcome_t outcome = run_race((path_t[]){dead, dead, dead, dead, dead, dead, prompt}, 7);
+
+    REQUIRE_EQ(outcome.winner, 6);
+    REQUIRE(outcome.time <= DOUBT_TIME + 4 * UCP_RACE_HEAD_START + DESPAIR_TIME);
 }
 
 SEEDED_CASE(Race, FindsAWorkingPathIfThereIsOne, 5000)
