@@ -23,7 +23,7 @@ static const uct_verbs_sizes_t roomy_sizes = {
     .ring_slots = 32,
     .srq_depth = 1023, /* devices keep one entry spare, and round up to a power of two */
     .ud_send_depth = 256,
-    .ud_receive_depth = 1024,
+    .ud_receive_depth = 1408, /* enough for one peer to have the largest window */
     .first_cq_depth = 4095,
 };
 

@@ -69,6 +69,7 @@ typedef struct uct_ud_queue {
     unsigned period;
     uint64_t period_end;
     unsigned senders[2];
+    unsigned arrivals; /* in this period */
 } uct_ud_queue_t;
 
 extern const uct_verbs_kind_t uct_ud_kind;

@@ -9,7 +9,6 @@
 
 #define SHARING_PERIOD (10 * UCS_MSEC)
 #define WINDOW_MIN     4
-#define WINDOW_MAX     256
 
 /* An engine fills its datagrams to within this much. */
 #define FULL_SIZE_SLACK 64
@@ -42,7 +41,7 @@ static unsigned window_share(const uct_ud_queue_t *queue)
 {
     unsigned senders = ucs_max(ucs_max(queue->senders[0], queue->senders[1]), 1);
 
-    return ucs_min(ucs_max(queue->stock.count * 3 / 4 / senders, WINDOW_MIN), WINDOW_MAX);
+    return ucs_min(ucs_max(queue->stock.count * 3 / 4 / senders, WINDOW_MIN), UCT_DATAGRAM_WINDOW_MAX);
 }
 
 bool uct_ud_start(uct_ud_conn_t *ud, const uct_ud_control_t *peer, uint64_t round_trip)
@@ -143,14 +142,32 @@ static size_t ud_write(uct_conn_t *conn, const struct iovec *iov, unsigned count
     return written;
 }
 
+/* A queue whose receives all fill within one period gets twice as many. */
+static void begin_period(uct_verbs_station_t *station, uint64_t now)
+{
+    uct_ud_queue_t *queue = station->ud;
+    unsigned wanted = ucs_min(2 * queue->stock.count, queue->stock.depth);
+    ucs_reason_t ignored;
+
+    if (queue->arrivals >= queue->stock.count) {
+        uct_verbs_stock_up(station, &queue->stock, wanted, &ignored);
+        if (queue->stock.count < wanted) {
+            queue->stock.depth = queue->stock.count; /* failing is slow, so do not try again */
+        }
+    }
+    queue->arrivals = 0;
+    queue->period_end = now + SHARING_PERIOD;
+    queue->senders[++queue->period % 2] = 0;
+}
+
 static void count_sender(uct_ud_conn_t *ud, uint64_t now)
 {
     uct_ud_queue_t *queue = ud->base.station->ud;
 
     if (now >= queue->period_end) {
-        queue->period_end = now + SHARING_PERIOD;
-        queue->senders[++queue->period % 2] = 0;
+        begin_period(ud->base.station, now);
     }
+    queue->arrivals++;
     if (ud->period != queue->period) {
         ud->period = queue->period;
         queue->senders[queue->period % 2]++;
