@@ -179,7 +179,8 @@ void ucp_ep_fail(ucp_ep_t *ep, ucs_status_t status)
 
     /* Only a close can be left. */
     if (!TAILQ_EMPTY(&ep->operations)) {
-        ucp_requests_complete(&ep->operations, ep->lost_work ? status : UCS_OK);
+        ucp_direct_finish_close(ep->peer, TAILQ_FIRST(&ep->operations),
+                                ep->lost_work ? status : UCS_OK, 0);
         ucp_ep_free(ep);
     }
 }
@@ -202,33 +203,30 @@ void ucp_ep_handle_abort(ucp_peer_t *peer, const ucp_any_frame_t *frame,
     }
 }
 
-static void close_by_force(ucp_ep_t *ep)
+void ucp_ep_send_abort(ucp_peer_t *peer, uint32_t ordinal)
 {
-    ucp_frame_t frame = ucp_frame(UCP_FRAME_EP_ABORT, ep->ordinal, 0);
+    ucp_frame_t frame = ucp_frame(UCP_FRAME_EP_ABORT, ordinal, 0);
+
+    ucp_peer_reply(peer, &frame, sizeof(frame), NULL);
+}
+
+/* @a close is NULL if there was no memory for it. */
+static void close_by_force(ucp_ep_t *ep, ucp_request_t *close)
+{
     ucp_peer_t *peer = ep->peer;
+    uint32_t aborted = ep->status == UCS_OK && ucp_peer_is_started(peer) ? ep->ordinal : 0;
 
     ucp_peer_ref(peer);
     ucp_ep_cancel(ep, UCS_ERR_CANCELED, true);
-    if (ep->status == UCS_OK && ucp_peer_is_started(peer)) {
-        ucp_peer_reply(peer, &frame, sizeof(frame), NULL);
+    if (close != NULL) {
+        ucp_direct_finish_close(peer, close, UCS_OK, aborted);
+    } else if (!TAILQ_EMPTY(&peer->direct.draining)) {
+        ucp_peer_break(peer, UCS_ERR_NO_MEMORY, "out of memory to wait for the device");
+    } else if (aborted != 0) {
+        ucp_ep_send_abort(peer, aborted);
     }
     ucp_ep_free(ep);
     ucp_peer_advance(peer);
-    ucp_peer_unref(peer);
-}
-
-/* Programs take a completed close to mean that every buffer is theirs again. */
-static void close_and_drain(ucp_ep_t *ep, ucp_request_t *close)
-{
-    ucp_peer_t *peer = ep->peer;
-
-    ucp_peer_ref(peer);
-    close_by_force(ep);
-    if (TAILQ_EMPTY(&peer->direct.draining)) {
-        ucp_request_complete(close, UCS_OK);
-    } else {
-        ucp_request_enrol(close, &peer->direct.draining);
-    }
     ucp_peer_unref(peer);
 }
 
@@ -239,14 +237,14 @@ static ucs_status_ptr_t close_endpoint(ucp_ep_t *ep, const ucp_request_param_t *
     ucp_request_t *request = ucp_request_create(ep->worker, UCP_REQUEST_CLOSE, param);
 
     if (request == NULL) {
-        close_by_force(ep);
+        close_by_force(ep, NULL);
         return UCS_STATUS_PTR(force ? UCS_OK : UCS_ERR_NO_MEMORY);
     }
 
     if (force) {
-        close_and_drain(ep, request);
+        close_by_force(ep, request);
     } else if (ep->status != UCS_OK || !ucp_peer_is_started(ep->peer)) {
-        ucp_request_complete(request, ep->lost_work ? ep->status : UCS_OK);
+        ucp_direct_finish_close(ep->peer, request, ep->lost_work ? ep->status : UCS_OK, 0);
         ucp_ep_free(ep);
     } else {
         ucp_ep_submit(ep, request, NULL);

@@ -60,6 +60,7 @@ void ucp_ep_fail(ucp_ep_t *ep, ucs_status_t status);
 void ucp_ep_cancel(ucp_ep_t *ep, ucs_status_t status, bool internal_too);
 
 void ucp_ep_deliver_error(ucp_ep_t *ep);
+void ucp_ep_send_abort(ucp_peer_t *peer, uint32_t ordinal);
 void ucp_ep_handle_abort(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload);
 
 /** Whether something that the user started would be lost if the peer went now. */

@@ -6,10 +6,11 @@
 #include <ucs/sys/time.h>
 
 /*
- * A broken tether is only a hint, since a firewall can break one too. The lane has the last word.
- * It is asked for some time, because a device answers until the kernel has cleaned up.
+ * A broken tether is only a hint, since a firewall can break one too, so the peer is asked on the
+ * lane. Its device's answer does not clear it: that goes on until the kernel has cleaned up, and
+ * for as long as a forked child holds a mapping of the device.
  */
-#define SUSPICION_TIME     (5 * UCS_SEC)
+#define SUSPICION_TIME     (2 * UCS_SEC)
 #define SUSPICION_SILENCE  (300 * UCS_MSEC)
 #define SUSPICION_INTERVAL (25 * UCS_MSEC)
 
@@ -25,61 +26,97 @@ void ucp_peer_lane_failed(ucp_peer_t *peer, ucs_status_t status, const char *cau
                    conn->device->name, conn->remote[0] != '\0' ? " to " : "", conn->remote, cause);
 }
 
-uint64_t ucp_peer_check_silence(ucp_peer_t *peer)
+static void time_out(ucp_peer_t *peer)
 {
-    uint64_t timeout = peer->worker->context->settings.peer_timeout_ns;
-    uct_conn_t *conn = peer->conn;
-    uint64_t silence = conn->ops->silence(conn, ucs_loop_now(&peer->worker->loop));
-    bool is_tethered = ucp_sideline_is_tethered(peer);
     ucs_reason_t why;
 
-    /* Such a device also keeps waiting for a live peer that has no room, and so must we. */
-    if ((conn->caps.judges_loss && !is_tethered) || ucp_sideline_excuse(peer, silence) < timeout) {
+    ucs_reason_format(&why, "nothing has answered for %.1f s (PEER_TIMEOUT)",
+                      ucs_time_to_seconds(peer->worker->context->settings.peer_timeout_ns));
+    ucp_peer_lane_failed(peer, UCS_ERR_ENDPOINT_TIMEOUT, why.text);
+}
+
+static uint64_t unexcused(ucp_peer_t *peer, uint64_t silence)
+{
+    /* No close may wait for the peer's application. */
+    if (!TAILQ_EMPTY(&peer->direct.draining)) {
         return silence;
     }
-    ucs_reason_format(&why, "nothing has answered for %.1f s (PEER_TIMEOUT)",
-                      ucs_time_to_seconds(timeout));
-    ucp_peer_lane_failed(peer, UCS_ERR_ENDPOINT_TIMEOUT, why.text);
+    /* Such a device also keeps waiting for a live peer that has no room, and so must we. */
+    if (peer->conn->caps.judges_loss && !ucp_sideline_is_tethered(peer)) {
+        return 0;
+    }
+    return ucp_sideline_excuse(peer, silence);
+}
+
+uint64_t ucp_peer_check_silence(ucp_peer_t *peer)
+{
+    uint64_t silence = peer->conn->ops->silence(peer->conn, ucs_loop_now(&peer->worker->loop));
+
+    if (unexcused(peer, silence) >= peer->worker->context->settings.peer_timeout_ns) {
+        time_out(peer);
+    }
     return silence;
+}
+
+static void weigh_suspicion(ucp_peer_t *peer, uint64_t silence)
+{
+    ucp_suspicion_t *suspicion = &peer->suspicion;
+    uint64_t age = ucs_loop_now(&peer->worker->loop) - suspicion->since;
+    bool is_silent = ucs_min(silence, age) >= SUSPICION_SILENCE;
+
+    if (peer->channel.acked >= suspicion->position) {
+        suspicion->status = UCS_OK;
+    } else if (suspicion->status == UCS_ERR_CONNECTION_RESET) {
+        if (is_silent || age >= SUSPICION_TIME) {
+            ucp_peer_lane_failed(peer, suspicion->status, UCT_PEER_CLOSED);
+        }
+    } else if (is_silent) {
+        time_out(peer);
+    } else if (age >= SUSPICION_TIME) {
+        suspicion->status = UCS_OK; /* only the tether's path is dead, and the peer is stopped */
+    }
+}
+
+static void start_watch(ucp_peer_t *peer, uint64_t silence)
+{
+    uint64_t timeout = peer->worker->context->settings.peer_timeout_ns;
+    uint64_t interval = timeout / (silence != 0 ? SILENT_PROBES : IDLE_PROBES);
+
+    ucs_timer_start(&peer->worker->loop, &peer->watch_timer,
+                    peer->suspicion.status != UCS_OK ? SUSPICION_INTERVAL : interval);
 }
 
 void ucp_peer_watch_expired(ucs_timer_t *timer)
 {
     ucp_peer_t *peer = ucs_container_of(timer, ucp_peer_t, watch_timer);
-    uint64_t timeout = peer->worker->context->settings.peer_timeout_ns;
-    ucs_loop_t *loop = &peer->worker->loop;
-    uint64_t now = ucs_loop_now(loop);
-    uct_conn_t *conn = peer->conn;
     uint64_t silence;
 
     if (ucp_sideline_is_tethered(peer) || peer->channel.error != UCS_OK) {
+        peer->suspicion.status = UCS_OK;
         return;
     }
     silence = ucp_peer_check_silence(peer);
-    conn->ops->probe(conn);
-
-    if (peer->suspected_at == 0 || now - peer->suspected_at >= SUSPICION_TIME) {
-        ucs_timer_start(loop, timer, timeout / (silence != 0 ? SILENT_PROBES : IDLE_PROBES));
-    } else if (ucs_min(silence, now - peer->suspected_at) < SUSPICION_SILENCE) {
-        ucs_timer_start(loop, timer, SUSPICION_INTERVAL);
-    } else {
-        ucp_peer_lane_failed(peer, UCS_ERR_CONNECTION_RESET,
-                             "the peer closed the connection, or its process ended");
+    if (peer->suspicion.status != UCS_OK) {
+        weigh_suspicion(peer, silence);
     }
+    peer->conn->ops->probe(peer->conn);
+    start_watch(peer, silence);
 }
 
-void ucp_peer_watch(ucp_peer_t *peer, bool suspect)
+void ucp_peer_watch(ucp_peer_t *peer, ucs_status_t tether_status)
 {
-    uint64_t timeout = peer->worker->context->settings.peer_timeout_ns;
-    ucs_loop_t *loop = &peer->worker->loop;
-
-    if (suspect) {
-        peer->suspected_at = ucs_loop_now(loop);
-    }
     if (peer->conn == NULL || peer->conn->ops->probe == NULL) {
-        ucs_timer_stop(loop, &peer->watch_timer);
-    } else if (!ucp_sideline_is_tethered(peer)) {
-        ucs_timer_start(loop, &peer->watch_timer,
-                        peer->suspected_at != 0 ? SUSPICION_INTERVAL : timeout / IDLE_PROBES);
+        ucs_timer_stop(&peer->worker->loop, &peer->watch_timer);
+        return;
     }
+    if (ucp_sideline_is_tethered(peer)) {
+        return;
+    }
+    if (tether_status != UCS_OK) {
+        ucp_channel_queue_ack(&peer->channel, true);
+        ucp_peer_activate(peer);
+        peer->suspicion = (ucp_suspicion_t){tether_status, ucs_loop_now(&peer->worker->loop),
+                                            peer->channel.queued};
+    }
+    start_watch(peer, 0);
 }

@@ -28,6 +28,13 @@ typedef struct ucp_grant {
     TAILQ_ENTRY(ucp_peer) starved_link; /* while credit.refused */
 } ucp_grant_t;
 
+/* A peer whose tether has broken. */
+typedef struct ucp_suspicion {
+    ucs_status_t status; /* the tether's, or UCS_OK if there is no suspicion */
+    uint64_t since;
+    uint64_t position; /* a worker that acknowledges this much is alive */
+} ucp_suspicion_t;
+
 struct ucp_peer {
     ucp_channel_t channel;
     ucp_worker_t *worker;
@@ -62,7 +69,7 @@ struct ucp_peer {
     uint64_t drain_position; /* what a lingering worker waits for; 0 until that is known */
     ucs_timer_t timer;       /* delayed acknowledgements and the watch for silence */
     ucs_timer_t watch_timer; /* probes of a lane that does not watch an idle peer by itself */
-    uint64_t suspected_at;   /* when its tether broke, or 0 */
+    ucp_suspicion_t suspicion;
     TAILQ_ENTRY(ucp_peer) active_link;
 
     uct_conn_t *conn;     /* the channel's lane, kept after the channel breaks so as to close it */
@@ -112,8 +119,11 @@ void ucp_peer_lane_failed(ucp_peer_t *peer, ucs_status_t status, const char *cau
 /** Returns for how long the lane has been silent, and breaks the peer if that is too long. */
 uint64_t ucp_peer_check_silence(ucp_peer_t *peer);
 
-/** After a change of lane or tether: probes the peer if nothing else would notice its end. */
-void ucp_peer_watch(ucp_peer_t *peer, bool suspect);
+/**
+ * After a change of lane or tether: probes the peer if nothing else would notice its end.
+ * @a tether_status is the error that the tether ended with, or UCS_OK.
+ */
+void ucp_peer_watch(ucp_peer_t *peer, ucs_status_t tether_status);
 
 void ucp_peer_watch_expired(ucs_timer_t *timer);
 

@@ -99,6 +99,7 @@ struct ucp_request {
             uint64_t applied_position;
             size_t children;
         } flush;
+        uint32_t aborted_endpoint; /* a close's, once its endpoint has gone */
     };
 };
 

@@ -167,7 +167,7 @@ void ucp_peer_attach(ucp_peer_t *peer, uct_conn_t *conn, uint64_t peer_received)
     peer->writes_freely = !conn->caps.costly_writes && !conn->caps.can_fail_alone;
     set_bounds(peer, conn->caps.eager_limit);
     ucp_sideline_settle(peer);
-    ucp_peer_watch(peer, false);
+    ucp_peer_watch(peer, UCS_OK);
     ucp_peer_activate(peer);
 }
 
@@ -277,7 +277,7 @@ bool ucp_peer_advance(ucp_peer_t *peer)
     } else if (unfinished || needs_user_call || ucp_rendezvous_can_pull(peer)) {
         ucp_peer_activate(peer);
     }
-    if (moved) {
+    if (moved || peer->direct.count != 0) {
         keep_timer_running(peer);
     }
     ucp_peer_unref(peer);

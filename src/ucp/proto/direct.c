@@ -50,10 +50,34 @@ void ucp_direct_drain(ucp_request_t *request, ucs_status_t status)
     ucp_request_enrol(request, &request->peer->direct.draining);
 }
 
-static void finish_closes(ucp_request_list_t *draining)
+static void finish_close(ucp_peer_t *peer, ucp_request_t *close)
 {
-    while (!TAILQ_EMPTY(draining) && TAILQ_FIRST(draining)->kind == UCP_REQUEST_CLOSE) {
-        ucp_request_complete(TAILQ_FIRST(draining), UCS_OK);
+    if (close->aborted_endpoint != 0) {
+        ucp_ep_send_abort(peer, close->aborted_endpoint);
+    }
+    ucp_request_complete(close, UCS_OK);
+}
+
+void ucp_direct_finish_close(ucp_peer_t *peer, ucp_request_t *close, ucs_status_t status,
+                             uint32_t aborted)
+{
+    close->result = status;
+    close->ep = NULL;
+    close->aborted_endpoint = aborted;
+    if (TAILQ_EMPTY(&peer->direct.draining)) {
+        finish_close(peer, close);
+    } else {
+        ucp_request_enrol(close, &peer->direct.draining);
+    }
+}
+
+static void finish_closes(ucp_peer_t *peer)
+{
+    ucp_request_t *first;
+
+    while ((first = TAILQ_FIRST(&peer->direct.draining)) != NULL &&
+           first->kind == UCP_REQUEST_CLOSE) {
+        finish_close(peer, first);
     }
 }
 
@@ -66,7 +90,7 @@ void ucp_direct_transferred(uct_conn_t *conn, void *tag, bool is_void)
     peer->direct.count--;
     if (request->roster == &peer->direct.draining) {
         ucp_request_complete(request, UCS_OK);
-        finish_closes(&peer->direct.draining);
+        finish_closes(peer);
     } else if (request->kind == UCP_REQUEST_RECEIVE) {
         ucp_rendezvous_transferred(request, is_void);
     } else {

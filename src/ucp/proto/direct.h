@@ -16,7 +16,7 @@
 
 typedef struct ucp_peer_direct {
     unsigned count;
-    ucp_request_list_t draining; /* forced closes wait in it too, behind their requests */
+    ucp_request_list_t draining; /* closes wait in it too, behind their requests */
 } ucp_peer_direct_t;
 
 /** Hands the buffer of @a request to the lane. Returns false if it must go as frames. */
@@ -24,6 +24,14 @@ bool ucp_direct_start(ucp_request_t *request, uct_transfer_t *transfer);
 
 /** For ucp_request_complete(): keeps a request that the lane is still working on. */
 void ucp_direct_drain(ucp_request_t *request, ucs_status_t status);
+
+/**
+ * Completes @a close once no ended request has its buffer with the device: programs take a close to
+ * mean that every buffer is theirs again. If @a aborted is not 0, the peer is told then that this
+ * endpoint was closed by force. Told sooner, it might unmap what the device is still writing.
+ */
+void ucp_direct_finish_close(ucp_peer_t *peer, ucp_request_t *close, ucs_status_t status,
+                             uint32_t aborted);
 
 /** The lane's event. */
 void ucp_direct_transferred(uct_conn_t *conn, void *tag, bool is_void);

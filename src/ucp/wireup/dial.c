@@ -234,7 +234,9 @@ static void note_answers(ucp_dialler_t *dialler)
         }
         candidate->reached = conn->reached;
         candidate->outlook = conn->outlook;
-        if (candidate->reached) {
+        /* Or a few stopped peers would use up the worker's dials. */
+        if (candidate->reached ||
+            (candidate->attempt->counted && ucp_sideline_has_reached(dialler->peer))) {
             stop_counting(candidate->attempt);
         }
     }

@@ -212,18 +212,18 @@ void ucp_wireup_warn_of_wait(const ucp_peer_t *peer, const ucp_candidate_t *cand
              peer->key.worker_id, path.text);
 }
 
-static ucs_log_level_t warn_once(ucp_worker_t *worker, const uct_device_t *device)
+static ucs_log_level_t warn_once(ucp_worker_t *worker, const uct_device_t *device, unsigned topic)
 {
-    bool *warned = &worker->wireup.warned[device - worker->wireup.devices.devices];
-    ucs_log_level_t level = *warned ? UCS_LOG_LEVEL_INFO : UCS_LOG_LEVEL_WARN;
+    uint8_t *warned = &worker->wireup.warned[device - worker->wireup.devices.devices];
+    ucs_log_level_t level = (*warned & topic) ? UCS_LOG_LEVEL_INFO : UCS_LOG_LEVEL_WARN;
 
-    *warned = true;
+    *warned |= topic;
     return level;
 }
 
 void ucp_wireup_warn_of_unmarked(ucp_peer_t *peer, const ucp_candidate_t *used)
 {
-    ucs_log(warn_once(peer->worker, used->device),
+    ucs_log(warn_once(peer->worker, used->device, UCP_WARNED_OF_MARKING),
             "peer %016" PRIx64 ": using %s/%s without the traffic class (IB_TRAFFIC_CLASS), "
             "because with it: %s",
             peer->key.worker_id, ucs_lane_name(used->lane), used->device->name,
@@ -237,7 +237,7 @@ void ucp_wireup_warn_of_downgrade(ucp_peer_t *peer, const ucp_candidate_t *used)
 
         if (missed->state == UCP_CANDIDATE_FAILED && ucp_rank_is_downgrade(missed, used)) {
             visit_candidate(peer, missed, used, append_path, &path);
-            ucs_log(warn_once(peer->worker, missed->device),
+            ucs_log(warn_once(peer->worker, missed->device, UCP_WARNED_OF_FAILURE),
                     "peer %016" PRIx64 ": using %s/%s because a better path failed: %s",
                     peer->key.worker_id, ucs_lane_name(used->lane), used->device->name, path.text);
             return;

@@ -101,7 +101,7 @@ static ucs_status_t try_devices(ucp_worker_wireup_t *wireup, const uct_device_li
                 warned |= wireup->warned[j] && is_same_link(device, &found->devices[j]);
             }
             try_device(wireup, device, &warned);
-            wireup->warned[i] = warned && !device->usable;
+            wireup->warned[i] = warned && !device->usable ? UCP_WARNED_OF_FAILURE : 0;
         } else if (device->setup_only) {
             try_for_setup(wireup, device, needs_sideline);
         }

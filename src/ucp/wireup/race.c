@@ -18,11 +18,12 @@ static size_t find_state(const ucp_candidate_t *candidates, size_t count,
 
 static uint64_t head_start(const ucp_candidate_t *candidate)
 {
-    bool is_alive = candidate->outlook == UCT_OUTLOOK_UNKNOWN
-                        ? candidate->reached
-                        : candidate->outlook == UCT_OUTLOOK_PROMISING;
-
-    return is_alive ? UCP_RACE_HEAD_START_REACHED : UCP_RACE_HEAD_START;
+    if (candidate->outlook == UCT_OUTLOOK_PROMISING) {
+        return UCP_RACE_VERDICT_WAIT;
+    }
+    return candidate->outlook == UCT_OUTLOOK_UNKNOWN && candidate->reached
+               ? UCP_RACE_HEAD_START_REACHED
+               : UCP_RACE_HEAD_START;
 }
 
 static uint64_t grace_for(const ucp_candidate_t *candidate, uint64_t round_trips)

@@ -5,12 +5,16 @@
 
 #include <ucp/core/peer.h>
 
+#include <ucs/debug/log.h>
 #include <ucs/sys/time.h>
 
 #include <sys/resource.h>
 
 /* With no sign of a sideline after this, the lanes are told to manage without. */
 #define PATIENCE (300 * UCS_MSEC)
+
+/* A crowded listener may drop a caller that has already taken the line to be open. */
+#define REDIALS_MAX 4
 
 /* Tethers may take this fraction of the process's descriptors. */
 #define DESCRIPTOR_SHARE 4
@@ -25,6 +29,7 @@ enum {
 typedef struct ucp_sideline {
     ucp_dialler_t dialler;
     uint64_t dialled_at; /* 0 until then */
+    unsigned redials;
     ucp_line_t *lines[LINE_COUNT];
     bool counted; /* among the process's tethers */
     uint32_t tickets;
@@ -35,6 +40,7 @@ typedef struct ucp_sideline {
 } ucp_sideline_t;
 
 static atomic_size_t tether_count;
+static atomic_bool warned_of_tethers;
 
 static uint64_t now_of(const ucp_peer_t *peer)
 {
@@ -101,20 +107,21 @@ static void dismiss_line(ucp_sideline_t *sideline, ucp_line_t *line)
 }
 
 /* The peer may have ended on return. */
-static void lose_line(ucp_line_t *line, bool hints_at_death)
+static void lose_line(ucp_line_t *line, ucs_status_t status)
 {
     ucp_sideline_t *sideline = line->owner;
     ucp_peer_t *peer = sideline->dialler.peer;
+    bool was_tether = ucp_line_is_tether(line);
 
     drop_line(sideline, line);
-    ucp_peer_watch(peer, hints_at_death && tether_of(sideline) == NULL);
+    if (status != UCS_OK && !sideline->dialler.running && peer->wireup.lanes.running &&
+        sideline->redials++ < REDIALS_MAX) {
+        ucp_wireup_free_candidates(&sideline->dialler);
+        sideline->dialled_at = 0;
+    }
+    ucp_peer_watch(peer, was_tether ? status : UCS_OK);
     ucp_dialler_run(&peer->wireup.lanes);
     ucp_peer_forget_if_unused(peer);
-}
-
-static void line_failed(ucp_line_t *line, ucs_status_t status)
-{
-    lose_line(line, status == UCS_ERR_CONNECTION_RESET && ucp_line_is_tether(line));
 }
 
 static bool answer_question(ucp_worker_t *worker, ucp_line_t *line, const ucp_note_t *question)
@@ -153,11 +160,11 @@ static void line_noted(ucp_line_t *line, const ucp_note_t *note)
         goes_on = false;
     }
     if (!goes_on) {
-        lose_line(line, false);
+        lose_line(line, UCS_OK);
     }
 }
 
-static const ucp_line_events_t line_events = {.noted = line_noted, .failed = line_failed};
+static const ucp_line_events_t line_events = {.noted = line_noted, .failed = lose_line};
 
 static bool count_tether(ucp_sideline_t *sideline)
 {
@@ -168,6 +175,11 @@ static bool count_tether(ucp_sideline_t *sideline)
         atomic_load(&tether_count) < descriptors.rlim_cur / DESCRIPTOR_SHARE) {
         sideline->counted = true;
         atomic_fetch_add(&tether_count, 1);
+    }
+    if (!sideline->counted && !atomic_exchange(&warned_of_tethers, true)) {
+        ucs_warn("%zu RDMA peers already hold a descriptor each (see ulimit -n); for further ones, "
+                 "only PEER_TIMEOUT tells that their process has ended",
+                 atomic_load(&tether_count));
     }
     return sideline->counted;
 }
@@ -196,6 +208,17 @@ void ucp_sideline_settle(ucp_peer_t *peer)
     }
 }
 
+/* TCP may have lost the race by no more than one packet. */
+static void keep_dialling_for_tether(ucp_dialler_t *dialler)
+{
+    for (unsigned i = 0; i < dialler->count; i++) {
+        if (dialler->candidates[i].device->transport->needs_sideline) {
+            dialler->candidates[i].state = UCP_CANDIDATE_RULED_OUT;
+        }
+    }
+    dialler->running = true;
+}
+
 static void select_line(ucp_dialler_t *dialler, ucp_candidate_t *candidate)
 {
     ucp_sideline_t *sideline = ucs_container_of(dialler, ucp_sideline_t, dialler);
@@ -209,6 +232,10 @@ static void select_line(ucp_dialler_t *dialler, ucp_candidate_t *candidate)
         return;
     }
     conn = ucp_candidate_take(candidate);
+    if (candidate->device->transport->needs_sideline) {
+        keep_dialling_for_tether(dialler);
+    }
+    dismiss_line(sideline, sideline->lines[DIALLED]);
     sideline->lines[DIALLED] = ucp_line_open(conn, &line_events, sideline);
     if (sideline->lines[DIALLED] == NULL) {
         uct_conn_close(conn);
@@ -256,6 +283,14 @@ static bool awaits_worker(const ucp_sideline_t *sideline, uint64_t now)
         }
     }
     return false;
+}
+
+bool ucp_sideline_has_reached(const ucp_peer_t *peer)
+{
+    const ucp_sideline_t *sideline = peer->wireup.sideline;
+
+    return sideline != NULL &&
+           (any_line(sideline) != NULL || awaits_worker(sideline, now_of(peer)));
 }
 
 static bool is_coming(ucp_sideline_t *sideline)

@@ -25,6 +25,9 @@ void ucp_sideline_close(ucp_peer_t *peer);
 bool ucp_sideline_is_open(const ucp_peer_t *peer);
 bool ucp_sideline_is_tethered(const ucp_peer_t *peer);
 
+/** Whether it is open, or at least the peer's kernel has taken it. */
+bool ucp_sideline_has_reached(const ucp_peer_t *peer);
+
 /** How much of a lane's @a silence a stopped peer does not explain. Call it regularly. */
 uint64_t ucp_sideline_excuse(ucp_peer_t *peer, uint64_t silence);
 

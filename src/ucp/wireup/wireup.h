@@ -14,12 +14,17 @@
 
 typedef TAILQ_HEAD(ucp_caller_list, ucp_caller) ucp_caller_list_t;
 
+enum {
+    UCP_WARNED_OF_FAILURE = 1 << 0,
+    UCP_WARNED_OF_MARKING = 1 << 1
+};
+
 typedef struct ucp_worker_wireup {
     uct_host_t host;
     ucp_identity_t identity;
     uct_device_list_t devices; /* fixed once the worker exists */
     uct_iface_t *ifaces[UCS_LANE_COUNT];
-    bool *warned; /* by device: its downgrade has had its warning */
+    uint8_t *warned; /* by device: the warnings that it has had */
     uint64_t incarnations;
     unsigned unanswered_dials;
 

@@ -21,6 +21,9 @@
 /* How a dial fails if the path may be refusing its traffic class: try again with `unmarked`. */
 #define UCT_ERR_MARKING UCS_ERR_NO_PROGRESS
 
+/* The reason that goes with UCS_ERR_CONNECTION_RESET. */
+#define UCT_PEER_CLOSED "the peer closed the connection, or its process ended"
+
 typedef struct uct_conn uct_conn_t;
 
 /* What protocols may assume about a lane. */

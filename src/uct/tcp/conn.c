@@ -75,7 +75,7 @@ static void report_end(uct_tcp_conn_t *tcp, int error)
     if (!tcp->conn.reached) {
         status = ucs_reason_set(&why, UCS_ERR_UNREACHABLE, "cannot connect: %m");
     } else if (errno == 0 || errno == ECONNRESET || errno == EPIPE) {
-        ucs_reason_format(&why, "the peer closed the connection, or its process ended");
+        ucs_reason_format(&why, UCT_PEER_CLOSED);
     } else if (errno == ETIMEDOUT || errno == EHOSTUNREACH || errno == ENETUNREACH) {
         status =
             ucs_reason_set(&why, UCS_ERR_ENDPOINT_TIMEOUT, "the peer's host stopped answering: %m");

@@ -10,6 +10,7 @@
 #include <ucs/memory/regcache.h>
 
 #include <infiniband/verbs.h>
+#include <stdatomic.h>
 
 /* What follows a UD payload's routing header, in every receive. */
 #define UCT_VERBS_GRH_SIZE 40
@@ -40,7 +41,8 @@ typedef struct uct_verbs_adapter {
     ucs_regcache_t *cache; /* NULL if user memory must not be registered... */
     ucs_reason_t no_cache; /* ...and why */
 
-    unsigned references; /* one for each device that is listed */
+    atomic_uint fatal_events; /* the one thing that changes: any worker may read such an event */
+    unsigned references;      /* one for each device that is listed */
 } uct_verbs_adapter_t;
 
 typedef struct uct_verbs_port {

@@ -122,6 +122,7 @@ static void send_request(uct_rc_conn_t *rc)
     if (rdma_connect(rc->base.cm_id, &param) != 0) {
         fail_step(&rc->base, "connect through rdma_cm", errno);
     } else {
+        rc->is_requesting = rc->base.station->port->link == UCT_VERBS_IWARP;
         uct_verbs_dial_step(&rc->base, UCT_VERBS_CALLED);
     }
 }
@@ -180,6 +181,18 @@ static void take_event(uct_verbs_conn_t *conn, const cm_event_t *event)
         uct_verbs_conn_fail_path(conn, UCS_ERR_ENDPOINT_TIMEOUT, why.text);
         break;
     }
+}
+
+static void route_event(uct_verbs_conn_t *conn, const cm_event_t *event)
+{
+    if (conn->uses_cm) {
+        ((uct_rc_conn_t *)conn)->is_requesting = false;
+    }
+    if (event->type == RDMA_CM_EVENT_DISCONNECTED ||
+        (conn->error == UCS_OK && !conn->conn.closed)) {
+        take_event(conn, event);
+    }
+    uct_verbs_conn_touch(conn);
 }
 
 /* The listening side. */
@@ -264,9 +277,8 @@ static void read_events(ucs_watch_t *watch, UCS_UNUSED uint32_t events)
 
         if (event.type == RDMA_CM_EVENT_CONNECT_REQUEST) {
             take_request(iface, &event);
-        } else if (conn != NULL && (conn->error == UCS_OK || conn->is_caller) &&
-                   (!conn->conn.closed || event.type == RDMA_CM_EVENT_DISCONNECTED)) {
-            take_event(conn, &event);
+        } else if (conn != NULL) {
+            route_event(conn, &event);
         }
     }
 }

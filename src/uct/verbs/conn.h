@@ -10,8 +10,6 @@
 
 #include <ucs/datastruct/hash.h>
 
-#define UCT_VERBS_PEER_CLOSED "the peer closed the connection, or its process ended"
-
 /* The marking that a dialler asks for. The listener follows where it has no setting of its own. */
 typedef struct uct_verbs_wish {
     uct_verbs_marking_t marking;

@@ -46,6 +46,7 @@ static void pass_on(const uct_verbs_station_t *station, const struct ibv_async_e
     case IBV_EVENT_SRQ_ERR:
         ucs_error("%s reported \"%s\"; check the kernel's log", name,
                   ibv_event_type_str(event->event_type));
+        atomic_fetch_add(&station->port->adapter->fatal_events, 1);
         break;
     case IBV_EVENT_COMM_EST:
         break;
@@ -66,6 +67,7 @@ static void read_events(ucs_watch_t *watch, UCS_UNUSED uint32_t events)
     }
     /* The descriptor of a device that has gone stays ready for good. */
     if (errno == EIO) {
+        atomic_fetch_add(&station->port->adapter->fatal_events, 1);
         uct_verbs_events_close(station);
     }
     ucs_loop_request_check(station->loop);

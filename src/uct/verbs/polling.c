@@ -3,7 +3,10 @@
 #include "rc.h"
 #include "ud.h"
 
-#define POLL_BATCH 32
+#include <ucs/sys/time.h>
+
+#define POLL_BATCH     32
+#define REARM_INTERVAL (20 * UCS_MSEC)
 
 static void dispatch(uct_verbs_station_t *station, const struct ibv_wc *completion)
 {
@@ -58,16 +61,50 @@ static bool arm(uct_verbs_station_t *station)
 
     for (uct_verbs_cq_t *cq = station->cqs; cq != NULL; cq = cq->next) {
         if (!cq->is_armed) {
-            cq->is_armed = ibv_req_notify_cq(cq->cq, 0) == 0;
+            if (ibv_req_notify_cq(cq->cq, 0) != 0) {
+                ucs_timer_start(station->loop, &station->rearm, REARM_INTERVAL);
+            }
+            cq->is_armed = true;
             were_armed = false;
         }
     }
     return were_armed;
 }
 
+static void rearm(ucs_timer_t *timer)
+{
+    uct_verbs_station_t *station = ucs_container_of(timer, uct_verbs_station_t, rearm);
+
+    for (uct_verbs_cq_t *cq = station->cqs; cq != NULL; cq = cq->next) {
+        cq->is_armed = false;
+    }
+    ucs_poller_start(station->loop, &station->poller);
+}
+
+/* They go before those that the poll has touched, and take turns at being the first. */
+static void wake_starved(uct_verbs_station_t *station)
+{
+    uct_verbs_conn_t *conn = TAILQ_FIRST(&station->starved);
+
+    TAILQ_REMOVE(&station->starved, conn, waiting_link);
+    TAILQ_INSERT_TAIL(&station->starved, conn, waiting_link);
+    TAILQ_FOREACH (conn, &station->starved, waiting_link) {
+        conn->waiting_list = &station->touched;
+    }
+    TAILQ_CONCAT(&station->starved, &station->touched, waiting_link);
+    TAILQ_CONCAT(&station->touched, &station->starved, waiting_link);
+}
+
+/* After such an event, a device may not even flush what was posted. */
+static bool has_missed_fatal_event(const uct_verbs_station_t *station)
+{
+    return station->fatal_events !=
+           atomic_load_explicit(&station->port->adapter->fatal_events, memory_order_relaxed);
+}
+
 static bool has_work(const uct_verbs_station_t *station)
 {
-    return !TAILQ_EMPTY(&station->touched) ||
+    return !TAILQ_EMPTY(&station->touched) || has_missed_fatal_event(station) ||
            (station->has_new_room && !TAILQ_EMPTY(&station->starved));
 }
 
@@ -87,8 +124,12 @@ static unsigned poll_station(ucs_poller_t *poller)
         uct_ud_tend(station);
     }
 
-    while (station->has_new_room && !TAILQ_EMPTY(&station->starved)) {
-        uct_verbs_conn_touch(TAILQ_FIRST(&station->starved));
+    if (ucs_unlikely(has_missed_fatal_event(station))) {
+        station->fatal_events++;
+        uct_verbs_fail_all(station, NULL, "the device has failed or gone; check the kernel's log");
+    }
+    if (station->has_new_room && !TAILQ_EMPTY(&station->starved)) {
+        wake_starved(station);
     }
     station->has_new_room = false;
     if (!TAILQ_EMPTY(&station->touched)) {
@@ -132,4 +173,5 @@ void uct_verbs_polling_init(uct_verbs_station_t *station)
 {
     station->poller = (ucs_poller_t){.poll = poll_station, .prepare_sleep = prepare_sleep};
     station->channel_watch.ready = channel_ready;
+    station->rearm.expired = rearm;
 }

@@ -131,7 +131,8 @@ void uct_verbs_batch_post(uct_verbs_batch_t *batch)
 
     error = ibv_post_send(sendq->qp, batch->requests, &refused);
     if (ucs_unlikely(error != 0)) {
-        taken = (unsigned)(refused - batch->requests);
+        /* Software devices name no request if they have queued them all, and the doorbell fails. */
+        taken = refused != NULL ? (unsigned)(refused - batch->requests) : batch->count;
         sendq->error = abs(error);
         sendq->posted = first + taken;
         sendq->signalled = sendq->completed - sendq->depth; /* the next request must signal */
@@ -168,7 +169,7 @@ unsigned uct_verbs_post_receives(struct ibv_qp *qp, struct ibv_srq *srq, uct_ver
         error = srq != NULL ? ibv_post_srq_recv(srq, requests, &refused)
                             : ibv_post_recv(qp, requests, &refused);
         if (error != 0) {
-            count = (unsigned)(refused - requests);
+            count = refused != NULL ? (unsigned)(refused - requests) : 0;
             errno = abs(error);
         }
         for (total += count; count > 0; count--) {

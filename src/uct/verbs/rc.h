@@ -57,6 +57,7 @@ typedef struct uct_rc_conn {
 
     uint32_t silent_at; /* the count of completions that has not changed... */
     uint64_t silent_since;
+    unsigned nudges;
 
     /* Ending. */
     atomic_uint events;  /* a bit for each ibv_event_type, from any thread */
@@ -74,6 +75,7 @@ typedef struct uct_rc_conn {
     uct_rc_card_t peer_card;
     bool is_prepared;
     bool is_introducing;
+    bool is_requesting; /* on iWARP: to destroy the id would block until rdma_cm has an answer */
     uct_verbs_cq_t *cq;
     unsigned cq_entries;
     uint32_t qpn; /* its key, once it is in the station's table */
@@ -95,8 +97,12 @@ bool uct_rc_prepare(uct_rc_conn_t *rc);
 /** Aims the prepared queue pair at the peer's. */
 bool uct_rc_connect(uct_rc_conn_t *rc, const uct_rc_card_t *peer_card);
 
-/** Stops the device from touching any buffer of the connection. */
-void uct_rc_break(uct_rc_conn_t *rc);
+/** Stops the device from touching any buffer of the connection. Returns false if it will not. */
+bool uct_rc_break(uct_rc_conn_t *rc);
+
+/** The last resort for that. Afterwards the connection can only be freed. */
+void uct_rc_destroy_queue_pair(uct_rc_conn_t *rc);
+
 void uct_rc_cleanup(uct_verbs_conn_t *conn);
 
 /* rc_setup.c */

@@ -76,11 +76,12 @@ static void assume_cause(uct_rc_conn_t *rc)
     ucs_reason_t why = {"the queue pair failed, and the device gave no cause; check the kernel's "
                         "log here and at the peer"};
 
-    if (rc->is_disconnected) {
-        status = ucs_reason_set(&why, UCS_ERR_CONNECTION_RESET, UCT_VERBS_PEER_CLOSED);
+    /* A peer whose request we refused hangs up, and on iWARP a hang-up is a fatal event. */
+    if (rc->is_disconnected && !(rc->error_events & ~(1U << IBV_EVENT_QP_FATAL))) {
+        status = ucs_reason_set(&why, UCS_ERR_CONNECTION_RESET, UCT_PEER_CLOSED);
     } else if (rc->error_events != 0) {
-        status =
-            uct_verbs_explain_event((enum ibv_event_type)__builtin_ctz(rc->error_events), &why);
+        status = uct_verbs_explain_event(
+            (enum ibv_event_type)(31 - __builtin_clz(rc->error_events)), &why);
     }
     uct_verbs_conn_fail(&rc->base, status, why.text);
 }
@@ -112,8 +113,8 @@ void uct_rc_destroy(uct_conn_t *conn)
     bool says_goodbye = rc->is_open && has_heard && !rc->peer_has_left &&
                         TAILQ_EMPTY(&rc->transfers) && uct_rc_send_bare(rc, UCT_RC_GOODBYE);
 
-    if (!says_goodbye) {
-        uct_rc_break(rc);
+    if (!says_goodbye && !uct_rc_break(rc)) {
+        uct_rc_destroy_queue_pair(rc);
     }
     rc->is_open = false;
     rc->wait_until = 0;
@@ -137,6 +138,9 @@ bool uct_rc_retire(uct_verbs_conn_t *conn)
 {
     uct_rc_conn_t *rc = (uct_rc_conn_t *)conn;
 
+    if (rc->is_requesting) {
+        return false;
+    }
     if (!rc->is_broken) {
         if (uct_verbs_sendq_awaits(&rc->sendq) && !rc->peer_has_left &&
             !conn->station->iface->is_impatient && keep_waiting(rc, CLOSING_WAIT)) {

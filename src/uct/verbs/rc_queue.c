@@ -14,9 +14,14 @@
 #define RNR_TIMER_CODE 12 /* 0.64 ms */
 #define RING_SLOTS_MIN 7
 
-/* A try lasts 4.096 us times two to this power: at most about a second. */
+/* A try lasts the unit times two to the power of a code. */
 #define TIMEOUT_UNIT     ((uint64_t)4096)
-#define TIMEOUT_CODE_MAX 18
+#define TIMEOUT_CODE_MAX 31
+
+static bool is_iwarp(const uct_rc_conn_t *rc)
+{
+    return rc->base.station->port->link == UCT_VERBS_IWARP;
+}
 
 ucs_status_t uct_rc_open_srq(uct_verbs_station_t *station, ucs_reason_t *why)
 {
@@ -121,23 +126,24 @@ static ucs_status_t make_queue_pair(uct_rc_conn_t *rc, ucs_reason_t *why)
     return UCS_OK;
 }
 
-/* Without one the connection still works: its offers are refused, and travel as frames. */
-static void make_stamp(uct_rc_conn_t *rc, uint32_t first_stamp)
+/* Without one, offers are refused and travel as frames. Only iWARP needs it, for its probes. */
+static ucs_status_t make_stamp(uct_rc_conn_t *rc, uint32_t first_stamp, ucs_reason_t *why)
 {
     uct_verbs_station_t *station = rc->base.station;
     const uct_verbs_adapter_t *adapter = station->port->adapter;
-    ucs_reason_t ignored;
 
-    if (adapter->cache != NULL && !adapter->is_tight) {
-        rc->stamp = uct_verbs_slot_get(&station->words, &ignored);
+    if (is_iwarp(rc) || (adapter->cache != NULL && !adapter->is_tight)) {
+        rc->stamp = uct_verbs_slot_get(&station->words, why);
     }
-    if (rc->stamp != NULL) {
-        rc->base.conn.revocations = first_stamp;
-        memcpy(rc->stamp->bytes, &first_stamp, sizeof(first_stamp));
-        rc->card.stamp_address = (uintptr_t)rc->stamp->bytes;
-        rc->card.stamp_key = rc->stamp->rkey;
-        rc->card.first_stamp = first_stamp;
+    if (rc->stamp == NULL) {
+        return is_iwarp(rc) ? UCS_ERR_NO_MEMORY : UCS_OK;
     }
+    rc->base.conn.revocations = first_stamp;
+    memcpy(rc->stamp->bytes, &first_stamp, sizeof(first_stamp));
+    rc->card.stamp_address = (uintptr_t)rc->stamp->bytes;
+    rc->card.stamp_key = rc->stamp->rkey;
+    rc->card.first_stamp = first_stamp;
+    return UCS_OK;
 }
 
 ucs_status_t uct_rc_create_queues(uct_rc_conn_t *rc, ucs_reason_t *why)
@@ -156,11 +162,13 @@ ucs_status_t uct_rc_create_queues(uct_rc_conn_t *rc, ucs_reason_t *why)
     if (status == UCS_OK) {
         status = make_queue_pair(rc, why);
     }
+    if (status == UCS_OK) {
+        status = make_stamp(rc, random[0], why);
+    }
     if (status != UCS_OK) {
         return status;
     }
 
-    make_stamp(rc, random[0]);
     rc->card.qpn = rc->qpn;
     rc->card.first_psn = random[1] & PSN_MASK;
     rc->card.transfer_max = port->message_max;
@@ -168,7 +176,7 @@ ucs_status_t uct_rc_create_queues(uct_rc_conn_t *rc, ucs_reason_t *why)
     rc->card.mtu = (uint16_t)port->mtu;
     rc->card.read_depth = (uint8_t)ucs_min(port->adapter->attr.max_qp_rd_atom, READ_DEPTH_MAX);
 
-    conn->caps.judges_loss = true;
+    conn->caps.judges_loss = !is_iwarp(rc);
     conn->caps.eager_limit = EAGER_LIMIT;
     conn->caps.inline_size =
         ucs_max(rc->sendq.inline_max, sizeof(uct_rc_header_t)) - sizeof(uct_rc_header_t);
@@ -183,11 +191,6 @@ static int modify_for_iwarp(uct_rc_conn_t *rc, enum ibv_qp_state state)
     int error = uct_verbs_cm_attributes(&rc->base, &attr, &mask);
 
     return error != 0 || mask == 0 ? error : ibv_modify_qp(rc->sendq.qp, &attr, mask);
-}
-
-static bool is_iwarp(const uct_rc_conn_t *rc)
-{
-    return rc->base.station->port->link == UCT_VERBS_IWARP;
 }
 
 static int move_to_init(uct_rc_conn_t *rc)
@@ -262,7 +265,7 @@ static int move_to_receiving(uct_rc_conn_t *rc)
     return ibv_modify_qp(rc->sendq.qp, &attr, mask);
 }
 
-/* The device gives up after PEER_TIMEOUT, or sooner: long tries make each lost packet costly. */
+/* The shortest tries that together outlast PEER_TIMEOUT. */
 static uint8_t timeout_code(const uct_rc_conn_t *rc)
 {
     uint64_t timeout = rc->base.station->iface->iface.host->settings->peer_timeout_ns;
@@ -334,11 +337,21 @@ bool uct_rc_connect(uct_rc_conn_t *rc, const uct_rc_card_t *peer_card)
     return true;
 }
 
-void uct_rc_break(uct_rc_conn_t *rc)
+bool uct_rc_break(uct_rc_conn_t *rc)
 {
-    if (!rc->is_broken) {
-        ibv_modify_qp(rc->sendq.qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, IBV_QP_STATE);
-        rc->is_broken = true;
+    struct ibv_qp_attr attr = {.qp_state = IBV_QPS_ERR};
+    bool was_broken = rc->is_broken;
+
+    rc->is_broken = true;
+    return was_broken || ibv_modify_qp(rc->sendq.qp, &attr, IBV_QP_STATE) == 0;
+}
+
+void uct_rc_destroy_queue_pair(uct_rc_conn_t *rc)
+{
+    if (rc->sendq.qp != NULL) {
+        ibv_destroy_qp(rc->sendq.qp);
+        rc->sendq.qp = NULL;
+        rc->is_connected = false;
     }
 }
 
@@ -352,10 +365,8 @@ void uct_rc_cleanup(uct_verbs_conn_t *conn)
         station->rc_count--;
         station->rc_recent = NULL;
     }
-    if (rc->sendq.qp != NULL) {
-        ibv_destroy_qp(rc->sendq.qp);
-        uct_verbs_sendq_cleanup(&rc->sendq);
-    }
+    uct_rc_destroy_queue_pair(rc);
+    uct_verbs_sendq_cleanup(&rc->sendq);
     if (rc->cq != NULL) {
         rc->cq->freed += rc->cq_entries;
     }

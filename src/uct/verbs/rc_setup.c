@@ -52,7 +52,7 @@ void uct_rc_call(uct_verbs_conn_t *conn, UCS_UNUSED uint64_t now)
     }
 
     /* A small packet goes before the owner's full-size one, to tell the two kinds of loss apart. */
-    if (rc->is_connected && !rc->is_open && uct_rc_send_bare(rc, UCT_RC_DATA)) {
+    if (rc->is_connected && !rc->is_open && !rc->is_broken && uct_rc_send_bare(rc, UCT_RC_DATA)) {
         rc->is_open = true;
         uct_verbs_dial_step(conn, UCT_VERBS_CALLED);
     }

@@ -3,7 +3,16 @@
 
 #include <uct/base/gather.h>
 
+#include <ucs/sys/time.h>
+
 #include <errno.h>
+
+/*
+ * A device repeats a lost last packet only after a seventh of PEER_TIMEOUT, but at once if a later
+ * one shows the gap. So silence is met with a few probes, each after four times as long.
+ */
+#define FIRST_NUDGE (15 * UCS_MSEC)
+#define NUDGES_MAX  4
 
 static bool has_send_room(const uct_rc_conn_t *rc)
 {
@@ -98,7 +107,7 @@ static void take_message(uct_rc_conn_t *rc, const char *bytes, size_t length)
 
     if (ucs_unlikely(header.type == UCT_RC_GOODBYE)) {
         rc->peer_has_left = true;
-        uct_verbs_conn_fail(conn, UCS_ERR_CONNECTION_RESET, UCT_VERBS_PEER_CLOSED);
+        uct_verbs_conn_fail(conn, UCS_ERR_CONNECTION_RESET, UCT_PEER_CLOSED);
     } else if (header.type == UCT_RC_DATA) {
         rc->spent++;
         if (length > sizeof(header) && !conn->conn.closed) {
@@ -112,8 +121,7 @@ static void take_message(uct_rc_conn_t *rc, const char *bytes, size_t length)
 /* On iWARP, a send or a write completes once the local stack has it. Only a read comes back. */
 static bool probes_by_reading(const uct_rc_conn_t *rc)
 {
-    return rc->base.station->port->link == UCT_VERBS_IWARP && rc->stamp != NULL &&
-           rc->peer_card.stamp_address != 0;
+    return rc->base.station->port->link == UCT_VERBS_IWARP;
 }
 
 static void take_send_completion(uct_rc_conn_t *rc, const struct ibv_wc *completion)
@@ -203,25 +211,30 @@ static bool rc_advance(uct_verbs_conn_t *conn)
 }
 
 /* The peer's device answers either kind, and neither takes a receive. */
-static void rc_probe(uct_conn_t *conn)
+static void post_probe(uct_rc_conn_t *rc)
 {
-    uct_rc_conn_t *rc = (uct_rc_conn_t *)conn;
     struct ibv_send_wr *request;
     uct_verbs_batch_t batch;
 
-    if (!rc->is_open || uct_verbs_sendq_awaits(&rc->sendq)) {
-        return;
-    }
     uct_verbs_batch_init(&batch, &rc->sendq);
     request = probes_by_reading(rc)
                   ? uct_verbs_batch_add(&batch, IBV_WR_RDMA_READ,
                                         rc->stamp->bytes + UCT_VERBS_WORD_SIZE / 2,
-                                        sizeof(conn->revocations), rc->stamp->lkey)
+                                        sizeof(rc->card.first_stamp), rc->stamp->lkey)
                   : uct_verbs_batch_add(&batch, IBV_WR_RDMA_WRITE, NULL, 0, 0);
     request->wr.rdma.remote_addr = rc->peer_card.stamp_address;
     request->wr.rdma.rkey = rc->peer_card.stamp_key;
     batch.wants_completion = true;
     uct_rc_post(rc, &batch);
+}
+
+static void rc_probe(uct_conn_t *conn)
+{
+    uct_rc_conn_t *rc = (uct_rc_conn_t *)conn;
+
+    if (rc->is_open && !uct_verbs_sendq_awaits(&rc->sendq)) {
+        post_probe(rc);
+    }
 }
 
 static bool rc_delivered(uct_conn_t *conn)
@@ -246,6 +259,12 @@ static uint64_t rc_silence(uct_conn_t *conn, uint64_t now)
     if (rc->silent_since == 0 || rc->silent_at != rc->sendq.completed) {
         rc->silent_since = now;
         rc->silent_at = rc->sendq.completed;
+        rc->nudges = 0;
+    }
+    if (rc->nudges < NUDGES_MAX && now - rc->silent_since >= FIRST_NUDGE << 2 * rc->nudges &&
+        rc->is_open && has_send_room(rc) && conn->caps.judges_loss) {
+        rc->nudges++;
+        post_probe(rc);
     }
     return now - rc->silent_since;
 }

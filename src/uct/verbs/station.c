@@ -119,6 +119,7 @@ static uct_verbs_station_t *station_create(uct_verbs_iface_t *iface, const uct_v
     station->loop = iface->iface.host->loop;
     station->port = port;
     station->sizes = sizes_for(port->adapter);
+    station->fatal_events = atomic_load(&port->adapter->fatal_events);
     station->rc_turn = (unsigned)iface->iface.host->worker_id;
     TAILQ_INIT(&station->conns);
     TAILQ_INIT(&station->touched);
@@ -172,6 +173,7 @@ void uct_verbs_station_destroy(uct_verbs_station_t *station)
     uct_verbs_slots_cleanup(&station->words);
 
     uct_verbs_events_close(station);
+    ucs_timer_stop(station->loop, &station->rearm);
     ucs_poller_stop(station->loop, &station->poller);
     ucs_loop_unwatch(station->loop, &station->channel_watch);
     close_channel(station);

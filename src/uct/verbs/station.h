@@ -57,6 +57,8 @@ struct uct_verbs_station {
     ucs_watch_t channel_watch;
     ucs_watch_t events_watch; /* its `ready` is NULL if this station does not watch */
     uct_verbs_cq_t *cqs;
+    ucs_timer_t rearm;     /* stands in for the channel while a queue cannot be armed */
+    unsigned fatal_events; /* of the adapter's, those that it has acted on */
 
     uct_verbs_slots_t send_slots;
     uct_verbs_slots_t receive_slots;

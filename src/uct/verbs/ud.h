@@ -55,6 +55,7 @@ typedef struct uct_ud_queue {
     unsigned receives_posted;
     bool is_broken; /* an error has stopped the queue pair */
     bool is_flushing;
+    bool has_given_up; /* on restarting it, until the next connection */
     bool has_warned;
     ucs_id_table_t conns;
     unsigned conn_count;

@@ -16,10 +16,19 @@
 #define RECEIVES_FIRST    256
 #define RECEIVES_PER_PEER 16
 
+/* The kernel blocks for a second on a next hop that does not answer, and callers keep calling. */
+#define ROUTE_RETRY_DELAY (10 * UCS_SEC)
+#define ROUTES_MAX        (1U << 18)
+
+/* This share of the send queue is kept for acknowledgements and calls. */
+#define SPARE_SEND_SHARE 8
+
 /* A handle must outlive every send that names it, so they stay until the queue pair goes. */
 typedef struct uct_ud_route {
     struct ibv_ah_attr path;
-    struct ibv_ah *ah;
+    struct ibv_ah *ah; /* NULL if it could not be made... */
+    int error;         /* ...and why */
+    uint64_t failed_at;
     UT_hash_handle hh;
 } uct_ud_route_t;
 
@@ -143,7 +152,9 @@ void uct_ud_queue_close(uct_verbs_station_t *station)
     while (route != NULL) {
         uct_ud_route_t *next = route->hh.next;
 
-        ibv_destroy_ah(route->ah);
+        if (route->ah != NULL) {
+            ibv_destroy_ah(route->ah);
+        }
         free(route);
         route = next;
     }
@@ -162,10 +173,29 @@ ucs_status_t uct_ud_join(uct_ud_conn_t *ud, ucs_reason_t *why)
     if (ud->id == 0) {
         return ucs_reason_set(why, UCS_ERR_NO_MEMORY, "out of memory");
     }
+    queue->has_given_up = false;
     /* Fewer receives only mean smaller windows. */
     uct_verbs_stock_up(station, &queue->stock,
                        RECEIVES_FIRST + RECEIVES_PER_PEER * queue->conn_count++, why);
     return UCS_OK;
+}
+
+static uct_ud_route_t *route_for(uct_ud_queue_t *queue, const struct ibv_ah_attr *path)
+{
+    uct_ud_route_t *route;
+
+    HASH_FIND(hh, queue->routes, path, sizeof(*path), route);
+    if (route != NULL || HASH_COUNT(queue->routes) == ROUTES_MAX ||
+        (route = calloc(1, sizeof(*route))) == NULL) {
+        return route;
+    }
+    memcpy(&route->path, path, sizeof(*path));
+    HASH_ADD(hh, queue->routes, path, sizeof(*path), route);
+    if (ucs_hash_add_failed(route)) {
+        free(route);
+        return NULL;
+    }
+    return route;
 }
 
 bool uct_ud_find_route(uct_ud_conn_t *ud, ucs_reason_t *why)
@@ -177,29 +207,22 @@ bool uct_ud_find_route(uct_ud_conn_t *ud, ucs_reason_t *why)
     /* The padding is part of the key. */
     memset(&path, 0, sizeof(path));
     uct_verbs_conn_path(&ud->base, station->iface->cookie, &path);
-    HASH_FIND(hh, station->ud->routes, &path, sizeof(path), route);
-    if (route != NULL) {
-        ud->ah = route->ah;
-        return true;
-    }
-
-    ud->ah = ibv_create_ah(station->port->adapter->pd, &path);
-    if (ud->ah == NULL) {
-        uct_verbs_cannot("create an address handle", errno, why);
+    route = route_for(station->ud, &path);
+    if (route == NULL) {
+        ucs_reason_format(why, "there is no room for another address handle");
         return false;
     }
-    route = malloc(sizeof(*route));
-    if (route != NULL) {
-        memcpy(&route->path, &path, sizeof(path));
-        route->ah = ud->ah;
-        HASH_ADD(hh, station->ud->routes, path, sizeof(path), route);
+
+    if (route->ah == NULL &&
+        (route->error != ETIMEDOUT || ucs_time_now() - route->failed_at >= ROUTE_RETRY_DELAY)) {
+        route->ah = ibv_create_ah(station->port->adapter->pd, &path);
+        route->error = errno;
+        route->failed_at = ucs_time_now();
     }
-    if (route == NULL || ucs_hash_add_failed(route)) {
-        ibv_destroy_ah(ud->ah);
-        ud->ah = NULL;
-        free(route);
-        ucs_reason_format(why, "out of memory");
+    if (route->ah == NULL) {
+        uct_verbs_cannot("create an address handle", route->error, why);
     }
+    ud->ah = route->ah;
     return ud->ah != NULL;
 }
 
@@ -207,12 +230,13 @@ bool uct_ud_send(uct_ud_conn_t *ud, uint64_t receiver_id, const struct iovec par
 {
     uct_verbs_station_t *station = ud->base.station;
     uct_ud_queue_t *queue = station->ud;
+    unsigned spare = parts[1].iov_len != 0 ? queue->sendq.depth / SPARE_SEND_SHARE : 0;
     size_t length = sizeof(receiver_id);
     struct ibv_send_wr *request;
     uct_verbs_slot_t *slot;
 
     if (ucs_unlikely(queue->is_broken ||
-                     uct_verbs_sendq_outstanding(&queue->sendq) == queue->sendq.depth ||
+                     uct_verbs_sendq_outstanding(&queue->sendq) + spare >= queue->sendq.depth ||
                      (slot = uct_verbs_send_slot(station)) == NULL)) {
         queue->batch.wants_completion |= queue->batch.count != 0;
         uct_verbs_conn_starve(&ud->base);
@@ -326,6 +350,9 @@ static void mend(uct_verbs_station_t *station)
     ucs_reason_t why;
     int error;
 
+    if (queue->has_given_up) {
+        return;
+    }
     if (!queue->is_flushing) {
         queue->is_flushing = true;
         move_to(queue->sendq.qp, IBV_QPS_ERR, 0);
@@ -343,7 +370,7 @@ static void mend(uct_verbs_station_t *station)
         uct_verbs_cannot("restart the UD queue pair after an error", error, &why);
         uct_verbs_fail_all(station, &uct_ud_kind, why.text);
     }
-    queue->is_broken = false;
+    queue->is_broken = queue->has_given_up = error != 0;
     queue->is_flushing = false;
     station->has_new_room = true;
 }

@@ -144,6 +144,6 @@ void uct_ud_take_control(uct_verbs_station_t *station, const uct_ud_control_t *c
         uct_verbs_conn_fail(&ud->base, UCT_ERR_MARKING, "the peer's device refused it");
     } else if (control->type == UCT_UD_GOODBYE &&
                (ud->engine == NULL || control->sender_id == ud->peer_id)) {
-        uct_verbs_conn_fail(&ud->base, UCS_ERR_CONNECTION_RESET, UCT_VERBS_PEER_CLOSED);
+        uct_verbs_conn_fail(&ud->base, UCS_ERR_CONNECTION_RESET, UCT_PEER_CLOSED);
     }
 }

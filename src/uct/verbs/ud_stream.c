@@ -41,7 +41,8 @@ static unsigned window_share(const uct_ud_queue_t *queue)
 {
     unsigned senders = ucs_max(ucs_max(queue->senders[0], queue->senders[1]), 1);
 
-    return ucs_min(ucs_max(queue->stock.count * 3 / 4 / senders, WINDOW_MIN), UCT_DATAGRAM_WINDOW_MAX);
+    return ucs_min(ucs_max(queue->stock.count * 3 / 4 / senders, WINDOW_MIN),
+                   UCT_DATAGRAM_WINDOW_MAX);
 }
 
 bool uct_ud_start(uct_ud_conn_t *ud, const uct_ud_control_t *peer, uint64_t round_trip)
