@@ -13,5 +13,6 @@ ip -batch - <<END
 link set eth1 mtu 9000 txqueuelen 10000 up
 address flush dev eth1 to 169.254.0.0/16
 address replace 10.77.1.$NODE/24 dev eth1
+neighbour flush dev eth1
 neighbour replace 10.77.1.$PEER lladdr 52:54:00:00:01:0$PEER dev eth1 nud permanent
 END

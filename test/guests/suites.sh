@@ -13,7 +13,7 @@ readonly EVERYTHING=(interposer info 'rc.*' 'rc_nosrq.*' 'ud.*' 'choice.*'
 # A sanitizer about doubles the time. So it leaves out the cases that are mostly about the layers
 # above the lanes, and runs on rc_nosrq only those that strain what differs from rc: its rings.
 readonly SANITIZED_SUBSET=(interposer info 'rc.*' 'ud.*' 'choice.*'
-    'rc_nosrq.'{'tag_many_*','leave_*','peer_*','sweep_*',endpoint_both_sides_dial_at_once}
+    'rc_nosrq.'{'tag_many_*','leave_*','peer_*','sweep_*','forced_*',endpoint_both_sides_dial_at_once}
     '-*.atomic_*' '*.datatype_*' '*.legacy_*' '*.request_*' '*.unreachable_when_packets_are_lost')
 
 # run_in_step PROGRAM: guest 1 reports for both.

@@ -6,6 +6,7 @@ endif
 
 test_rdma_rdma_test_SOURCES = \
 	test/rdma/addressing.cc \
+	test/rdma/closing.cc \
 	test/rdma/dead_links.cc \
 	test/rdma/devices.cc \
 	test/rdma/limits.cc \

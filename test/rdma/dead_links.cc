@@ -121,6 +121,17 @@ CASE(tcp_takes_over_when_large_incoming_packets_are_lost, scenario().logs())
     check_tcp_takes_over(rank, 0, Lost::LARGE_ONES);
 }
 
+CASE(tcp_takes_over_when_even_arp_is_lost, scenario().logs())
+{
+    change_network(
+        "tc qdisc add dev eth1 root netem loss 100% && ip neighbour flush dev eth1 nud all");
+    const uint64_t took = milliseconds(dial(rank));
+    check_lanes(rank, "tcp", "tcp");
+    check_dialler_warned(rank, {"using tcp/eth0", "ARP"});
+    // A verb that waited for the neighbour itself would take a second for each of four paths.
+    CHECK_BELOW(took, promised(2s));
+}
+
 CASE(unreachable_when_packets_are_lost, scenario(RDMA).logs())
 {
     check_unreachable(rank, Lost::ALL);

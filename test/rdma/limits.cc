@@ -27,24 +27,27 @@ void become_nobody()
     CHECK(prctl(PR_SET_DUMPABLE, 1) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
 }
 
-void check_under_memlock(Rank &rank, bool limited)
+void check_under_memlock(Rank &rank, bool limited, const char *lane, rlim_t bytes = 64 * KIB)
 {
     if (limited) {
-        const rlimit limit = {64 * KIB, 64 * KIB};
+        const rlimit limit = {bytes, bytes};
         CHECK(setrlimit(RLIMIT_MEMLOCK, &limit) == 0);
         become_nobody();
     }
+    // The windows are small, so less is moved here than in other cases.
+    constexpr size_t SIZE = 300 * KIB;
     dial(rank);
-    // Any lane will do, if it is the same at both ends, and stays.
-    static const std::string lane = rank.peer().active_path().lane;
-    CHECK(rank.exchange(lane).substr(0, 2) == lane.substr(0, 2));
-    check_lanes(rank, lane.c_str(), lane.c_str());
+    rank.lane.active = lane;
+    rank.peer().check_lane(rank.lane);
+    for (const int sender : {0, 1}) {
+        rank.is(sender) ? send_checked(rank.peer(), SIZE, TAG) : recv_checked(rank, SIZE, TAG);
+    }
 
     for (const Backing backing : BOTH_BACKINGS) {
-        const Region region(rank, backing, MIB);
+        const Region region(rank, backing, SIZE);
         const Remote remote = rank.share(region);
-        const Buffer sent(MIB, TAG);
-        const Buffer fetched(MIB);
+        const Buffer sent(SIZE, TAG);
+        const Buffer fetched(SIZE);
         Op().put(remote, 0, sent).succeeds();
         Op().flush(rank.peer()).succeeds();
         Op().get(remote, 0, fetched).succeeds();
@@ -53,7 +56,8 @@ void check_under_memlock(Rank &rank, bool limited)
         region.check(TAG);
     }
     if (limited) {
-        check_contains(rank.take_log(), "memlock");
+        check_contains(rank.take_log(),
+                       "locked memory is limited to " + std::to_string(bytes / KIB) + " KiB");
     }
 }
 
@@ -79,14 +83,27 @@ std::string add_peers_until_they_spill(Rank &rank, std::deque<Node> &nodes, cons
 
 } // namespace
 
-CASE(memlock_of_64_kib_on_both_sides, scenario().logs())
+CASE(memlock_of_64_kib_on_both_sides, scenario(RDMA).logs())
 {
-    check_under_memlock(rank, true);
+    check_under_memlock(rank, true, rank.lane.active);
 }
 
 CASE(memlock_of_64_kib_at_the_peer, scenario().logs())
 {
-    check_under_memlock(rank, rank.is(1));
+    check_under_memlock(rank, rank.is(1), "rc");
+}
+
+// Under a profile, the device's queues are locked memory too.
+CASE(memlock_of_64_kib_with_hardware_queues, scenario().logs())
+{
+    imitate("mlx5_roce_bond");
+    check_under_memlock(rank, true, "rc");
+}
+
+CASE(memlock_too_low_for_rc, scenario().logs())
+{
+    imitate("mlx5_roce_bond");
+    check_under_memlock(rank, true, "ud", 33 * KIB);
 }
 
 CASE(queue_pairs_run_out, scenario().logs())

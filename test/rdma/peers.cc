@@ -3,6 +3,9 @@
 
 #include <csignal>
 #include <ctime>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <set>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -68,6 +71,32 @@ void check_cut(Rank &rank, void (*cut)())
     rank.barrier();
 }
 
+std::set<int> tcp_connections()
+{
+    std::set<int> found;
+    for (int fd = 0; fd < FD_SETSIZE; ++fd) {
+        tcp_info info{};
+        socklen_t length = sizeof(info);
+        if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) == 0 &&
+            info.tcpi_state == TCP_ESTABLISHED) {
+            found.insert(fd);
+        }
+    }
+    return found;
+}
+
+// The one connection that the library has kept since `before`.
+int await_tether(Rank &rank, const std::set<int> &before)
+{
+    rank.progress_until([&] { return tcp_connections().size() == before.size() + 1; });
+    std::set<int> added = tcp_connections();
+    for (const int fd : before) {
+        added.erase(fd);
+    }
+    CHECK_EQ(added.size(), 1);
+    return *added.begin();
+}
+
 } // namespace
 
 CASE(peer_is_killed, Options().on(RDMA).with_victim().logs())
@@ -91,6 +120,91 @@ CASE(peer_is_killed, Options().on(RDMA).with_victim().logs())
     rank.progress_until([&] { return rank.peer().failures > 0; });
     CHECK_STATUS(rank.peer().failure, UCS_ERR_CONNECTION_RESET);
     CHECK_BELOW(milliseconds(Clock::now() - killed_at), promised(2s));
+}
+
+// The child inherits mappings that keep its parent's queue pairs answering.
+CASE(peer_is_killed_and_its_child_lives_on, Options().on(RDMA).with_victim().logs())
+{
+    rank.part();
+    if (rank.is(1)) {
+        const pid_t child = fork();
+        CHECK(child >= 0);
+        if (child == 0) {
+            sleep_for(std::chrono::milliseconds(promised(5s)));
+            _exit(0);
+        }
+        rank.barrier();
+        raise(SIGKILL);
+    }
+    rank.barrier();
+    const Clock::time_point killed_at = Clock::now();
+    rank.progress_until([&] { return rank.peer().failures > 0; });
+    CHECK_STATUS(rank.peer().failure, UCS_ERR_CONNECTION_RESET);
+    CHECK_BELOW(milliseconds(Clock::now() - killed_at), promised(4s));
+}
+
+CASE(peer_is_killed_without_a_tether, impatient().set("NET_DEVICES", "rxe0:1").with_victim().logs())
+{
+    rank.part();
+    rank.barrier();
+    if (rank.is(1)) {
+        raise(SIGKILL);
+    }
+    const Clock::time_point killed_at = Clock::now();
+    rank.progress_until([&] { return rank.peer().failures > 0; });
+    // Only a connection that rdma_cm made is told of the end.
+    CHECK(rank.peer().failure == UCS_ERR_ENDPOINT_TIMEOUT ||
+          (rank.lane.has(RC) && rank.peer().failure == UCS_ERR_CONNECTION_RESET));
+    CHECK_BELOW(milliseconds(Clock::now() - killed_at), promised(5s));
+}
+
+CASE(broken_tether_ends_nothing, scenario(RDMA))
+{
+    const std::set<int> before = tcp_connections();
+    rank.meet();
+    rank.barrier();
+    rank.peer().check_lane(rank.lane);
+    const int tether = await_tether(rank, before);
+    rank.barrier();
+    if (rank.is(0)) {
+        CHECK(shutdown(tether, SHUT_RDWR) == 0);
+    }
+    rank.progress_until([&] { return tcp_connections() == before; });
+    rank.progress_for(2500ms);
+    rank.check_traffic();
+}
+
+// TCP is proven first when the peer resumes, and must not win for that.
+CASE(peer_is_stopped_before_the_dial, scenario().set("PEER_TIMEOUT", "1s").logs())
+{
+    rank.meet();
+    if (rank.is(0)) {
+        rank.await_signal();
+        sleep_for(100ms);
+        Op().flush(rank.peer()).succeeds();
+        check_one_line(rank.take_log(), "warning", {"it may be stopped"});
+    } else {
+        rank.signal();
+        stop_for(3s);
+    }
+    rank.barrier();
+    check_lanes(rank, "rc", "rc");
+    check_silent(rank);
+}
+
+CASE(outage_shorter_than_the_timeout_loses_nothing, Options().on(RDMA).set("PEER_TIMEOUT", "7s"))
+{
+    const Buffer buffer(MIB, rank.is(0) ? TAG : BLANK);
+    drop_arriving();
+    rank.barrier();
+    Op op;
+    rank.is(0) ? op.send(rank.peer(), buffer, TAG) : op.recv(rank, buffer, TAG);
+    rank.progress_for(1500ms);
+    CHECK(!op.done());
+    rank.barrier();
+    change_network("nft flush ruleset");
+    op.succeeds();
+    buffer.check(TAG);
 }
 
 // The small messages are more than the stopped rank has receives for.
@@ -148,6 +262,38 @@ CASE(link_is_cut_under_traffic, impatient().logs())
 CASE(link_stops_carrying_rdma_under_traffic, impatient().logs())
 {
     check_cut(rank, [] { drop_arriving(); });
+}
+
+// More than one completion queue holds, and than the shared receive queue has windows for.
+CASE(many_peers_send_at_once, scenario(RDMA))
+{
+    constexpr size_t PEERS = 48;
+    constexpr size_t MESSAGES = 8;
+    constexpr size_t SIZE = 6 * KIB;
+    rank.open();
+    const std::string address = rank.exchange(rank.address());
+    rank.part();
+    if (rank.is(0)) {
+        for (size_t i = 0; i < PEERS * MESSAGES; ++i) {
+            recv_checked(rank, SIZE, i % MESSAGES);
+        }
+        CHECK(!rank.lane.has(RC) || observe().rc_alive >= PEERS);
+        rank.barrier();
+        return;
+    }
+
+    std::deque<Node> nodes(PEERS);
+    for (Node &node : nodes) {
+        node.open();
+        node.connect(address);
+    }
+    for (size_t i = 0; i < PEERS * MESSAGES; ++i) {
+        send_checked(nodes[i % PEERS].endpoints.front(), SIZE, i / PEERS);
+    }
+    for (Node &node : nodes) {
+        node.endpoints.front().check_lane(rank.lane);
+    }
+    rank.barrier();
 }
 
 CASE(worker_talks_to_itself, scenario(RDMA))

@@ -350,7 +350,12 @@ void ucp_sideline_close(ucp_peer_t *peer)
     ucp_dialler_stop(&sideline->dialler);
     ucp_wireup_free_candidates(&sideline->dialler);
     while (any_line(sideline) != NULL) {
-        drop_line(sideline, any_line(sideline));
+        /* A peer that we merely cannot reach must not conclude that this process has ended. */
+        if (peer->channel.error == UCS_ERR_ENDPOINT_TIMEOUT) {
+            dismiss_line(sideline, any_line(sideline));
+        } else {
+            drop_line(sideline, any_line(sideline));
+        }
     }
     free(sideline);
     peer->wireup.sideline = NULL;

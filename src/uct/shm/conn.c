@@ -175,7 +175,7 @@ static void accept_segment(uct_shm_conn_t *shm)
 
 static void drain_and_fail(uct_shm_conn_t *shm)
 {
-    static const ucs_reason_t why = {"the peer closed the connection, or its process ended"};
+    static const ucs_reason_t why = {UCT_PEER_CLOSED};
 
     if (shm->in != NULL) {
         uct_shm_read_rest(shm);

@@ -30,7 +30,9 @@ static uint32_t link_megabits(int fd, const char *name)
 {
     struct ethtool_cmd link = {.cmd = ETHTOOL_GSET};
     struct ifreq request = {.ifr_data = (char *)&link};
-    uint32_t speed = ask_interface(fd, name, SIOCETHTOOL, &request) ? ethtool_cmd_speed(&link) : 0;
+    bool is_known = ask_interface(fd, name, SIOCETHTOOL, &request);
+    /* Not ethtool_cmd_speed(), whose shift overflows for an unknown speed. */
+    uint32_t speed = is_known ? (uint32_t)link.speed_hi << 16 | link.speed : 0;
 
     return speed == 0 || speed == (uint32_t)SPEED_UNKNOWN ? ASSUMED_MEGABITS : speed;
 }

@@ -73,8 +73,9 @@ static bool keep_waiting(uct_rc_conn_t *rc, uint64_t time)
 static void assume_cause(uct_rc_conn_t *rc)
 {
     ucs_status_t status = UCS_ERR_IO_ERROR;
-    ucs_reason_t why = {"the queue pair failed, and the device gave no cause; check the kernel's "
-                        "log here and at the peer"};
+    ucs_reason_t why = {"the queue pair failed, and the device gave no cause; most often it has "
+                        "refused a request, such as one with a stale remote key, and the peer's "
+                        "log says so"};
 
     /* A peer whose request we refused hangs up, and on iWARP a hang-up is a fatal event. */
     if (rc->is_disconnected && !(rc->error_events & ~(1U << IBV_EVENT_QP_FATAL))) {

@@ -340,10 +340,10 @@ bool uct_rc_connect(uct_rc_conn_t *rc, const uct_rc_card_t *peer_card)
 bool uct_rc_break(uct_rc_conn_t *rc)
 {
     struct ibv_qp_attr attr = {.qp_state = IBV_QPS_ERR};
-    bool was_broken = rc->is_broken;
+    bool is_idle = rc->is_broken || !rc->is_prepared;
 
     rc->is_broken = true;
-    return was_broken || ibv_modify_qp(rc->sendq.qp, &attr, IBV_QP_STATE) == 0;
+    return is_idle || ibv_modify_qp(rc->sendq.qp, &attr, IBV_QP_STATE) == 0;
 }
 
 void uct_rc_destroy_queue_pair(uct_rc_conn_t *rc)

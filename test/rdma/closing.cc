@@ -1,0 +1,126 @@
+// Ending operations, endpoints and regions while the device is working on them.
+#include "scenario.h"
+
+#include <sys/mman.h>
+
+namespace
+{
+
+// Several times what a send queue holds at once, so that most of it is still to be posted.
+constexpr size_t LONG_TRANSFER = 24 * MIB;
+
+// Returns once the device has been given a part of the operation that `start` begins.
+template <typename Start> void start_transfer(Rank &rank, Start start)
+{
+    const uint64_t before = rdma_bytes();
+    start();
+    rank.progress_until([&] { return rdma_bytes() > before; });
+}
+
+} // namespace
+
+CASE(forced_close_waits_until_the_device_has_let_go, Options().on(RC))
+{
+    const Region region(rank, Backing::REGISTERED, LONG_TRANSFER);
+    fill_pattern(region.bytes, region.size, TAG);
+    const std::string description = rank.exchange(region.describe());
+    if (rank.is(0)) {
+        Endpoint &second = rank.connect(rank.peer_address);
+        const Remote remote(second, description);
+        const Buffer fetched(region.size);
+        Op get;
+        start_transfer(rank, [&] { get.get(remote, 0, fetched); });
+        Op().close(second, UCP_EP_CLOSE_FLAG_FORCE).succeeds();
+        CHECK(get.done());
+        get.fails(UCS_ERR_CANCELED);
+
+        fetched.fill(BLANK);
+        rank.progress_for(300ms);
+        fetched.check(BLANK);
+    }
+    rank.barrier();
+    rank.check_traffic();
+}
+
+CASE(target_may_unmap_once_it_hears_of_a_forced_close, Options().on(RC))
+{
+    Region region(rank, Backing::REGISTERED, LONG_TRANSFER);
+    const std::string description = rank.exchange(region.describe());
+    Endpoint &second = rank.connect(rank.peer_address);
+    if (rank.is(0)) {
+        const Remote remote(second, description);
+        const Buffer sent(region.size, TAG);
+        Op put;
+        start_transfer(rank, [&] { put.put(remote, 0, sent); });
+        Op().close(second, UCP_EP_CLOSE_FLAG_FORCE).succeeds();
+        put.fails(UCS_ERR_CANCELED);
+    } else {
+        rank.progress_until([&] { return second.failures > 0; });
+        region.unmap();
+        Op().close(second, UCP_EP_CLOSE_FLAG_FORCE).succeeds();
+    }
+    rank.barrier();
+    rank.check_traffic();
+}
+
+CASE(offer_that_was_taken_back_is_not_delivered, Options().on(RC))
+{
+    if (rank.is(0)) {
+        void *bytes =
+            mmap(nullptr, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        CHECK(bytes != MAP_FAILED);
+        Endpoint &second = rank.connect(rank.peer_address);
+        Op send;
+        send.send(second, {bytes, MIB}, TAG);
+        rank.barrier();
+        Op().close(second, UCP_EP_CLOSE_FLAG_FORCE).succeeds();
+        send.fails(UCS_ERR_CANCELED);
+        CHECK(munmap(bytes, MIB) == 0);
+        rank.barrier();
+    } else {
+        const Buffer received(MIB);
+        rank.await_message(TAG);
+        rank.barrier();
+        rank.barrier();
+        Op().recv(rank, received, TAG).fails(UCS_ERR_CONNECTION_RESET);
+        CHECK(observe().read_bytes >= MIB);
+    }
+    rank.barrier();
+    rank.check_traffic();
+}
+
+CASE(unused_key_of_an_unmapped_region_is_refused_harmlessly, Options().on(RC).logs())
+{
+    Region region(rank, Backing::REGISTERED, MIB);
+    const Remote remote = rank.share(region);
+    region.unmap();
+    rank.barrier();
+    const Buffer fetched(MIB);
+    Op().get(remote, 0, fetched).fails(UCS_ERR_INVALID_ADDR);
+    fetched.check(BLANK);
+    rank.check_traffic();
+}
+
+CASE(used_key_of_an_unmapped_region_writes_nothing, Options().on(RC).logs())
+{
+    const Buffer memory(MIB);
+    const Buffer sent(MIB, TAG);
+    Region region(rank, memory.bytes(), memory.size(), 0);
+    const Remote remote = rank.share(region);
+    rank.part();
+    if (rank.is(0)) {
+        Op().put(remote, 0, sent).succeeds();
+        Op().flush(rank.peer()).succeeds();
+    }
+    rank.barrier();
+    region.unmap();
+    memory.fill(BLANK);
+    rank.barrier();
+    if (rank.is(0)) {
+        Op().put(remote, 0, sent).fails(UCS_ERR_INVALID_ADDR);
+    }
+    rank.progress_until([&] { return rank.peer().failures > 0; });
+    check_one_line(rank.take_log(), "error", {"remote key"});
+    memory.check(BLANK);
+    rank.barrier();
+}
