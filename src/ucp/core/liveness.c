@@ -66,7 +66,9 @@ static void weigh_suspicion(ucp_peer_t *peer, uint64_t silence)
 
     if (peer->channel.acked >= suspicion->position) {
         suspicion->status = UCS_OK;
-    } else if (suspicion->status == UCS_ERR_CONNECTION_RESET) {
+        return;
+    }
+    if (suspicion->status == UCS_ERR_CONNECTION_RESET) {
         if (is_silent || age >= SUSPICION_TIME) {
             ucp_peer_lane_failed(peer, suspicion->status, UCT_PEER_CLOSED);
         }

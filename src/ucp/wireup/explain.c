@@ -236,10 +236,15 @@ void ucp_wireup_warn_of_downgrade(ucp_peer_t *peer, const ucp_candidate_t *used)
         path_list_t path = {""};
 
         if (missed->state == UCP_CANDIDATE_FAILED && ucp_rank_is_downgrade(missed, used)) {
+            bool differs_in_address =
+                missed->lane == used->lane && strcmp(missed->device->name, used->device->name) == 0;
+
             visit_candidate(peer, missed, used, append_path, &path);
             ucs_log(warn_once(peer->worker, missed->device, UCP_WARNED_OF_FAILURE),
-                    "peer %016" PRIx64 ": using %s/%s because a better path failed: %s",
-                    peer->key.worker_id, ucs_lane_name(used->lane), used->device->name, path.text);
+                    "peer %016" PRIx64 ": using %s/%s%s%s because a better path failed: %s",
+                    peer->key.worker_id, ucs_lane_name(used->lane), used->device->name,
+                    differs_in_address ? " to " : "", differs_in_address ? used->remote_text : "",
+                    path.text);
             return;
         }
     }

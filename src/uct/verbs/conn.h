@@ -112,10 +112,10 @@ void uct_verbs_dial_advance(uct_verbs_conn_t *conn);
 void uct_verbs_dial_step(uct_verbs_conn_t *conn, unsigned steps);
 
 /** The `question` and `answered` operations, for asking what the peer has seen. */
-bool uct_verbs_inquire(uct_conn_t *conn, uct_note_t *question);
-void uct_verbs_inquiry_answered(uct_conn_t *conn, const uct_note_t *answer);
+bool uct_verbs_inquire(uct_conn_t *base, uct_note_t *note);
+void uct_verbs_inquiry_answered(uct_conn_t *base, const uct_note_t *note);
 
 /** The transports' `answer`. */
-void uct_verbs_answer(uct_iface_t *iface, const uct_note_t *question, uct_note_t *answer);
+void uct_verbs_answer(uct_iface_t *base, const uct_note_t *note, uct_note_t *reply);
 
 #endif

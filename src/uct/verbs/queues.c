@@ -172,7 +172,7 @@ unsigned uct_verbs_post_receives(struct ibv_qp *qp, struct ibv_srq *srq, uct_ver
             count = refused != NULL ? (unsigned)(refused - requests) : 0;
             errno = abs(error);
         }
-        for (total += count; count > 0; count--) {
+        for (total += count; count > 0 && *list != NULL; count--) {
             *list = (*list)->next;
         }
     }

@@ -61,7 +61,8 @@ typedef struct uct_rc_conn {
 
     /* Ending. */
     atomic_uint events;  /* a bit for each ibv_event_type, from any thread */
-    bool is_broken;      /* the queue pair is in the error state */
+    bool is_broken;      /* nothing more may be posted */
+    bool is_stopped;     /* the queue pair is in the error state */
     uint64_t wait_until; /* for the rest of the flush, for our goodbye, or for the last receive */
     bool peer_has_left;
     bool is_garbled; /* so nothing more is delivered */
@@ -111,8 +112,8 @@ ucs_status_t uct_rc_dial(uct_iface_t *iface, const uct_device_t *device,
                          const uct_address_t *remote, uct_proximity_t proximity, uct_conn_t **conn,
                          ucs_reason_t *why);
 void uct_rc_call(uct_verbs_conn_t *conn, uint64_t now);
-bool uct_rc_question(uct_conn_t *conn, uct_note_t *question);
-void uct_rc_answered(uct_conn_t *conn, const uct_note_t *answer);
+bool uct_rc_question(uct_conn_t *conn, uct_note_t *note);
+void uct_rc_answered(uct_conn_t *conn, const uct_note_t *note);
 uct_rc_request_t uct_rc_request_of(const uct_rc_conn_t *rc);
 void uct_rc_take_answer(uct_rc_conn_t *rc, const uct_verbs_answer_t *answer);
 
@@ -149,7 +150,7 @@ bool uct_rc_retire(uct_verbs_conn_t *conn);
 
 /* rc_transfer.c */
 
-ucs_status_t uct_rc_transfer(uct_conn_t *conn, const uct_transfer_t *transfer, ucs_reason_t *why);
+ucs_status_t uct_rc_transfer(uct_conn_t *conn, const uct_transfer_t *order, ucs_reason_t *why);
 ucs_status_t uct_rc_offer(uct_conn_t *conn, void *address, size_t length, uct_memory_t *memory,
                           ucs_reason_t *why);
 ucs_status_t uct_rc_expose(uct_conn_t *conn, void *address, size_t length, bool readable,

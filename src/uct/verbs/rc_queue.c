@@ -13,6 +13,7 @@
 #define PSN_MASK       0xffffffU
 #define RNR_TIMER_CODE 12 /* 0.64 ms */
 #define RING_SLOTS_MIN 7
+#define STOP_TRIES     3 /* the kernel may be short of memory for a moment */
 
 /* A try lasts the unit times two to the power of a code. */
 #define TIMEOUT_UNIT     ((uint64_t)4096)
@@ -340,10 +341,12 @@ bool uct_rc_connect(uct_rc_conn_t *rc, const uct_rc_card_t *peer_card)
 bool uct_rc_break(uct_rc_conn_t *rc)
 {
     struct ibv_qp_attr attr = {.qp_state = IBV_QPS_ERR};
-    bool is_idle = rc->is_broken || !rc->is_prepared;
 
     rc->is_broken = true;
-    return is_idle || ibv_modify_qp(rc->sendq.qp, &attr, IBV_QP_STATE) == 0;
+    for (int i = 0; i < STOP_TRIES && rc->is_prepared && !rc->is_stopped; i++) {
+        rc->is_stopped = ibv_modify_qp(rc->sendq.qp, &attr, IBV_QP_STATE) == 0;
+    }
+    return rc->is_stopped || !rc->is_prepared;
 }
 
 void uct_rc_destroy_queue_pair(uct_rc_conn_t *rc)
@@ -351,7 +354,7 @@ void uct_rc_destroy_queue_pair(uct_rc_conn_t *rc)
     if (rc->sendq.qp != NULL) {
         ibv_destroy_qp(rc->sendq.qp);
         rc->sendq.qp = NULL;
-        rc->is_connected = false;
+        rc->is_connected = rc->is_prepared = false;
     }
 }
 
