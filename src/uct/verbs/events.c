@@ -56,7 +56,7 @@ static void pass_on(const uct_verbs_station_t *station, const struct ibv_async_e
     }
 }
 
-static void read_events(ucs_watch_t *watch, UCS_UNUSED uint32_t events)
+static void read_events(ucs_watch_t *watch, uint32_t events)
 {
     uct_verbs_station_t *station = ucs_container_of(watch, uct_verbs_station_t, events_watch);
     struct ibv_async_event event;
@@ -66,7 +66,7 @@ static void read_events(ucs_watch_t *watch, UCS_UNUSED uint32_t events)
         ibv_ack_async_event(&event);
     }
     /* The descriptor of a device that has gone stays ready for good. */
-    if (errno == EIO) {
+    if (events & (EPOLLERR | EPOLLHUP)) {
         atomic_fetch_add(&station->port->adapter->fatal_events, 1);
         uct_verbs_events_close(station);
     }

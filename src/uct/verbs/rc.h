@@ -75,6 +75,7 @@ typedef struct uct_rc_conn {
     uct_rc_card_t card;
     uct_rc_card_t peer_card;
     bool is_prepared;
+    bool may_receive; /* even if connecting has failed half-way */
     bool is_introducing;
     bool is_requesting; /* on iWARP: to destroy the id would block until rdma_cm has an answer */
     uct_verbs_cq_t *cq;

@@ -125,7 +125,7 @@ void uct_rc_destroy(uct_conn_t *conn)
 /* Destroying a queue pair may take the shared receives that it has begun along with it. */
 static bool holds_shared_receives(uct_rc_conn_t *rc)
 {
-    if (rc->ring.depth != 0 || !rc->is_connected) {
+    if (rc->ring.depth != 0 || !rc->may_receive) {
         return false;
     }
     if (rc->has_last_receive && rc->drains == rc->cq->drains) {

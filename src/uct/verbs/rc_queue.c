@@ -326,6 +326,7 @@ bool uct_rc_connect(uct_rc_conn_t *rc, const uct_rc_card_t *peer_card)
     rc->peer_card = *peer_card;
     rc->read_depth = (uint8_t)ucs_min(adapter->attr.max_qp_init_rd_atom,
                                       ucs_min(peer_card->read_depth, READ_DEPTH_MAX));
+    rc->may_receive = true;
     error = move_to_connected(rc);
     if (error != 0) {
         uct_verbs_conn_fail_path(&rc->base, uct_verbs_cannot("connect a queue pair", error, &why),
@@ -354,7 +355,7 @@ void uct_rc_destroy_queue_pair(uct_rc_conn_t *rc)
     if (rc->sendq.qp != NULL) {
         ibv_destroy_qp(rc->sendq.qp);
         rc->sendq.qp = NULL;
-        rc->is_connected = rc->is_prepared = false;
+        rc->may_receive = rc->is_prepared = false;
     }
 }
 

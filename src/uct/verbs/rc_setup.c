@@ -148,7 +148,7 @@ uct_rc_conn_t *uct_rc_accept(const uct_verbs_door_t *door, const uct_verbs_addre
             return (uct_rc_conn_t *)conn;
         }
         conn->cm_id = NULL;
-        uct_verbs_conn_free(conn);
+        uct_conn_close(&conn->conn);
     }
     ucs_info("%s refused an RC caller: %s", door->device->name, why.text);
     uct_verbs_refuse(answer, status, why.text);
