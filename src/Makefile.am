@@ -69,6 +69,7 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/core/ep_queue.c \
 	src/ucp/core/flush.c \
 	src/ucp/core/liveness.c \
+	src/ucp/core/mending.c \
 	src/ucp/core/peer.c \
 	src/ucp/core/peer.h \
 	src/ucp/core/progress.c \

@@ -17,6 +17,57 @@ template <typename Start> void start_transfer(Rank &rank, Start start)
     rank.progress_until([&] { return rdma_bytes() > before; });
 }
 
+// Each rank in turn, with a put and with a get, while other traffic is under way in both
+// directions.
+void check_stale_keys(Rank &rank)
+{
+    const Buffer sent(MIB, TAG);
+    const Region sound(rank, Backing::REGISTERED, MIB);
+    const Remote sound_remote = rank.share(sound);
+    for (int round = 0; round < 4; ++round) {
+        note("round " + std::to_string(round));
+        const Buffer memory(MIB);
+        Region region(rank, memory.bytes(), memory.size(), 0);
+        const Remote remote = rank.share(region);
+        Op().put(remote, 0, sent).succeeds();
+        Op().flush(rank.peer()).succeeds();
+        rank.barrier();
+        region.unmap();
+        memory.fill(BLANK);
+        rank.barrier();
+
+        const Buffer other(MIB, round);
+        const Buffer received(MIB);
+        const Buffer fetched(MIB);
+        std::deque<Op> ops;
+        Op refused;
+        ops.emplace_back().recv(rank, received, TAG);
+        ops.emplace_back().send(rank.peer(), other, TAG);
+        if (rank.is(round % 2)) {
+            round < 2 ? refused.put(remote, 0, sent) : refused.get(remote, 0, fetched);
+        }
+        ops.emplace_back().put(sound_remote, 0, other);
+        if (rank.is(round % 2)) {
+            CHECK_STATUS(refused.wait(), round < 2 ? UCS_OK : UCS_ERR_INVALID_ADDR);
+        }
+        all_succeed(ops);
+        CHECK_STATUS(Op().flush(rank.peer()).wait(),
+                     rank.is(round % 2) && round < 2 ? UCS_ERR_INVALID_ADDR : UCS_OK);
+        rank.barrier();
+
+        received.check(round);
+        sound.check(round);
+        memory.check(BLANK);
+        fetched.check(BLANK);
+        rank.peer().check_lane(rank.lane);
+        if (rank.is(round % 2)) {
+            check_contains(rank.take_log(), "refused its remote key");
+        }
+        check_silent(rank);
+        rank.barrier();
+    }
+}
+
 } // namespace
 
 CASE(forced_close_waits_until_the_device_has_let_go, Options().on(RC))
@@ -101,26 +152,53 @@ CASE(unused_key_of_an_unmapped_region_is_refused_harmlessly, Options().on(RC).lo
     rank.check_traffic();
 }
 
-CASE(used_key_of_an_unmapped_region_writes_nothing, Options().on(RC).logs())
+CASE(used_key_of_an_unmapped_region_is_refused_harmlessly, Options().on(RC).logs())
 {
-    const Buffer memory(MIB);
-    const Buffer sent(MIB, TAG);
-    Region region(rank, memory.bytes(), memory.size(), 0);
-    const Remote remote = rank.share(region);
+    check_stale_keys(rank);
+}
+
+CASE(stale_keys_without_a_tether, Options().on(RC).set("NET_DEVICES", "rxe0:1").logs())
+{
+    check_stale_keys(rank);
+}
+
+CASE(stale_keys_on_iwarp, scenario().logs())
+{
+    imitate("iwarp");
+    dial_and_check(rank, "rc_nosrq");
+    check_stale_keys(rank);
+}
+
+CASE(stale_keys_on_roce_through_rdma_cm, scenario().set("NET_DEVICES", "rxe0:1").logs())
+{
+    imitate("", "no_ud");
+    dial_and_check(rank, "rc");
+    CHECK(observe().cm_connects + observe().cm_accepts > 0);
+    check_stale_keys(rank);
+}
+
+CASE(stale_key_at_a_target_that_never_learnt_our_address, scenario(RC).logs())
+{
+    rank.open();
+    const std::string address = rank.exchange(rank.address());
+    Region region(rank, Backing::REGISTERED, MIB);
+    const std::string description = rank.exchange(region.describe());
+    const Buffer fetched(MIB);
+    std::optional<Remote> remote;
     rank.part();
     if (rank.is(0)) {
-        Op().put(remote, 0, sent).succeeds();
-        Op().flush(rank.peer()).succeeds();
+        remote.emplace(rank.connect(address), description);
+        Op().get(*remote, 0, fetched).succeeds();
     }
     rank.barrier();
     region.unmap();
-    memory.fill(BLANK);
     rank.barrier();
     if (rank.is(0)) {
-        Op().put(remote, 0, sent).fails(UCS_ERR_INVALID_ADDR);
+        Op().get(*remote, 0, fetched).fails(UCS_ERR_INVALID_ADDR);
+        send_checked(rank.peer(), LARGE, TAG);
+        rank.peer().check_lane(rank.lane);
+    } else {
+        recv_checked(rank, LARGE, TAG);
     }
-    rank.progress_until([&] { return rank.peer().failures > 0; });
-    check_one_line(rank.take_log(), "error", {"remote key"});
-    memory.check(BLANK);
     rank.barrier();
 }

@@ -106,6 +106,23 @@ CASE(memlock_too_low_for_rc, scenario().logs())
     check_under_memlock(rank, true, "ud", 33 * KIB);
 }
 
+// The limit that most distributions set.
+CASE(memlock_of_8_mib_copies_only_what_does_not_fit, scenario().logs())
+{
+    const rlimit limit = {8 * MIB, 8 * MIB};
+    CHECK(setrlimit(RLIMIT_MEMLOCK, &limit) == 0);
+    become_nobody();
+    dial_and_check(rank, "rc");
+    check_silent(rank);
+
+    rank.is(0) ? send_checked(rank.peer(), 9 * MIB, TAG) : recv_checked(rank, 9 * MIB, TAG);
+    check_dialler_warned(rank, {"copies large payloads", "locked memory is limited to 8192 KiB"});
+    const uint64_t before = rdma_bytes();
+    rank.barrier();
+    rank.is(0) ? send_checked(rank.peer(), MIB, TAG) : recv_checked(rank, MIB, TAG);
+    CHECK(rank.is(0) || rdma_bytes() - before >= MIB);
+}
+
 CASE(queue_pairs_run_out, scenario().logs())
 {
     imitate("", rank.is(0) ? "max_qps=4" : "");

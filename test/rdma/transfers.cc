@@ -167,29 +167,21 @@ CASE(wrong_remote_key_is_reported_as_that, Options().on(RC).logs())
     constexpr size_t COUNT = 512;
     const Region region(rank, Backing::REGISTERED, COUNT * DIRECT_SIZE);
     const Remote remote = rank.share(region);
-    rank.part();
-    if (rank.is(1)) {
-        rank.barrier();
+    if (rank.is(0)) {
+        const Buffer sent(region.size, TAG);
+        std::deque<Op> ops;
+        inject("bad_rkey:10");
+        start_batch(ops, remote, sent, COUNT);
+        all_succeed(ops);
+        CHECK_EQ(observe().faults_fired, 1);
+
         const std::string log = rank.take_log();
-        CHECK(std::count(log.begin(), log.end(), '\n') <= 1);
-        return;
+        check_one_line(log, "warning", {"remote key", "RDMA write", "rxe0"});
+        CHECK(matches(log, "[1-9][0-9]* more requests were flushed"));
     }
-
-    const Buffer sent(region.size, TAG);
-    std::deque<Op> ops;
-    inject("bad_rkey:10");
-    start_batch(ops, remote, sent, COUNT);
-    for (Op &op : ops) {
-        op.wait();
-    }
-    CHECK(UCS_STATUS_IS_ERR(ops.back().wait()));
-    rank.progress_until([&] { return rank.peer().failures > 0; });
     rank.barrier();
-    CHECK_EQ(observe().faults_fired, 1);
-
-    const std::string log = rank.take_log();
-    check_one_line(log, "error", {"remote key", "RDMA write", "rxe0"});
-    CHECK(matches(log, "[1-9][0-9]* [a-z ]*flushed|flushed [1-9]"));
+    region.check(rank.is(0) ? BLANK : TAG);
+    check_silent(rank);
 }
 
 CASE(ud_loses_nothing_on_a_lossy_link, scenario().set("TLS", "ud"))

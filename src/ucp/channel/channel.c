@@ -47,6 +47,12 @@ void ucp_channel_attach(ucp_channel_t *channel, uct_conn_t *lane, uint64_t peer_
     ucp_channel_rewind(channel, peer_received);
 }
 
+void ucp_channel_detach(ucp_channel_t *channel)
+{
+    channel->lane = NULL;
+    channel->inline_size = 0;
+}
+
 void ucp_channel_queue_ack(ucp_channel_t *channel, bool ask)
 {
     ucp_frame_t frame = ucp_frame(UCP_FRAME_ACK, 0, 0);

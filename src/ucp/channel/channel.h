@@ -103,6 +103,9 @@ void ucp_channel_cleanup(ucp_channel_t *channel);
  */
 void ucp_channel_attach(ucp_channel_t *channel, uct_conn_t *lane, uint64_t peer_received);
 
+/** Leaves the channel without a lane. It goes on queueing, for the next. */
+void ucp_channel_detach(ucp_channel_t *channel);
+
 /** Records the first error. @a text must outlive the channel. */
 void ucp_channel_break(ucp_channel_t *channel, ucs_status_t status, const char *text);
 

@@ -18,12 +18,22 @@
 #define IDLE_PROBES   4
 #define SILENT_PROBES 16
 
-void ucp_peer_lane_failed(ucp_peer_t *peer, ucs_status_t status, const char *cause)
+void ucp_peer_describe_failure(const ucp_peer_t *peer, const char *cause,
+                               char text[UCP_LANE_FAILURE_MAX])
 {
     const uct_conn_t *conn = peer->conn;
 
-    ucp_peer_break(peer, status, "%s/%s%s%s: %s", ucs_lane_name(conn->device->transport->lane),
-                   conn->device->name, conn->remote[0] != '\0' ? " to " : "", conn->remote, cause);
+    snprintf(text, UCP_LANE_FAILURE_MAX, "%s/%s%s%s: %s",
+             ucs_lane_name(conn->device->transport->lane), conn->device->name,
+             conn->remote[0] != '\0' ? " to " : "", conn->remote, cause);
+}
+
+void ucp_peer_lane_failed(ucp_peer_t *peer, ucs_status_t status, const char *cause)
+{
+    char text[UCP_LANE_FAILURE_MAX];
+
+    ucp_peer_describe_failure(peer, cause, text);
+    ucp_peer_break(peer, status, "%s", text);
 }
 
 static void time_out(ucp_peer_t *peer)
@@ -107,6 +117,10 @@ void ucp_peer_watch_expired(ucs_timer_t *timer)
 
 void ucp_peer_watch(ucp_peer_t *peer, ucs_status_t tether_status)
 {
+    if (peer->mending != NULL && tether_status == UCS_ERR_CONNECTION_RESET &&
+        !ucp_sideline_is_tethered(peer)) {
+        ucp_peer_break(peer, tether_status, UCT_PEER_CLOSED);
+    }
     if (peer->conn == NULL || peer->conn->ops->probe == NULL) {
         ucs_timer_stop(&peer->worker->loop, &peer->watch_timer);
         return;

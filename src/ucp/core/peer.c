@@ -140,6 +140,7 @@ void ucp_peer_end(ucp_peer_t *peer)
     HASH_DELETE(hh, worker->peers, peer);
     ucs_timer_stop(&worker->loop, &peer->timer);
     ucs_timer_stop(&worker->loop, &peer->watch_timer);
+    ucp_peer_stop_mending(peer);
 
     /* The lane goes first: the peer must be unable to read a buffer before its owner has it back.
      */

@@ -70,6 +70,7 @@ struct ucp_peer {
     ucs_timer_t timer;       /* delayed acknowledgements and the watch for silence */
     ucs_timer_t watch_timer; /* probes of a lane that does not watch an idle peer by itself */
     ucp_suspicion_t suspicion;
+    struct ucp_mending *mending; /* while a broken lane is being replaced */
     TAILQ_ENTRY(ucp_peer) active_link;
 
     uct_conn_t *conn;     /* the channel's lane, kept after the channel breaks so as to close it */
@@ -113,7 +114,13 @@ const char *ucp_peer_failure_text(const ucp_peer_t *peer);
 
 /* liveness.c */
 
-/** Breaks the peer with an error that names its lane. */
+#define UCP_LANE_FAILURE_MAX (2 * UCS_REASON_MAX)
+
+/** Writes the peer's lane and then @a cause. */
+void ucp_peer_describe_failure(const ucp_peer_t *peer, const char *cause,
+                               char text[UCP_LANE_FAILURE_MAX]);
+
+/** Breaks the peer with such an error. */
 void ucp_peer_lane_failed(ucp_peer_t *peer, ucs_status_t status, const char *cause);
 
 /** Returns for how long the lane has been silent, and breaks the peer if that is too long. */
@@ -127,6 +134,15 @@ void ucp_peer_watch(ucp_peer_t *peer, ucs_status_t tether_status);
 
 void ucp_peer_watch_expired(ucs_timer_t *timer);
 
+/* mending.c */
+
+/** For a lane that has failed: starts to replace it, or returns false if that is no use. */
+bool ucp_peer_mend(ucp_peer_t *peer, ucs_status_t status, const char *cause);
+
+/** Breaks the peer with the error that its last lane had. */
+void ucp_peer_give_up_mending(ucp_peer_t *peer);
+void ucp_peer_stop_mending(ucp_peer_t *peer);
+
 /* traffic.c */
 
 /** Starts to connect, if nothing has yet. The peer may have ended on return. */
@@ -139,6 +155,9 @@ static inline bool ucp_peer_is_started(const ucp_peer_t *peer)
 
 /** Moves the channel to the proven @a conn, which the peer then owns. */
 void ucp_peer_attach(ucp_peer_t *peer, uct_conn_t *conn, uint64_t peer_received);
+
+/** Closes the channel's lane, and takes back what its device was doing. The channel waits. */
+void ucp_peer_detach(ucp_peer_t *peer);
 
 void ucp_peer_timer_expired(ucs_timer_t *timer);
 

@@ -46,7 +46,7 @@ static bool owes_ack(const ucp_channel_t *channel)
 
 static void keep_timer_running(ucp_peer_t *peer)
 {
-    if (peer->channel.retains && !ucs_timer_running(&peer->timer) && !peer->ended) {
+    if (peer->channel.retains && !ucs_timer_running(&peer->timer) && peer->conn != NULL) {
         ucs_timer_start(&peer->worker->loop, &peer->timer, TICK);
     }
 }
@@ -134,8 +134,10 @@ static void lane_failed(uct_conn_t *conn, ucs_status_t status, const ucs_reason_
     /* The peer's last words may have finished something, such as a flush. */
     ucp_peer_ref(peer);
     ucp_eps_finish_flushes(peer);
-    ucp_peer_lane_failed(peer, status, why->text);
-    ucp_peer_end(peer);
+    if (!ucp_peer_mend(peer, status, why->text)) {
+        ucp_peer_lane_failed(peer, status, why->text);
+        ucp_peer_end(peer);
+    }
     ucp_peer_unref(peer);
 }
 
@@ -149,15 +151,22 @@ static const uct_conn_events_t lane_events = {
     .failed = lane_failed,
 };
 
+void ucp_peer_detach(ucp_peer_t *peer)
+{
+    uct_conn_close(peer->conn);
+    peer->conn = NULL;
+    ucs_timer_stop(&peer->worker->loop, &peer->timer);
+    ucs_timer_stop(&peer->worker->loop, &peer->watch_timer);
+    ucp_channel_detach(&peer->channel);
+    ucp_direct_take_back(peer);
+}
+
 void ucp_peer_attach(ucp_peer_t *peer, uct_conn_t *conn, uint64_t peer_received)
 {
-    if (peer->direct.count != 0) {
-        ucp_peer_break(peer, UCS_ERR_CONNECTION_RESET, "the peer changed lanes during a transfer");
-    }
     if (peer->conn != NULL) {
-        uct_conn_close(peer->conn);
+        ucp_peer_detach(peer);
     }
-    ucs_timer_stop(&peer->worker->loop, &peer->timer);
+    ucp_peer_stop_mending(peer);
     peer->conn = conn;
     peer->lane_serial = ++peer->worker->lanes_attached;
     conn->owner = peer;

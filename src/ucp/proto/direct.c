@@ -98,3 +98,50 @@ void ucp_direct_transferred(uct_conn_t *conn, void *tag, bool is_void)
     }
     ucp_peer_activate(peer);
 }
+
+static bool take_from_device(ucp_request_t *request)
+{
+    bool was_direct = request->flags & UCP_REQUEST_DIRECT;
+
+    request->flags &= ~UCP_REQUEST_DIRECT;
+    return was_direct;
+}
+
+/* They were issued before all that is in the queue, so they go in front of it, in their order. */
+static void requeue_rma(ucp_ep_t *ep)
+{
+    ucp_request_t *request;
+
+    TAILQ_FOREACH_REVERSE (request, &ep->operations, ucp_request_list, roster_link) {
+        if (take_from_device(request)) {
+            request->flags |= UCP_REQUEST_FRAMED;
+            request->queue = &ep->rma;
+            TAILQ_INSERT_HEAD(&ep->rma, request, queue_link);
+        }
+    }
+    ep->direct_count = 0;
+    ucp_rma_follow_direct_puts(ep);
+}
+
+void ucp_direct_take_back(ucp_peer_t *peer)
+{
+    ucp_request_t *request;
+    ucp_request_t *next;
+    ucp_ep_t *ep;
+
+    TAILQ_FOREACH (ep, &peer->waiting_eps, waiting_link) {
+        requeue_rma(ep);
+    }
+    for (request = TAILQ_FIRST(&peer->transfers); request != NULL; request = next) {
+        next = TAILQ_NEXT(request, roster_link);
+        if (take_from_device(request)) {
+            ucp_rendezvous_transferred(request, true);
+        }
+    }
+    while ((request = TAILQ_FIRST(&peer->direct.draining)) != NULL) {
+        ucp_request_complete(request, UCS_OK);
+        finish_closes(peer);
+    }
+    peer->direct.count = 0;
+    ucp_peer_activate(peer);
+}

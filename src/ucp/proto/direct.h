@@ -16,6 +16,7 @@
 
 typedef struct ucp_peer_direct {
     unsigned count;
+    bool has_keys;               /* one end has granted the other a key, which can go stale */
     ucp_request_list_t draining; /* closes wait in it too, behind their requests */
 } ucp_peer_direct_t;
 
@@ -32,6 +33,9 @@ void ucp_direct_drain(ucp_request_t *request, ucs_status_t status);
  */
 void ucp_direct_finish_close(ucp_peer_t *peer, ucp_request_t *close, ucs_status_t status,
                              uint32_t aborted);
+
+/** For a peer whose lane has closed: has the transfers that were under way go as frames. */
+void ucp_direct_take_back(ucp_peer_t *peer);
 
 /** The lane's event. */
 void ucp_direct_transferred(uct_conn_t *conn, void *tag, bool is_void);

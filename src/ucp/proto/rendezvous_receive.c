@@ -80,7 +80,8 @@ void ucp_rendezvous_receive(ucp_request_t *receive, ucp_peer_t *peer, const ucp_
     receive->tagged.key = offer->key;
     receive->tagged.wanted = wanted;
     ucp_request_enrol(receive, &peer->transfers);
-    if (is_readable(receive) && (peer->conn->can_read_peer || peer->conn->ops->transfer != NULL)) {
+    if (is_readable(receive) && peer->conn != NULL &&
+        (peer->conn->can_read_peer || peer->conn->ops->transfer != NULL)) {
         ucp_request_enqueue(receive, &peer->rendezvous.pulls);
         ucp_peer_activate(peer);
     } else {
@@ -145,7 +146,7 @@ void ucp_rendezvous_transferred(ucp_request_t *receive, bool is_void)
 
 bool ucp_rendezvous_can_pull(const ucp_peer_t *peer)
 {
-    return !TAILQ_EMPTY(&peer->rendezvous.pulls) && peer->channel.error == UCS_OK &&
+    return !TAILQ_EMPTY(&peer->rendezvous.pulls) && peer->channel.lane != NULL &&
            peer->direct.count < UCP_DIRECT_TRANSFERS_MAX && !awaits_trial(peer);
 }
 

@@ -108,6 +108,7 @@ void ucp_rma_handle_key_ask(ucp_peer_t *peer, const ucp_any_frame_t *frame,
     if (region != NULL && peer->conn->ops->expose != NULL && ask->length != 0 &&
         ucp_window_check(&region->window, ask->address, ask->length, ask->rights) == UCS_OK) {
         grant.is_given = ucp_region_expose(region, peer->conn, &grant.key, &why) == UCS_OK;
+        peer->direct.has_keys |= grant.is_given;
         if (!grant.is_given) {
             ucp_direct_warn_of_copying(peer, &why);
         }
@@ -123,6 +124,7 @@ void ucp_rma_handle_key_grant(ucp_peer_t *peer, const ucp_any_frame_t *frame,
 
     if (request != NULL && (request->flags & UCP_REQUEST_ASKING)) {
         request->flags &= ~UCP_REQUEST_ASKING;
+        peer->direct.has_keys |= grant->is_given != 0;
         request->rma.key->grant = (ucp_key_grant_t){peer->lane_serial, grant->key, grant->is_given};
     }
 }

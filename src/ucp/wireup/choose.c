@@ -92,7 +92,11 @@ static void win(ucp_attempt_t *attempt, const char *frames, size_t frames_length
 
 static void give_up(ucp_dialler_t *dialler)
 {
-    ucp_wireup_give_up(dialler->peer);
+    if (dialler->peer->mending != NULL) {
+        ucp_peer_give_up_mending(dialler->peer);
+    } else {
+        ucp_wireup_give_up(dialler->peer);
+    }
 }
 
 static const ucp_dial_goal_t lane_goal = {
@@ -117,6 +121,15 @@ void ucp_wireup_dial(ucp_peer_t *peer)
         ucp_dialler_start(&peer->wireup.lanes);
     } else {
         ucp_peer_break(peer, UCS_ERR_NO_MEMORY, "out of memory for the paths to the peer");
+    }
+}
+
+void ucp_wireup_dial_again(ucp_peer_t *peer)
+{
+    ucp_wireup_free_candidates(&peer->wireup.lanes);
+    if (peer->wireup.remotes != NULL) {
+        ucp_sideline_allow_dial(peer);
+        ucp_wireup_dial(peer);
     }
 }
 

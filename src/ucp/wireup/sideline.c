@@ -106,6 +106,16 @@ static void dismiss_line(ucp_sideline_t *sideline, ucp_line_t *line)
     }
 }
 
+void ucp_sideline_allow_dial(ucp_peer_t *peer)
+{
+    ucp_sideline_t *sideline = peer->wireup.sideline;
+
+    if (sideline != NULL && !sideline->dialler.running) {
+        ucp_wireup_free_candidates(&sideline->dialler);
+        sideline->dialled_at = 0;
+    }
+}
+
 /* The peer may have ended on return. */
 static void lose_line(ucp_line_t *line, ucs_status_t status)
 {
@@ -114,10 +124,8 @@ static void lose_line(ucp_line_t *line, ucs_status_t status)
     bool was_tether = ucp_line_is_tether(line);
 
     drop_line(sideline, line);
-    if (status != UCS_OK && !sideline->dialler.running && peer->wireup.lanes.running &&
-        sideline->redials++ < REDIALS_MAX) {
-        ucp_wireup_free_candidates(&sideline->dialler);
-        sideline->dialled_at = 0;
+    if (status != UCS_OK && peer->wireup.lanes.running && sideline->redials++ < REDIALS_MAX) {
+        ucp_sideline_allow_dial(peer);
     }
     ucp_peer_watch(peer, was_tether ? status : UCS_OK);
     ucp_dialler_run(&peer->wireup.lanes);

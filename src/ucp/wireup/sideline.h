@@ -14,6 +14,9 @@
 /** Carries the attempt's question, if it has one. Dials the sideline on first need. */
 void ucp_sideline_assist(ucp_attempt_t *attempt);
 
+/** Lets the next need dial the sideline, even if that has been done before. */
+void ucp_sideline_allow_dial(ucp_peer_t *peer);
+
 /** Takes over a sideline that the peer dialled. Returns false, and does not, when out of memory. */
 bool ucp_sideline_accept(ucp_peer_t *peer, uct_conn_t *conn);
 

@@ -93,6 +93,9 @@ void ucp_wireup_peer_init(ucp_peer_t *peer);
 /** Starts the race. It ends with the channel attached, or the peer broken. */
 void ucp_wireup_dial(ucp_peer_t *peer);
 
+/** The same for a peer that has lost its lane. Without its address, it is for the peer to dial. */
+void ucp_wireup_dial_again(ucp_peer_t *peer);
+
 /** Ends the race, if there is one, and closes its connections. */
 void ucp_wireup_peer_stop(ucp_peer_t *peer);
 

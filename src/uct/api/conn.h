@@ -164,6 +164,7 @@ struct uct_conn {
     uct_caps_t caps;
     bool reached; /* the peer's kernel or NIC has accepted the connection */
     bool can_read_peer;
+    bool may_be_refusal; /* its failure: a device that refuses an access ends the connection */
     bool closed;
     unsigned pins;
     uint32_t revocations;

@@ -31,6 +31,8 @@ void uct_rc_take_error(uct_rc_conn_t *rc, const struct ibv_wc *completion,
         rc->flushed += sent != NULL;
         return;
     }
+    rc->base.conn.may_be_refusal |=
+        rc->base.error == UCS_OK && completion->status == IBV_WC_REM_ACCESS_ERR;
     status = uct_verbs_explain_completion(completion, sent, &why);
     uct_verbs_conn_fail_path(&rc->base, status, why.text);
 }
@@ -77,6 +79,7 @@ static void assume_cause(uct_rc_conn_t *rc)
                         "refused a request, such as one with a stale remote key, and the peer's "
                         "log says so"};
 
+    rc->base.conn.may_be_refusal |= rc->base.error == UCS_OK;
     /* A peer whose request we refused hangs up, and on iWARP a hang-up is a fatal event. */
     if (rc->is_disconnected && !(rc->error_events & ~(1U << IBV_EVENT_QP_FATAL))) {
         status = ucs_reason_set(&why, UCS_ERR_CONNECTION_RESET, UCT_PEER_CLOSED);

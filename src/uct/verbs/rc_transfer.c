@@ -21,7 +21,7 @@ typedef struct uct_rc_transfer {
     size_t posted;
     uint32_t end; /* the send queue's count after its last request */
     ucs_registration_t *registration;
-    uct_verbs_slot_t *stamp; /* where an offer's count is read to */
+    uct_verbs_slot_t *stamp; /* where the peer's count is read to, if it is */
 } uct_rc_transfer_t;
 
 static const struct ibv_mr *mr_of(const ucs_registration_t *registration)
@@ -167,6 +167,13 @@ static void free_transfer(uct_rc_conn_t *rc, uct_rc_transfer_t *transfer)
     ucs_buffer_put(&station->iface->buffers, transfer, sizeof(*transfer));
 }
 
+/* On iWARP, only a read that follows a write shows that the write has arrived. */
+static bool ends_with_stamp(const uct_rc_conn_t *rc, uct_transfer_kind_t kind)
+{
+    return kind == UCT_TRANSFER_READ_OFFER ||
+           (kind == UCT_TRANSFER_WRITE && rc->base.station->port->link == UCT_VERBS_IWARP);
+}
+
 static bool acquire(uct_rc_conn_t *rc, uct_rc_transfer_t *transfer, ucs_reason_t *why)
 {
     uct_verbs_station_t *station = rc->base.station;
@@ -175,7 +182,7 @@ static bool acquire(uct_rc_conn_t *rc, uct_rc_transfer_t *transfer, ucs_reason_t
 
     transfer->registration = register_buffer(rc, order->local, order->length, access, why);
     return transfer->registration != NULL &&
-           (order->kind != UCT_TRANSFER_READ_OFFER ||
+           (!ends_with_stamp(rc, order->kind) ||
             (transfer->stamp = uct_verbs_slot_get(&station->words, why)) != NULL);
 }
 
@@ -224,9 +231,9 @@ void uct_rc_advance_transfers(uct_rc_conn_t *rc)
     while ((transfer = TAILQ_FIRST(&rc->transfers)) != NULL && transfer != rc->unposted &&
            (int32_t)(rc->succeeded - transfer->end) >= 0 && rc->sendq.error == 0 && !conn->closed) {
         void *tag = transfer->order.tag;
-        bool is_void =
-            transfer->stamp != NULL && memcmp(transfer->stamp->bytes, &transfer->order.stamp,
-                                              sizeof(transfer->order.stamp)) != 0;
+        bool is_void = transfer->order.kind == UCT_TRANSFER_READ_OFFER &&
+                       memcmp(transfer->stamp->bytes, &transfer->order.stamp,
+                              sizeof(transfer->order.stamp)) != 0;
 
         TAILQ_REMOVE(&rc->transfers, transfer, link);
         free_transfer(rc, transfer);
