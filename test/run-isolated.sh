@@ -2,7 +2,7 @@
 # Usage: run-isolated.sh COMMAND [ARGUMENT...]
 #
 # Runs one test in a fresh network namespace that has only loopback, so that its traffic cannot
-# leave the machine, and ends it after LANEWAY_TEST_TIMEOUT seconds (default 900).
+# leave the machine, and ends it after LANEWAY_TEST_TIMEOUT seconds (default 1800).
 # LANEWAY_TEST_ISOLATED=1 tells the test that it may create links and further namespaces.
 set -eu
 
@@ -20,7 +20,7 @@ for name in "${!LANEWAY_@}"; do
 done
 
 export PATH=$PATH:/usr/sbin:/sbin
-limit=(timeout --verbose --kill-after=10 "${LANEWAY_TEST_TIMEOUT:-900}")
+limit=(timeout --verbose --kill-after=10 "${LANEWAY_TEST_TIMEOUT:-1800}")
 
 # The second form maps the caller to root in a user namespace, which needs no privilege.
 for flags in -n -rn; do

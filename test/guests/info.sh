@@ -62,7 +62,8 @@ expect_one_warning() {
 soft_roce() {
     laneway info >out 2>err
     expect_empty err
-    expect_lanes rc rc_nosrq ud
+    expect_lanes rc ud
+    expect_match out 'not needed, since rc works'
     expect_facts link=roce srq=yes rc_inline=192 ud_inline=192 fork=safe devx=no pkey=0xffff
     expect_match out "^  gids .*best first: [0-9]+ \(10\.77\.1\.$NODE v2\)"
     expect_equal "$(grep -c '^RDMA port rxe0:1$' out)" 1
@@ -74,7 +75,7 @@ soft_roce() {
 mlx5_ib() {
     info mlx5_ib
     expect_empty err
-    expect_lanes rc rc_nosrq ud
+    expect_lanes rc ud
     expect_facts link=infiniband gids=1 devx=yes dmabuf=yes bond_ports=1 rc_sge=30
     expect_match out '^  rc/rxe0:1 LID [0-9]+ in fe80::/64$'
 }
@@ -82,7 +83,7 @@ mlx5_ib() {
 bond_without_devx() {
     info mlx5_roce_bond no_devx
     expect_empty err
-    expect_lanes rc rc_nosrq ud
+    expect_lanes rc ud
     expect_facts link=roce bond_ports=2 devx=no
     expect_match out '^  devx .*advertised but refused.*syndrome 0x[1-9a-f]'
     expect_match out "^  gids .*best first: [0-9]+ \(10\.77\.1\.$NODE v2\).* v1\)"

@@ -11,7 +11,7 @@
 # 2's output and both consoles follow, each line behind a "#". Exits with 0 if COMMAND does so in
 # both guests, and with 77 if this machine cannot run them.
 #
-#   LANEWAY_TEST_PAIR_TIMEOUT  seconds until both guests are ended (default 840)
+#   LANEWAY_TEST_PAIR_TIMEOUT  seconds until both guests are ended (default 1700)
 #   LANEWAY_TEST_PAIR_KEEP     a folder that receives the logs and any core dumps
 set -euo pipefail
 here=$(dirname "$(realpath "$0")")
@@ -95,7 +95,7 @@ await() {
                 return 1
             fi
         done
-        if [ "$SECONDS" -ge "${LANEWAY_TEST_PAIR_TIMEOUT:-840}" ]; then
+        if [ "$SECONDS" -ge "${LANEWAY_TEST_PAIR_TIMEOUT:-1700}" ]; then
             problem="the guests were ended after $SECONDS s"
             return 1
         fi

@@ -157,8 +157,42 @@ CASE(used_key_of_an_unmapped_region_is_refused_harmlessly, Options().on(RC).logs
     check_stale_keys(rank);
 }
 
-CASE(stale_keys_without_a_tether, Options().on(RC).set("NET_DEVICES", "rxe0:1").logs())
+// The refusal of the small put is lost, and so is the news that the large one has broken the
+// connection. Only the target knows, and the refusal comes again on the connection that it dials.
+CASE(flush_reports_a_refusal_that_the_break_held_up, Options().on(RC).logs())
 {
+    const Buffer sent(MIB, TAG);
+    Region region(rank, Backing::REGISTERED, MIB);
+    const std::string description = rank.exchange(region.describe());
+    Endpoint &second = rank.connect(rank.peer_address);
+    const Remote small(rank.peer(), description);
+    const Remote large(second, description);
+    Op().put(large, 0, sent).succeeds();
+    Op().flush(second).succeeds();
+    rank.barrier();
+    region.unmap();
+    rank.barrier();
+    if (rank.is(0)) {
+        Op flush;
+        Op put;
+        drop_arriving();
+        Op().put(small, 0, {sent.bytes(), 8}).succeeds();
+        flush.flush(rank.peer());
+        put.put(large, 0, sent);
+        rank.progress_for(50ms);
+        change_network("nft flush ruleset");
+        flush.fails(UCS_ERR_INVALID_ADDR);
+        put.succeeds();
+        Op().flush(second).fails(UCS_ERR_INVALID_ADDR);
+    }
+    rank.barrier();
+}
+
+CASE(stale_keys_on_infiniband_with_only_ud_to_set_up,
+     scenario().set("NET_DEVICES", "rxe0:1").logs())
+{
+    imitate("mlx5_ib");
+    dial_and_check(rank, "rc");
     check_stale_keys(rank);
 }
 

@@ -116,11 +116,11 @@ CASE(memlock_of_8_mib_copies_only_what_does_not_fit, scenario().logs())
     check_silent(rank);
 
     rank.is(0) ? send_checked(rank.peer(), 9 * MIB, TAG) : recv_checked(rank, 9 * MIB, TAG);
-    check_dialler_warned(rank, {"copies large payloads", "locked memory is limited to 8192 KiB"});
     const uint64_t before = rdma_bytes();
     rank.barrier();
     rank.is(0) ? send_checked(rank.peer(), MIB, TAG) : recv_checked(rank, MIB, TAG);
     CHECK(rank.is(0) || rdma_bytes() - before >= MIB);
+    check_dialler_warned(rank, {"copies large payloads", "locked memory is limited to 8192 KiB"});
 }
 
 CASE(queue_pairs_run_out, scenario().logs())

@@ -42,7 +42,8 @@ void ucp_channel_attach(ucp_channel_t *channel, uct_conn_t *lane, uint64_t peer_
     channel->retains = lane->caps.can_fail_alone;
     channel->backlog_max = lane->caps.costly_writes ? BACKLOG_MAX_COSTLY : BACKLOG_MAX;
     channel->inline_size = lane->ops->reserve != NULL ? lane->caps.inline_size : 0;
-    channel->acked = peer_received;
+    /* Not `acked`: that means "applied", and must not overtake a refusal that is yet to be
+     * replayed. */
     ucp_channel_release(channel, peer_received);
     ucp_channel_rewind(channel, peer_received);
 }

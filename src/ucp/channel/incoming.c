@@ -36,7 +36,7 @@ static UCS_ALWAYS_INLINE bool take_ack(ucp_channel_t *channel, uint64_t ack)
     }
     if (ack > channel->acked) {
         channel->acked = ack;
-        if (channel->retains) {
+        if (channel->retains && ack > channel->released) {
             ucp_channel_release(channel, ack);
         }
     }

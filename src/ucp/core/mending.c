@@ -9,8 +9,12 @@
 #include <ucp/wireup/sideline.h>
 
 #include <ucs/debug/log.h>
+#include <ucs/sys/time.h>
 
 #include <inttypes.h>
+
+/* For both ends to notice the break, and to free the queues that a new connection may need. */
+#define DIAL_DELAY (100 * UCS_MSEC)
 
 /* Looks at the deadline, per PEER_TIMEOUT. */
 #define LOOKS 16
@@ -19,6 +23,7 @@ typedef struct ucp_mending {
     ucp_peer_t *peer;
     ucs_timer_t timer;
     uint64_t since;
+    bool has_dialled;
     ucs_status_t status; /* the lane's error, which stands if no other lane comes */
     char cause[UCP_LANE_FAILURE_MAX];
 } ucp_mending_t;
@@ -44,6 +49,10 @@ static void look(ucs_timer_t *timer)
     uint64_t timeout = peer->worker->context->settings.peer_timeout_ns;
     ucs_loop_t *loop = &peer->worker->loop;
 
+    if (!mending->has_dialled) {
+        mending->has_dialled = true;
+        ucp_wireup_dial_again(peer);
+    }
     if (ucp_sideline_excuse(peer, ucs_loop_now(loop) - mending->since) >= timeout) {
         ucp_peer_give_up_mending(peer);
     } else {
@@ -72,7 +81,7 @@ bool ucp_peer_mend(ucp_peer_t *peer, ucs_status_t status, const char *cause)
 
     peer->mending = mending;
     ucp_peer_detach(peer);
-    look(&mending->timer);
-    ucp_wireup_dial_again(peer);
+    ucp_wireup_free_candidates(&peer->wireup.lanes);
+    ucs_timer_start(&peer->worker->loop, &mending->timer, DIAL_DELAY);
     return true;
 }

@@ -89,7 +89,9 @@ static bool should_accept(const ucp_peer_t *peer, const ucp_greeting_t *select)
         return false;
     }
     if (ucp_wireup_leads(peer)) {
-        return peer->conn == NULL && !ucp_wireup_has_selected(peer);
+        /* A caller that has seen our last move, and still asks for another, has lost that lane. */
+        return (peer->conn == NULL || select->epoch == peer->wireup.epoch) &&
+               !ucp_wireup_has_selected(peer);
     }
     return select->epoch > peer->wireup.epoch;
 }

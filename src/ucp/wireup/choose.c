@@ -31,7 +31,7 @@ static void select_lane(ucp_dialler_t *dialler, ucp_candidate_t *candidate)
     ucp_peer_t *peer = dialler->peer;
     ucp_greeting_t fields = {
         .incarnation = peer->wireup.incarnation,
-        .epoch = ucp_wireup_leads(peer) ? ++peer->wireup.epoch : 0,
+        .epoch = ucp_wireup_leads(peer) ? ++peer->wireup.epoch : peer->wireup.epoch,
         .received = peer->channel.received,
     };
 
@@ -126,7 +126,6 @@ void ucp_wireup_dial(ucp_peer_t *peer)
 
 void ucp_wireup_dial_again(ucp_peer_t *peer)
 {
-    ucp_wireup_free_candidates(&peer->wireup.lanes);
     if (peer->wireup.remotes != NULL) {
         ucp_sideline_allow_dial(peer);
         ucp_wireup_dial(peer);

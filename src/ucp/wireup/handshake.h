@@ -39,7 +39,7 @@ typedef struct ucp_greeting {
     uint64_t nonce;
     /* SELECT and ACCEPT. */
     uint64_t incarnation; /* of the sender's channel; a higher one means that it started over */
-    uint64_t epoch;       /* the number of the move, if the sender is the one who commits */
+    uint64_t epoch;       /* the number of this move if the sender commits it, else of the last */
     uint64_t received;    /* where the other end is to resume */
     uint8_t mac[UCP_MAC_SIZE];
 } ucp_greeting_t;

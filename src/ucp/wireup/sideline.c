@@ -110,7 +110,8 @@ void ucp_sideline_allow_dial(ucp_peer_t *peer)
 {
     ucp_sideline_t *sideline = peer->wireup.sideline;
 
-    if (sideline != NULL && !sideline->dialler.running) {
+    if (sideline != NULL && any_line(sideline) == NULL) {
+        ucp_dialler_stop(&sideline->dialler);
         ucp_wireup_free_candidates(&sideline->dialler);
         sideline->dialled_at = 0;
     }
@@ -344,7 +345,10 @@ bool ucp_sideline_accept(ucp_peer_t *peer, uct_conn_t *conn)
     }
     dismiss_line(sideline, sideline->lines[ACCEPTED]);
     sideline->lines[ACCEPTED] = line;
-    ucp_sideline_settle(peer);
+    /* The peer may be replacing a lane whose break we have yet to notice. */
+    if (!peer->direct.has_keys) {
+        ucp_sideline_settle(peer);
+    }
     return true;
 }
 

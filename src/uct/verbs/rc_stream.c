@@ -24,15 +24,21 @@ static bool may_write(const uct_rc_conn_t *rc)
     return rc->credits != 0 && has_send_room(rc) && rc->is_open && rc->sendq.error == 0;
 }
 
-void uct_rc_post(uct_rc_conn_t *rc, uct_verbs_batch_t *batch)
+/* Some devices take no request once a refusal has broken the queue pair. */
+static void fail_posting(uct_rc_conn_t *rc, const char *step, int error)
 {
     ucs_reason_t why;
 
+    rc->is_open = false;
+    rc->base.conn.may_be_refusal |= rc->base.error == UCS_OK;
+    uct_verbs_conn_fail(&rc->base, uct_verbs_cannot(step, error, &why), why.text);
+}
+
+void uct_rc_post(uct_rc_conn_t *rc, uct_verbs_batch_t *batch)
+{
     uct_verbs_batch_post(batch);
     if (ucs_unlikely(rc->sendq.error != 0)) {
-        rc->is_open = false;
-        uct_verbs_conn_fail(&rc->base, uct_verbs_cannot("post a request", rc->sendq.error, &why),
-                            why.text);
+        fail_posting(rc, "post a request", rc->sendq.error);
     }
 }
 
@@ -171,14 +177,11 @@ void uct_rc_take_completion(uct_verbs_station_t *station, const struct ibv_wc *c
 
 static bool restock(uct_rc_conn_t *rc)
 {
-    ucs_reason_t why;
-
     if (rc->ring.spent != NULL && rc->is_prepared) {
         uct_verbs_post_receives(rc->sendq.qp, NULL, &rc->ring.spent,
                                 rc->base.station->sizes.slot_size);
         if (rc->ring.spent != NULL) {
-            uct_verbs_conn_fail(&rc->base, uct_verbs_cannot("post a receive", errno, &why),
-                                why.text);
+            fail_posting(rc, "post a receive", errno);
             return false;
         }
     }
