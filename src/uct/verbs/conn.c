@@ -153,6 +153,11 @@ uct_verbs_wish_t uct_verbs_conn_wish(const uct_verbs_conn_t *conn)
     return (uct_verbs_wish_t){.marking = conn->marking, .unmarked = conn->conn.unmarked};
 }
 
+bool uct_verbs_conn_is_marked(const uct_verbs_conn_t *conn)
+{
+    return conn->marking.traffic_class != 0 || (conn->dial != NULL && conn->dial->peer_marks);
+}
+
 void uct_verbs_conn_path(const uct_verbs_conn_t *conn, uint32_t flow, struct ibv_ah_attr *path)
 {
     uct_verbs_path(conn->conn.device->state, &conn->remote, conn->marking, flow, path);
@@ -195,13 +200,13 @@ void uct_verbs_conn_fail(uct_verbs_conn_t *conn, ucs_status_t status, const char
 void uct_verbs_conn_fail_path(uct_verbs_conn_t *conn, ucs_status_t status, const char *why)
 {
     bool is_meeting = conn->dial != NULL || !has_owner(conn);
-    bool is_marked = conn->marking.traffic_class != 0 || (conn->dial && conn->dial->peer_marks);
 
     /* The dial knows the direction, which the device's own timeout does not. */
     if (status == UCS_ERR_ENDPOINT_TIMEOUT && conn->conn.trouble != NULL) {
         why = conn->conn.trouble;
     }
-    uct_verbs_conn_fail(conn, is_meeting && is_marked ? UCT_ERR_MARKING : status, why);
+    uct_verbs_conn_fail(
+        conn, is_meeting && uct_verbs_conn_is_marked(conn) ? UCT_ERR_MARKING : status, why);
 }
 
 void uct_verbs_fail_all(uct_verbs_station_t *station, const uct_verbs_kind_t *kind, const char *why)

@@ -77,6 +77,9 @@ uct_verbs_conn_t *uct_verbs_find_caller(const uct_verbs_iface_t *iface, uint64_t
 /** Chooses the marking from the settings, and else from the dialler's @a wish. */
 void uct_verbs_conn_mark(uct_verbs_conn_t *conn, const uct_verbs_wish_t *wish);
 uct_verbs_wish_t uct_verbs_conn_wish(const uct_verbs_conn_t *conn);
+
+/** Whether either end is known to use a traffic class. */
+bool uct_verbs_conn_is_marked(const uct_verbs_conn_t *conn);
 void uct_verbs_conn_path(const uct_verbs_conn_t *conn, uint32_t flow, struct ibv_ah_attr *path);
 
 /** Has it settled at the end of this poll, or of the next. */

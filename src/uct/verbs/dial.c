@@ -73,11 +73,10 @@ static void judge(uct_verbs_conn_t *conn, uint64_t now)
 {
     uct_verbs_dial_t *dial = conn->dial;
     uct_verbs_verdict_t verdict = uct_verbs_judge(&dial->evidence, conn->conn.unaided, now);
-    bool is_marked = conn->marking.traffic_class != 0 || dial->peer_marks;
 
     conn->conn.outlook = verdict.outlook;
     conn->conn.trouble = verdict.trouble;
-    if (verdict.is_final || (verdict.blames_path && is_marked)) {
+    if (verdict.is_final || (verdict.blames_path && uct_verbs_conn_is_marked(conn))) {
         uct_verbs_conn_fail_path(conn, UCS_ERR_UNREACHABLE, verdict.trouble);
     }
 }

@@ -50,12 +50,12 @@ static void judge_lane(const uct_verbs_survey_t *survey, uct_verbs_link_t link,
                        uct_device_t *device)
 {
     ucs_lane_t lane = device->transport->lane;
-    const uct_verbs_verdict_t *verdict = lane == UCS_LANE_RC   ? &survey->srq
+    const uct_verbs_outcome_t *outcome = lane == UCS_LANE_RC   ? &survey->srq
                                          : lane == UCS_LANE_UD ? &survey->ud
                                                                : &survey->rc;
 
-    device->usable = verdict->works;
-    device->reason = verdict->reason;
+    device->usable = outcome->works;
+    device->reason = outcome->reason;
     if (device->usable && link == UCT_VERBS_IWARP && lane != UCS_LANE_RC_NOSRQ) {
         device->usable = false;
         ucs_reason_format(&device->reason, "%s",

@@ -94,12 +94,12 @@ static int find_limit(const trial_t *trial, enum ibv_qp_type type, limit_t limit
     return error;
 }
 
-/* The fact that was noted last is also the verdict's reason. */
-static void conclude(const uct_verbs_survey_t *survey, uct_verbs_verdict_t *verdict,
+/* The fact that was noted last is also the outcome's reason. */
+static void conclude(const uct_verbs_survey_t *survey, uct_verbs_outcome_t *outcome,
                      const char *subject, bool works)
 {
-    verdict->works = works;
-    ucs_reason_format(&verdict->reason, "%s: %s", subject,
+    outcome->works = works;
+    ucs_reason_format(&outcome->reason, "%s: %s", subject,
                       survey->facts.entries[survey->facts.count - 1].evidence);
 }
 
@@ -211,15 +211,6 @@ static void try_wr_api(const trial_t *trial, enum ibv_qp_type type)
     ibv_destroy_qp(qp);
 }
 
-static bool fail(const char *object, int error, ucs_reason_t *why)
-{
-    char hint[UCS_REASON_MAX];
-
-    uct_verbs_limit_hint(error, hint, sizeof(hint));
-    ucs_reason_format(why, "cannot make %s: %s%s", object, strerror(error), hint);
-    return false;
-}
-
 bool uct_verbs_try_queues(uct_verbs_survey_t *survey, ucs_reason_t *why)
 {
     unsigned lanes = survey->process->settings->lanes;
@@ -229,7 +220,8 @@ bool uct_verbs_try_queues(uct_verbs_survey_t *survey, ucs_reason_t *why)
     };
 
     if (trial.cq == NULL) {
-        return fail("a completion queue", last_error(), why);
+        uct_verbs_cannot("make a completion queue", last_error(), why);
+        return false;
     }
     if (lanes & UCT_RC_LANES) {
         try_type(&trial, IBV_QPT_RC);
@@ -256,7 +248,8 @@ bool uct_verbs_try_queues(uct_verbs_survey_t *survey, ucs_reason_t *why)
     ibv_destroy_cq(trial.cq);
 
     if (!survey->rc.works && !survey->ud.works && trial.shortage != 0) {
-        return fail("a queue pair", trial.shortage, why);
+        uct_verbs_cannot("make a queue pair", trial.shortage, why);
+        return false;
     }
     return true;
 }

@@ -11,10 +11,10 @@ typedef struct uct_verbs_facts {
     unsigned count;
 } uct_verbs_facts_t;
 
-typedef struct uct_verbs_verdict {
+typedef struct uct_verbs_outcome {
     bool works;
     ucs_reason_t reason; /* the evidence, either way */
-} uct_verbs_verdict_t;
+} uct_verbs_outcome_t;
 
 /* What holds for the whole process. One query finds it out once. */
 typedef struct uct_verbs_process {
@@ -38,9 +38,9 @@ typedef struct uct_verbs_survey {
     struct ibv_device *device;
     const char *name;
     uct_verbs_facts_t facts;
-    uct_verbs_verdict_t srq;
-    uct_verbs_verdict_t rc;
-    uct_verbs_verdict_t ud;
+    uct_verbs_outcome_t srq;
+    uct_verbs_outcome_t rc;
+    uct_verbs_outcome_t ud;
     unsigned rc_inline;
     unsigned ud_inline;
 } uct_verbs_survey_t;
