@@ -25,17 +25,21 @@ pkginclude_HEADERS = src/laneway.h
 ucp_apidir = $(pkgincludedir)/ucp/api
 ucp_api_HEADERS = \
 	src/ucp/api/ucp.h \
+	src/ucp/api/ucp_am.h \
 	src/ucp/api/ucp_compat.h \
 	src/ucp/api/ucp_config.h \
 	src/ucp/api/ucp_context.h \
 	src/ucp/api/ucp_datatype.h \
 	src/ucp/api/ucp_def.h \
 	src/ucp/api/ucp_endpoint.h \
+	src/ucp/api/ucp_listener.h \
 	src/ucp/api/ucp_memory.h \
 	src/ucp/api/ucp_request.h \
 	src/ucp/api/ucp_rma.h \
+	src/ucp/api/ucp_stream.h \
 	src/ucp/api/ucp_tag.h \
 	src/ucp/api/ucp_version.h \
+	src/ucp/api/ucp_wakeup.h \
 	src/ucp/api/ucp_worker.h
 
 ucs_configdir = $(pkgincludedir)/ucs/config
@@ -53,6 +57,11 @@ ucs_type_HEADERS = src/ucs/type/cpu_set.h src/ucs/type/status.h src/ucs/type/thr
 include src/Makefile.am
 include src/tools/Makefile.am
 include test/Makefile.am
+include parts/listener.am
+include parts/wakeup.am
+include parts/api.am
+include parts/run.am
+include parts/perftest.am
 
 # laneway.pc is written while installing, so that it names the folders of that installation.
 

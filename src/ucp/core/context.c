@@ -17,7 +17,8 @@
 #include <unistd.h>
 
 #define SUPPORTED_FEATURES                                                                         \
-    ((uint64_t)(UCP_FEATURE_TAG | UCP_FEATURE_RMA | UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64))
+    ((uint64_t)(UCP_FEATURE_TAG | UCP_FEATURE_RMA | UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64 |        \
+                UCP_FEATURE_WAKEUP | UCP_FEATURE_STREAM | UCP_FEATURE_AM))
 
 #define REQUEST_SIZE_MAX UCS_MIB
 
@@ -58,10 +59,11 @@ static ucs_status_t take_params(ucp_context_t *context, const ucp_params_t *para
         return ucs_reason_set(why, UCS_ERR_INVALID_PARAM, "UCP_PARAM_FIELD_FEATURES is not set");
     }
     if (params->features & ~SUPPORTED_FEATURES) {
-        return ucs_reason_set(why, UCS_ERR_UNSUPPORTED,
-                              "features 0x%" PRIx64 " are not supported; TAG, RMA, AMO32 and "
-                              "AMO64 are",
-                              params->features & ~SUPPORTED_FEATURES);
+        return ucs_reason_set(
+            why, UCS_ERR_UNSUPPORTED,
+            "features 0x%" PRIx64
+            " are not supported; TAG, RMA, AMO32, AMO64, WAKEUP, STREAM and AM are",
+            params->features & ~SUPPORTED_FEATURES);
     }
     context->features = params->features;
 

@@ -1,0 +1,11 @@
+/* Wakeup. */
+#ifndef UCP_API_WAKEUP_H
+#define UCP_API_WAKEUP_H
+
+#include <ucp/api/ucp_request.h>
+
+UCS_API_BEGIN
+
+UCS_API_END
+
+#endif
