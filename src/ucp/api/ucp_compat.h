@@ -30,6 +30,9 @@ ucs_status_ptr_t ucp_disconnect_nb(ucp_ep_h ep);
 /** Closes with a flush, and progresses the worker until that is done. */
 void ucp_ep_destroy(ucp_ep_h ep);
 
+/** A request from the worker's pool, or NULL. Free it with ucp_request_free(). */
+void *ucp_request_alloc(ucp_worker_h worker);
+
 int ucp_request_is_completed(void *request);
 
 /** ucp_request_check_status(), which also fills @a info for a completed receive. */

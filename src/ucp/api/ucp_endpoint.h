@@ -100,6 +100,28 @@ typedef struct ucp_ep_attr {
 
 ucs_status_t ucp_ep_query(ucp_ep_h ep, ucp_ep_attr_t *attr);
 
+typedef enum ucp_ep_perf_param_field {
+    UCP_EP_PERF_PARAM_FIELD_MESSAGE_SIZE = UCS_BIT(0)
+} ucp_ep_perf_param_field_t;
+
+typedef struct {
+    uint64_t field_mask; /**< ucp_ep_perf_param_field_t bits. */
+    size_t message_size; /**< Bytes. */
+} ucp_ep_evaluate_perf_param_t;
+
+typedef enum ucp_ep_perf_attr_field {
+    UCP_EP_PERF_ATTR_FIELD_ESTIMATED_TIME = UCS_BIT(0)
+} ucp_ep_perf_attr_field_t;
+
+typedef struct {
+    uint64_t field_mask;   /**< ucp_ep_perf_attr_field_t bits. */
+    double estimated_time; /**< Seconds. */
+} ucp_ep_evaluate_perf_attr_t;
+
+/** Estimates how long one message takes to reach the peer of @a ep. Sends nothing. */
+ucs_status_t ucp_ep_evaluate_perf(ucp_ep_h ep, const ucp_ep_evaluate_perf_param_t *param,
+                                  ucp_ep_evaluate_perf_attr_t *attr);
+
 /** Describes @a ep and its lanes on @a stream. */
 void ucp_ep_print_info(ucp_ep_h ep, FILE *stream);
 

@@ -69,6 +69,24 @@ typedef struct {
 /** UCS_INPROGRESS, or how the operation ended. Does not progress the worker. */
 ucs_status_t ucp_request_check_status(void *request);
 
+typedef enum {
+    UCP_REQUEST_ATTR_FIELD_INFO_STRING = UCS_BIT(0),
+    UCP_REQUEST_ATTR_FIELD_INFO_STRING_SIZE = UCS_BIT(1),
+    UCP_REQUEST_ATTR_FIELD_STATUS = UCS_BIT(2),
+    UCP_REQUEST_ATTR_FIELD_MEM_TYPE = UCS_BIT(3)
+} ucp_req_attr_field;
+
+typedef struct {
+    uint64_t field_mask;      /**< ucp_req_attr_field bits. */
+    char *debug_string;       /**< The caller's buffer, for a description of the operation. */
+    size_t debug_string_size; /**< Input: its size. See max_debug_string of ucp_worker_query(). */
+    ucs_status_t status;      /**< As from ucp_request_check_status(). */
+    ucs_memory_type_t mem_type;
+} ucp_request_attr_t;
+
+/** Describes a request that has not been freed. INFO_STRING needs INFO_STRING_SIZE too. */
+ucs_status_t ucp_request_query(void *request, ucp_request_attr_t *attr);
+
 /**
  * Ends a receive that has not matched yet with UCS_ERR_CANCELED, calling back before it returns.
  * Any other request carries on. Either way the request must still be freed.

@@ -6,6 +6,8 @@
 #include <ucs/type/cpu_set.h>
 #include <ucs/type/thread_mode.h>
 
+#include <stdio.h>
+
 UCS_API_BEGIN
 
 enum ucp_worker_params_field {
@@ -81,6 +83,9 @@ typedef struct ucp_worker_attr {
 ucs_status_t ucp_worker_query(ucp_worker_h worker, ucp_worker_attr_t *attr);
 
 void ucp_worker_release_address(ucp_worker_h worker, ucp_address_t *address);
+
+/** Describes @a worker and its devices on @a stream. */
+void ucp_worker_print_info(ucp_worker_h worker, FILE *stream);
 
 enum ucp_worker_address_attr_field {
     UCP_WORKER_ADDRESS_ATTR_FIELD_UID = UCS_BIT(0)
