@@ -262,7 +262,47 @@ TEST_F(Settings, UnknownUcxNamesAreAcceptedQuietly)
     EXPECT_EQ(read(), UCS_OK);
     EXPECT_EQ(said, "");
     with("SOCKADDR_TLS_PRIORITY", "tcp");
-    EXPECT_EQ(printed(), before);
+    EXPECT_EQ(printed(), before + "UCX_MAX_RNDV_RAILS=2\nUCX_SOCKADDR_TLS_PRIORITY=tcp\n");
+}
+
+TEST_F(Settings, IgnoredSettingsAreEchoedOnceAndOnOneLine)
+{
+    std::string before = printed();
+
+    export_variable("UCX_SEG_SIZE", "2M");
+    export_variable("UCX_MEMTYPE_CACHE", "no such switch");
+    export_variable("MPI_UCX_MEMTYPE_CACHE", "n");
+    export_variable("UCX_EMPTY", "");
+    ASSERT_EQ(read("MPI"), UCS_OK);
+    EXPECT_EQ(printed(), before + "UCX_SEG_SIZE=2M\nUCX_MEMTYPE_CACHE=n\n");
+
+    with("seg_size", "3M");
+    with("MEMTYPE_CACHE", "");
+    with("ANYTHING", "a,\n\nb");
+    with("NO\nNAME", "1");
+    EXPECT_EQ(printed(), before + "UCX_SEG_SIZE=3M\nUCX_ANYTHING=a,b\n");
+}
+
+TEST_F(Settings, IgnoredSettingsOfAKnownKindAreChecked)
+{
+    expect_refused("SEG_SIZE", "invalid-size", "unknown value");
+    expect_nearest("TCP_TX_SEG_SIZE", "8Kx", "8K");
+    expect_refused("MAX_RMA_RAILS", "two", "whole number");
+    expect_nearest("MEMTYPE_CACHE", "yess", "yes");
+    expect_refused("KEEPALIVE_INTERVAL", "-1s", "too small");
+
+    // What UCXX, Dask and NIXL set.
+    for (const auto &[name, value] :
+         std::map<std::string, std::string>{{"ADDRESS_VERSION", "v2"},
+                                            {"IB_PCI_RELAXED_ORDERING", "try"},
+                                            {"MAX_COMPONENT_MDS", "32"},
+                                            {"MAX_RMA_RAILS", "2"},
+                                            {"MEMTYPE_CACHE", "n"},
+                                            {"RC_FENCE", "none"},
+                                            {"RNDV_FRAG_MEM_TYPE", "cuda"},
+                                            {"ZCOPY_THRESH", "inf"}}) {
+        with(name.c_str(), value);
+    }
 }
 
 // In a child, because a process warns only once.

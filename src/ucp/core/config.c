@@ -25,13 +25,16 @@ ucs_status_t ucp_config_read(const char *env_prefix, const char *filename, ucp_c
             filename);
     }
 
-    config = malloc(sizeof(*config));
+    config = calloc(1, sizeof(*config));
     if (config == NULL) {
         return ucs_refuse(UCS_ERR_NO_MEMORY, "ucp_config_read: out of memory");
     }
     status = ucs_settings_read(&config->settings, env_prefix, &why);
+    if (status == UCS_OK) {
+        status = ucs_ignored_read(&config->ignored, env_prefix, &why);
+    }
     if (status != UCS_OK) {
-        free(config);
+        ucp_config_release(config);
         return ucs_refuse(status, "%s", why.text);
     }
     *config_p = config;
@@ -40,6 +43,9 @@ ucs_status_t ucp_config_read(const char *env_prefix, const char *filename, ucp_c
 
 void ucp_config_release(ucp_config_t *config)
 {
+    if (config != NULL) {
+        ucs_ignored_free(config->ignored);
+    }
     free(config);
 }
 
@@ -51,7 +57,8 @@ ucs_status_t ucp_config_modify(ucp_config_t *config, const char *name, const cha
     if (config == NULL || name == NULL || value == NULL) {
         return ucs_refuse(UCS_ERR_INVALID_PARAM, "ucp_config_modify: an argument is NULL");
     }
-    status = ucs_settings_set(&config->settings, name, value, NULL, &why);
+    status = ucs_settings_has(name) ? ucs_settings_set(&config->settings, name, value, NULL, &why)
+                                    : ucs_ignored_set(&config->ignored, name, value, &why);
     if (status != UCS_OK) {
         return ucs_refuse(status, "ucp_config_modify: %s", why.text);
     }
@@ -78,6 +85,12 @@ void ucp_config_print(const ucp_config_t *config, FILE *stream, const char *titl
             fprintf(stream, "# %s\n", info.description);
         }
         fprintf(stream, "%sUCX_%s=%s\n", commented ? "# " : "", info.name, info.value);
+    }
+    for (const ucs_ignored_t *entry = config->ignored; entry != NULL; entry = entry->next) {
+        if (print_flags & UCS_CONFIG_PRINT_DOC) {
+            fputs("# Has no effect in Laneway.\n", stream);
+        }
+        fprintf(stream, "UCX_%s=%s\n", entry->name, entry->value);
     }
 }
 

@@ -1,6 +1,8 @@
 src_libucp_internal_la_SOURCES += \
 	src/ucs/config/devices.c \
 	src/ucs/config/environment.c \
+	src/ucs/config/ignored.c \
+	src/ucs/config/ignored.h \
 	src/ucs/config/lanes.c \
 	src/ucs/config/parse.h \
 	src/ucs/config/settings.c \

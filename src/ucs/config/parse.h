@@ -18,6 +18,8 @@ typedef struct ucs_keyword {
 ucs_status_t ucs_parse_keyword(ucs_word_t word, const ucs_keyword_t *keywords, const char *kind,
                                uint64_t *value, ucs_reason_t *why);
 
+ucs_status_t ucs_parse_switch(const char *text, ucs_on_off_auto_value_t *value, ucs_reason_t *why);
+
 #define UCS_SECOND UINT64_C(1000000000)
 
 extern const ucs_keyword_t ucs_size_units[]; /* In bytes */

@@ -155,23 +155,11 @@ static ucs_status_t parse_linger(const char *text, ucs_settings_t *settings, ucs
 
 static ucs_status_t parse_shm_cma(const char *text, ucs_settings_t *settings, ucs_reason_t *why)
 {
-    static const ucs_keyword_t modes[] = {
-        {"auto", UCS_CONFIG_AUTO},
-        {"off", UCS_CONFIG_OFF},
-        {"on", UCS_CONFIG_ON},
-        {"try", UCS_CONFIG_AUTO},
-        {"no", UCS_CONFIG_OFF},
-        {"yes", UCS_CONFIG_ON},
-        {"n", UCS_CONFIG_OFF},
-        {"y", UCS_CONFIG_ON},
-        {"0", UCS_CONFIG_OFF},
-        {"1", UCS_CONFIG_ON},
-        {NULL, 0},
-    };
-    uint64_t mode = 0;
-    ucs_status_t status = ucs_parse_keyword(ucs_word(text), modes, "value", &mode, why);
+    ucs_status_t status = ucs_parse_switch(text, &settings->shm_cma, why);
 
-    settings->shm_cma = settings->cma_banned ? UCS_CONFIG_OFF : (ucs_on_off_auto_value_t)mode;
+    if (settings->cma_banned) {
+        settings->shm_cma = UCS_CONFIG_OFF;
+    }
     return status;
 }
 
@@ -308,15 +296,31 @@ static ucs_status_t set(ucs_settings_t *settings, unsigned index, const char *va
     return UCS_OK;
 }
 
+/* Returns UCS_SETTING_COUNT for an unknown name. */
+static unsigned find(const char *name)
+{
+    unsigned index = 0;
+
+    while (index < UCS_SETTING_COUNT && !ucs_word_is(ucs_word(name), table[index].name)) {
+        index++;
+    }
+    return index;
+}
+
+bool ucs_settings_has(const char *name)
+{
+    return find(name) < UCS_SETTING_COUNT;
+}
+
 ucs_status_t ucs_settings_set(ucs_settings_t *settings, const char *name, const char *value,
                               const char *variable, ucs_reason_t *why)
 {
-    for (unsigned i = 0; i < UCS_SETTING_COUNT; i++) {
-        if (ucs_word_is(ucs_word(name), table[i].name)) {
-            return set(settings, i, value, variable != NULL ? variable : SOURCE_PROGRAM, why);
-        }
+    unsigned index = find(name);
+
+    if (index == UCS_SETTING_COUNT) {
+        return UCS_OK;
     }
-    return UCS_OK;
+    return set(settings, index, value, variable != NULL ? variable : SOURCE_PROGRAM, why);
 }
 
 ucs_setting_info_t ucs_settings_info(const ucs_settings_t *settings, unsigned index)

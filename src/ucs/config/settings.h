@@ -77,6 +77,9 @@ ucs_status_t ucs_settings_read(ucs_settings_t *settings, const char *prefix, ucs
 /** Gives every setting its default. */
 void ucs_settings_init(ucs_settings_t *settings);
 
+/** Whether @a name, which has no prefix, is one of the settings. */
+bool ucs_settings_has(const char *name);
+
 /**
  * Sets the setting called @a name, which has no prefix. An empty value restores the default, and an
  * unknown name is ignored. @a variable is where the value came from, or NULL for the program.

@@ -67,6 +67,28 @@ ucs_status_t ucs_parse_keyword(ucs_word_t word, const ucs_keyword_t *keywords, c
     return UCS_OK;
 }
 
+ucs_status_t ucs_parse_switch(const char *text, ucs_on_off_auto_value_t *value, ucs_reason_t *why)
+{
+    static const ucs_keyword_t modes[] = {
+        {"auto", UCS_CONFIG_AUTO},
+        {"off", UCS_CONFIG_OFF},
+        {"on", UCS_CONFIG_ON},
+        {"try", UCS_CONFIG_AUTO},
+        {"no", UCS_CONFIG_OFF},
+        {"yes", UCS_CONFIG_ON},
+        {"n", UCS_CONFIG_OFF},
+        {"y", UCS_CONFIG_ON},
+        {"0", UCS_CONFIG_OFF},
+        {"1", UCS_CONFIG_ON},
+        {NULL, 0},
+    };
+    uint64_t mode = 0;
+    ucs_status_t status = ucs_parse_keyword(ucs_word(text), modes, "value", &mode, why);
+
+    *value = (ucs_on_off_auto_value_t)mode;
+    return status;
+}
+
 /* Returns a * b + c, or UINT64_MAX, which is beyond every setting's range, if that overflows. */
 static uint64_t multiply_add(uint64_t a, uint64_t b, uint64_t c)
 {
