@@ -268,13 +268,12 @@ CASE(rma_ignores_a_stray_flag, Options())
     region.check(6);
 }
 
-CASE(rma_refuses_scattered_buffers, Options().logs())
+CASE(rma_get_refuses_scattered_buffers, Options().logs())
 {
     const Region region(rank, Backing::REGISTERED, 100);
     const Remote remote = rank.share(region);
     const Buffer local(region.size, 1);
     ucp_dt_iov_t iov = {local.bytes(), local.size()};
-    CHECK(UCS_STATUS_IS_ERR(Op().put(remote, 0, {&iov, 1, ucp_dt_make_iov()}).wait()));
     CHECK(UCS_STATUS_IS_ERR(Op().get(remote, 0, {&iov, 1, ucp_dt_make_iov()}).wait()));
     Op().flush(rank.peer()).succeeds();
     rank.barrier();

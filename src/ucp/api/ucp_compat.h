@@ -2,7 +2,7 @@
 #ifndef UCP_API_COMPAT_H
 #define UCP_API_COMPAT_H
 
-#include <ucp/api/ucp_def.h>
+#include <ucp/api/ucp_endpoint.h>
 
 UCS_API_BEGIN
 
@@ -15,6 +15,12 @@ ucs_status_ptr_t ucp_worker_flush_nb(ucp_worker_h worker, unsigned flags, ucp_se
 ucs_status_ptr_t ucp_ep_flush_nb(ucp_ep_h ep, unsigned flags, ucp_send_callback_t cb);
 ucs_status_t ucp_worker_flush(ucp_worker_h worker);
 ucs_status_t ucp_ep_flush(ucp_ep_h ep);
+
+/**
+ * Changes the error handler, user data or name of @a ep, at once: the result is NULL or an error.
+ * The first handler of an endpoint that has already failed runs in the next progress call.
+ */
+ucs_status_ptr_t ucp_ep_modify_nb(ucp_ep_h ep, const ucp_ep_params_t *params);
 
 enum ucp_ep_close_mode {
     UCP_EP_CLOSE_MODE_FORCE,
@@ -112,6 +118,24 @@ typedef enum {
 ucs_status_ptr_t ucp_atomic_fetch_nb(ucp_ep_h ep, ucp_atomic_fetch_op_t opcode, uint64_t value,
                                      void *result, size_t op_size, uint64_t remote_addr,
                                      ucp_rkey_h rkey, ucp_send_callback_t cb);
+
+/* These two return at once. A flush tells when the sum is in place. */
+ucs_status_t ucp_atomic_add32(ucp_ep_h ep, uint32_t add, uint64_t remote_addr, ucp_rkey_h rkey);
+ucs_status_t ucp_atomic_add64(ucp_ep_h ep, uint64_t add, uint64_t remote_addr, ucp_rkey_h rkey);
+
+/* These progress the worker until @a result holds the old value. */
+ucs_status_t ucp_atomic_fadd32(ucp_ep_h ep, uint32_t add, uint64_t remote_addr, ucp_rkey_h rkey,
+                               uint32_t *result);
+ucs_status_t ucp_atomic_fadd64(ucp_ep_h ep, uint64_t add, uint64_t remote_addr, ucp_rkey_h rkey,
+                               uint64_t *result);
+ucs_status_t ucp_atomic_swap32(ucp_ep_h ep, uint32_t swap, uint64_t remote_addr, ucp_rkey_h rkey,
+                               uint32_t *result);
+ucs_status_t ucp_atomic_swap64(ucp_ep_h ep, uint64_t swap, uint64_t remote_addr, ucp_rkey_h rkey,
+                               uint64_t *result);
+ucs_status_t ucp_atomic_cswap32(ucp_ep_h ep, uint32_t compare, uint32_t swap, uint64_t remote_addr,
+                                ucp_rkey_h rkey, uint32_t *result);
+ucs_status_t ucp_atomic_cswap64(ucp_ep_h ep, uint64_t compare, uint64_t swap, uint64_t remote_addr,
+                                ucp_rkey_h rkey, uint64_t *result);
 
 UCS_API_END
 

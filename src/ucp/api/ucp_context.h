@@ -30,8 +30,8 @@ enum ucp_feature {
     UCP_FEATURE_WAKEUP = UCS_BIT(4),
     UCP_FEATURE_STREAM = UCS_BIT(5),
     UCP_FEATURE_AM = UCS_BIT(6),
-    UCP_FEATURE_EXPORTED_MEMH = UCS_BIT(7),
-    UCP_FEATURE_DEVICE = UCS_BIT(8)
+    UCP_FEATURE_EXPORTED_MEMH = UCS_BIT(7), /**< Not supported. */
+    UCP_FEATURE_DEVICE = UCS_BIT(8) /**< Accepted, but the calls of device/ucp_host.h refuse. */
 };
 
 enum ucp_params_field {
@@ -54,7 +54,7 @@ typedef struct ucp_params {
     ucp_request_init_callback_t request_init;
     ucp_request_cleanup_callback_t request_cleanup;
     uint64_t tag_sender_mask; /**< Hint: the tag bits that tell senders apart. */
-    int mt_workers_shared;    /**< Nonzero if several threads use the context. */
+    int mt_workers_shared;    /**< Hint: any thread may use a context in any case. */
     size_t estimated_num_eps; /**< Hint: endpoints to expect. */
     size_t estimated_num_ppn; /**< Hint: processes on this host. */
     const char *name;         /**< For reports. Copied. */
@@ -94,7 +94,7 @@ typedef struct ucp_context_attr {
     ucs_thread_mode_t thread_mode;
     uint64_t memory_types; /**< One bit per usable ucs_memory_type_t. */
     char name[UCP_ENTITY_NAME_MAX];
-    size_t device_counter_size;
+    size_t device_counter_size; /**< Not supported. */
 } ucp_context_attr_t;
 
 ucs_status_t ucp_context_query(ucp_context_h context, ucp_context_attr_t *attr);

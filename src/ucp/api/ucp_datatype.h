@@ -53,6 +53,22 @@ ucs_status_t ucp_dt_create_generic(const ucp_generic_dt_ops_t *ops, void *contex
 /** Frees a generic datatype. Does nothing for the other classes. */
 void ucp_dt_destroy(ucp_datatype_t datatype);
 
+enum ucp_datatype_attr_field {
+    UCP_DATATYPE_ATTR_FIELD_PACKED_SIZE = UCS_BIT(0),
+    UCP_DATATYPE_ATTR_FIELD_BUFFER = UCS_BIT(1),
+    UCP_DATATYPE_ATTR_FIELD_COUNT = UCS_BIT(2)
+};
+
+typedef struct ucp_datatype_attr {
+    uint64_t field_mask; /**< ucp_datatype_attr_field bits. */
+    size_t packed_size;
+    const void *buffer; /**< Input; NULL if not given. An IOV needs it. */
+    size_t count;       /**< Input; 1 if not given. */
+} ucp_datatype_attr_t;
+
+/** Gives the length of the message that a send of this buffer, count and datatype would make. */
+ucs_status_t ucp_dt_query(ucp_datatype_t datatype, ucp_datatype_attr_t *attr);
+
 /* Scatter-gather lists belong to the API level. The library does not accept them. */
 #define ucp_dt_make_sgl() ((ucp_datatype_t)UCP_DATATYPE_SGL)
 

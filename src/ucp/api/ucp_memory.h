@@ -4,10 +4,16 @@
 
 #include <ucp/api/ucp_def.h>
 
+#include <stdio.h>
+
 UCS_API_BEGIN
 
 #define UCP_REMOTE_ADDR_INVALID UINT64_MAX
 #define UCP_RKEY_INVALID        NULL
+
+/* For device/ucp_host.h. */
+typedef struct ucp_device_local_mem_list *ucp_device_local_mem_list_h;
+typedef struct ucp_device_remote_mem_list *ucp_device_remote_mem_list_h;
 
 enum ucp_mem_map_params_field {
     UCP_MEM_MAP_PARAM_FIELD_ADDRESS = UCS_BIT(0),
@@ -23,7 +29,7 @@ enum {
     UCP_MEM_MAP_ALLOCATE = UCS_BIT(1),       /**< The library provides the memory. */
     UCP_MEM_MAP_FIXED = UCS_BIT(2),          /**< With ALLOCATE: at exactly the given address. */
     UCP_MEM_MAP_SYMMETRIC_RKEY = UCS_BIT(3), /**< Hint: every peer maps the same layout. */
-    UCP_MEM_MAP_LOCK = UCS_BIT(4)            /**< Hint: keep the pages resident. */
+    UCP_MEM_MAP_LOCK = UCS_BIT(4)            /**< With ALLOCATE: lock the pages in memory. */
 };
 
 enum {
@@ -40,7 +46,7 @@ typedef struct ucp_mem_map_params {
     unsigned flags; /**< UCP_MEM_MAP_* bits. */
     unsigned prot;  /**< UCP_MEM_MAP_PROT_* bits; all of them if not given. */
     ucs_memory_type_t memory_type;
-    const void *exported_memh_buffer; /**< For UCP_FEATURE_EXPORTED_MEMH. */
+    const void *exported_memh_buffer; /**< Not supported. */
 } ucp_mem_map_params_t;
 
 /** Opens memory to remote access. The program's own memory must stay valid until it is unmapped. */
@@ -64,6 +70,9 @@ typedef struct ucp_mem_attr {
 } ucp_mem_attr_t;
 
 ucs_status_t ucp_mem_query(ucp_mem_h memh, ucp_mem_attr_t *attr);
+
+/** Allocates @a mem_spec, such as "4096" or "1m,host", describes it on @a stream, and frees it. */
+void ucp_mem_print_info(const char *mem_spec, ucp_context_h context, FILE *stream);
 
 typedef enum ucp_mem_advice {
     UCP_MADV_NORMAL,
@@ -91,7 +100,7 @@ enum ucp_memh_pack_params_field {
 };
 
 enum ucp_memh_pack_flags {
-    UCP_MEMH_PACK_FLAG_EXPORT = UCS_BIT(0) /**< For UCP_FEATURE_EXPORTED_MEMH. */
+    UCP_MEMH_PACK_FLAG_EXPORT = UCS_BIT(0) /**< Not supported. */
 };
 
 typedef struct ucp_memh_pack_params {
@@ -120,6 +129,17 @@ ucs_status_t ucp_ep_rkey_unpack(ucp_ep_h ep, const void *rkey_buffer, ucp_rkey_h
  * that memory is shared with this process, so be ready to use puts and gets.
  */
 ucs_status_t ucp_rkey_ptr(ucp_rkey_h rkey, uint64_t raddr, void **addr_p);
+
+typedef struct ucp_rkey_compare_params {
+    uint64_t field_mask; /**< 0. */
+} ucp_rkey_compare_params_t;
+
+/**
+ * Orders two keys of @a worker, as strcmp() orders strings. They are equal, and either can stand
+ * for the other, only if they lead to the same region through the same remote worker.
+ */
+ucs_status_t ucp_rkey_compare(ucp_worker_h worker, ucp_rkey_h rkey1, ucp_rkey_h rkey2,
+                              const ucp_rkey_compare_params_t *params, int *result);
 
 /** Frees @a rkey, once the operations that use it have completed. */
 void ucp_rkey_destroy(ucp_rkey_h rkey);

@@ -10,11 +10,14 @@
 
 UCS_API_BEGIN
 
-/** Completes when @a buffer may be reused. A flush tells when the data is in place. */
+/**
+ * Completes when @a buffer, which is contiguous or an IOV, may be reused. A flush tells when the
+ * data is in place.
+ */
 ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void *buffer, size_t count, uint64_t remote_addr,
                              ucp_rkey_h rkey, const ucp_request_param_t *param);
 
-/** Completes when @a buffer holds the data. */
+/** Completes when @a buffer, which is contiguous, holds the data. */
 ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void *buffer, size_t count, uint64_t remote_addr,
                              ucp_rkey_h rkey, const ucp_request_param_t *param);
 

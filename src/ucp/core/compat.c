@@ -1,6 +1,8 @@
 /* The older calls, in terms of the current ones. An old callback travels as the user data. */
 #include "ep.h"
 
+#include <ucs/debug/log.h>
+
 static void call_send_callback(void *request, ucs_status_t status, void *callback)
 {
     ((ucp_send_callback_t)callback)(request, status);
@@ -52,6 +54,58 @@ int ucp_request_is_completed(void *request)
 ucs_status_t ucp_request_test(void *request, ucp_tag_recv_info_t *info)
 {
     return ucp_tag_recv_request_test(request, info);
+}
+
+/* A handler runs at most once, so a failed endpoint takes one only if it has had none. */
+static ucs_status_t set_error_handler(ucp_ep_t *ep, ucp_err_handler_t handler)
+{
+    if (ep->status != UCS_OK && ep->error_handler.cb != NULL) {
+        return ep->status;
+    }
+    ep->error_handler = handler;
+    ep->handles_errors |= handler.cb != NULL;
+    if (ep->status != UCS_OK && handler.cb != NULL) {
+        ep->error_pending = true;
+        TAILQ_INSERT_TAIL(&ep->worker->failed_eps, ep, failed_link);
+    }
+    return UCS_OK;
+}
+
+static ucs_status_t modify(ucp_ep_t *ep, const ucp_ep_params_t *params)
+{
+    uint64_t fields = params->field_mask;
+
+    if (fields & UCP_EP_PARAM_FIELD_ERR_HANDLER) {
+        ucs_status_t status = set_error_handler(ep, params->err_handler);
+
+        if (status != UCS_OK) {
+            return status;
+        }
+    }
+    if (fields & UCP_EP_PARAM_FIELD_USER_DATA) {
+        ep->user_data = params->user_data;
+    }
+    if ((fields & UCP_EP_PARAM_FIELD_NAME) && params->name != NULL) {
+        snprintf(ep->name, sizeof(ep->name), "%s", params->name);
+    }
+    return UCS_OK;
+}
+
+ucs_status_ptr_t ucp_ep_modify_nb(ucp_ep_h ep, const ucp_ep_params_t *params)
+{
+    ucs_status_t status;
+
+    if (params->field_mask & ~(uint64_t)(UCP_EP_PARAM_FIELD_ERR_HANDLER |
+                                         UCP_EP_PARAM_FIELD_USER_DATA | UCP_EP_PARAM_FIELD_NAME)) {
+        ucs_error("ucp_ep_modify_nb: only the error handler, user data and name can change");
+        return UCS_STATUS_PTR(UCS_ERR_UNSUPPORTED);
+    }
+    if (!ucp_worker_enter(ep->worker)) {
+        return UCS_STATUS_PTR(UCP_ERR_FORKED);
+    }
+    status = modify(ep, params);
+    ucp_worker_leave(ep->worker);
+    return UCS_STATUS_PTR(status);
 }
 
 ucs_status_ptr_t ucp_ep_close_nb(ucp_ep_h ep, unsigned mode)
@@ -270,4 +324,63 @@ ucs_status_ptr_t ucp_atomic_fetch_nb(ucp_ep_h ep, ucp_atomic_fetch_op_t opcode, 
     param.op_attr_mask |= UCP_OP_ATTR_FIELD_REPLY_BUFFER;
     param.reply_buffer = result;
     return start_atomic(ep, operation, value, op_size, remote_addr, rkey, &param);
+}
+
+ucs_status_t ucp_atomic_add32(ucp_ep_h ep, uint32_t add, uint64_t remote_addr, ucp_rkey_h rkey)
+{
+    return ucp_atomic_post(ep, UCP_ATOMIC_POST_OP_ADD, add, sizeof(add), remote_addr, rkey);
+}
+
+ucs_status_t ucp_atomic_add64(ucp_ep_h ep, uint64_t add, uint64_t remote_addr, ucp_rkey_h rkey)
+{
+    return ucp_atomic_post(ep, UCP_ATOMIC_POST_OP_ADD, add, sizeof(add), remote_addr, rkey);
+}
+
+static ucs_status_t fetch(ucp_ep_h ep, ucp_atomic_fetch_op_t opcode, uint64_t value, void *result,
+                          size_t size, uint64_t remote_addr, ucp_rkey_h rkey)
+{
+    ucp_worker_t *worker = ep->worker;
+
+    return ucp_worker_await(
+        worker, ucp_atomic_fetch_nb(ep, opcode, value, result, size, remote_addr, rkey, NULL));
+}
+
+ucs_status_t ucp_atomic_fadd32(ucp_ep_h ep, uint32_t add, uint64_t remote_addr, ucp_rkey_h rkey,
+                               uint32_t *result)
+{
+    return fetch(ep, UCP_ATOMIC_FETCH_OP_FADD, add, result, sizeof(*result), remote_addr, rkey);
+}
+
+ucs_status_t ucp_atomic_fadd64(ucp_ep_h ep, uint64_t add, uint64_t remote_addr, ucp_rkey_h rkey,
+                               uint64_t *result)
+{
+    return fetch(ep, UCP_ATOMIC_FETCH_OP_FADD, add, result, sizeof(*result), remote_addr, rkey);
+}
+
+ucs_status_t ucp_atomic_swap32(ucp_ep_h ep, uint32_t swap, uint64_t remote_addr, ucp_rkey_h rkey,
+                               uint32_t *result)
+{
+    return fetch(ep, UCP_ATOMIC_FETCH_OP_SWAP, swap, result, sizeof(*result), remote_addr, rkey);
+}
+
+ucs_status_t ucp_atomic_swap64(ucp_ep_h ep, uint64_t swap, uint64_t remote_addr, ucp_rkey_h rkey,
+                               uint64_t *result)
+{
+    return fetch(ep, UCP_ATOMIC_FETCH_OP_SWAP, swap, result, sizeof(*result), remote_addr, rkey);
+}
+
+ucs_status_t ucp_atomic_cswap32(ucp_ep_h ep, uint32_t compare, uint32_t swap, uint64_t remote_addr,
+                                ucp_rkey_h rkey, uint32_t *result)
+{
+    *result = swap;
+    return fetch(ep, UCP_ATOMIC_FETCH_OP_CSWAP, compare, result, sizeof(*result), remote_addr,
+                 rkey);
+}
+
+ucs_status_t ucp_atomic_cswap64(ucp_ep_h ep, uint64_t compare, uint64_t swap, uint64_t remote_addr,
+                                ucp_rkey_h rkey, uint64_t *result)
+{
+    *result = swap;
+    return fetch(ep, UCP_ATOMIC_FETCH_OP_CSWAP, compare, result, sizeof(*result), remote_addr,
+                 rkey);
 }

@@ -16,9 +16,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+/* NIXL asks for DEVICE whether or not it will use it, so its calls refuse and ucp_init() does not.
+ */
 #define SUPPORTED_FEATURES                                                                         \
     ((uint64_t)(UCP_FEATURE_TAG | UCP_FEATURE_RMA | UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64 |        \
-                UCP_FEATURE_WAKEUP | UCP_FEATURE_STREAM | UCP_FEATURE_AM))
+                UCP_FEATURE_WAKEUP | UCP_FEATURE_STREAM | UCP_FEATURE_AM | UCP_FEATURE_DEVICE))
 
 #define REQUEST_SIZE_MAX UCS_MIB
 
@@ -58,12 +60,14 @@ static ucs_status_t take_params(ucp_context_t *context, const ucp_params_t *para
     if (!(fields & UCP_PARAM_FIELD_FEATURES)) {
         return ucs_reason_set(why, UCS_ERR_INVALID_PARAM, "UCP_PARAM_FIELD_FEATURES is not set");
     }
+    if (params->features & UCP_FEATURE_EXPORTED_MEMH) {
+        return ucs_reason_set(why, UCS_ERR_UNSUPPORTED,
+                              "UCP_FEATURE_EXPORTED_MEMH is not supported");
+    }
     if (params->features & ~SUPPORTED_FEATURES) {
-        return ucs_reason_set(
-            why, UCS_ERR_UNSUPPORTED,
-            "features 0x%" PRIx64
-            " are not supported; TAG, RMA, AMO32, AMO64, WAKEUP, STREAM and AM are",
-            params->features & ~SUPPORTED_FEATURES);
+        return ucs_reason_set(why, UCS_ERR_UNSUPPORTED,
+                              "features 0x%" PRIx64 " are not known at API level %s",
+                              params->features & ~SUPPORTED_FEATURES, ucp_get_version_string());
     }
     context->features = params->features;
 
@@ -192,7 +196,8 @@ void ucp_cleanup(ucp_context_h context_p)
 ucs_status_t ucp_context_query(ucp_context_h context_p, ucp_context_attr_t *attr)
 {
     if (attr->field_mask & UCP_ATTR_FIELD_DEVICE_COUNTER_SIZE) {
-        return ucs_refuse(UCS_ERR_UNSUPPORTED, "ucp_context_query: there are no device counters");
+        return ucs_refuse(UCS_ERR_UNSUPPORTED,
+                          "ucp_context_query: device counters are not supported");
     }
     if (attr->field_mask & UCP_ATTR_FIELD_REQUEST_SIZE) {
         attr->request_size = sizeof(ucp_request_t);

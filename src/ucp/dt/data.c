@@ -46,6 +46,9 @@ static ucs_status_t init_iov(ucp_data_t *data, const ucp_dt_iov_t *iov, size_t c
 {
     size_t length = 0;
 
+    if (iov == NULL && count != 0) {
+        return ucs_refuse(UCS_ERR_INVALID_PARAM, "an IOV of %zu entries has no buffer", count);
+    }
     for (size_t i = 0; i < count; i++) {
         if (__builtin_add_overflow(length, iov[i].length, &length)) {
             return ucs_refuse(UCS_ERR_INVALID_PARAM, "the lengths of an IOV overflow");
@@ -87,9 +90,33 @@ ucs_status_t ucp_data_init_other(ucp_data_t *data, const void *buffer, size_t co
         return UCS_OK;
     default:
         return ucs_refuse(UCS_ERR_UNSUPPORTED,
-                          "datatype 0x%" PRIx64 " is not contiguous, IOV or generic",
+                          "datatype 0x%" PRIx64
+                          " is not supported; contiguous, IOV and generic ones are",
                           param->datatype);
     }
+}
+
+ucs_status_t ucp_dt_query(ucp_datatype_t datatype, ucp_datatype_attr_t *attr)
+{
+    ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE, .datatype = datatype};
+    uint64_t fields = attr->field_mask;
+    ucs_status_t status;
+    ucp_data_t data;
+
+    if (!(fields & UCP_DATATYPE_ATTR_FIELD_PACKED_SIZE)) {
+        return UCS_OK;
+    }
+    status = ucp_data_init(&data, (fields & UCP_DATATYPE_ATTR_FIELD_BUFFER) ? attr->buffer : NULL,
+                           (fields & UCP_DATATYPE_ATTR_FIELD_COUNT) ? attr->count : 1, &param,
+                           UCP_DATA_SOURCE);
+    if (status != UCS_OK) {
+        return status;
+    }
+    attr->packed_size = data.length;
+    if (ucp_data_is_generic(&data)) {
+        data.generic.type->ops.finish(data.generic.state);
+    }
+    return UCS_OK;
 }
 
 size_t ucp_data_span(ucp_data_t *data, size_t offset, void **span)

@@ -11,7 +11,8 @@ static bool may_go_direct(const ucp_request_t *request)
     const ucp_peer_t *peer = request->peer;
 
     return request->data.length > UCP_FRAME_PAYLOAD_SMALL && request->data.offset == 0 &&
-           !(request->flags & UCP_REQUEST_FRAMED) && ucp_rkey_belongs_to(key, peer) &&
+           ucp_data_is_contiguous(&request->data) && !(request->flags & UCP_REQUEST_FRAMED) &&
+           ucp_rkey_belongs_to(key, peer) &&
            (peer->conn == NULL || peer->conn->ops->transfer != NULL);
 }
 

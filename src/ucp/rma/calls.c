@@ -54,7 +54,8 @@ static UCS_ALWAYS_INLINE bool try_at_once(ucp_ep_t *ep, ucp_request_kind_t kind,
 }
 
 static ucs_status_ptr_t start_request(ucp_ep_t *ep, ucp_request_kind_t kind, const ucp_rma_op_t *op,
-                                      void *buffer, size_t length, const ucp_request_param_t *param)
+                                      void *buffer, size_t length, const ucp_data_t *iov,
+                                      const ucp_request_param_t *param)
 {
     /* Clients neither wait for an atomic without a result nor free it. Its operand is copied. */
     bool posted = kind == UCP_REQUEST_ATOMIC && buffer == NULL &&
@@ -74,7 +75,11 @@ static ucs_status_ptr_t start_request(ucp_ep_t *ep, ucp_request_kind_t kind, con
         return ucp_request_return(request, param);
     }
 
-    ucp_data_init_contiguous(&request->data, buffer, length);
+    if (iov != NULL) {
+        request->data = *iov;
+    } else {
+        ucp_data_init_contiguous(&request->data, buffer, length);
+    }
     request->rma = *op;
     ucp_rkey_ref(op->key);
     ep->peer->rma_operations++;
@@ -83,9 +88,11 @@ static ucs_status_ptr_t start_request(ucp_ep_t *ep, ucp_request_kind_t kind, con
                   : ucp_request_return(request, param);
 }
 
+/* @a iov is NULL, or stands in for @a buffer. */
 static UCS_ALWAYS_INLINE ucs_status_ptr_t start(ucp_ep_t *ep, ucp_request_kind_t kind,
                                                 const ucp_rma_op_t *op, void *buffer, size_t length,
-                                                uint32_t rights, const ucp_request_param_t *param)
+                                                const ucp_data_t *iov, uint32_t rights,
+                                                const ucp_request_param_t *param)
 {
     ucp_worker_t *worker = ep->worker;
     ucs_status_ptr_t result;
@@ -110,15 +117,44 @@ static UCS_ALWAYS_INLINE ucs_status_ptr_t start(ucp_ep_t *ep, ucp_request_kind_t
         result = UCS_STATUS_PTR(ep->status);
     } else if (length == 0 && !(param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL)) {
         result = ucp_return_done(param, ep->peer->channel.error);
-    } else if (!(param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL) &&
+    } else if (!(param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL) && iov == NULL &&
                try_at_once(ep, kind, op, buffer, length)) {
         ep->peer->rma_operations++;
         result = ucp_return_done(param, ep->peer->channel.error);
     } else {
-        result = start_request(ep, kind, op, buffer, length, param);
+        result = start_request(ep, kind, op, buffer, length, iov, param);
     }
     ucp_worker_leave(worker);
     return result;
+}
+
+/* For all but a contiguous buffer in host memory. */
+static __attribute__((noinline)) ucs_status_ptr_t
+transfer_other(ucp_ep_t *ep, ucp_request_kind_t kind, void *buffer, size_t count, uint64_t address,
+               ucp_rkey_t *key, const ucp_request_param_t *param)
+{
+    unsigned class = (param->op_attr_mask & UCP_OP_ATTR_FIELD_DATATYPE)
+                         ? param->datatype & UCP_DATATYPE_CLASS_MASK
+                         : UCP_DATATYPE_CONTIG;
+    ucs_status_t status;
+    ucp_data_t iov;
+
+    if (param->op_attr_mask & UCP_OP_ATTR_FIELD_REMOTE_DATATYPE) {
+        ucs_error("%s with a remote datatype is not supported", name_of(kind));
+        return UCS_STATUS_PTR(UCS_ERR_UNSUPPORTED);
+    }
+    if (class != UCP_DATATYPE_CONTIG && (class != UCP_DATATYPE_IOV || kind != UCP_REQUEST_PUT)) {
+        ucs_error("%s of this datatype is not supported; a get is contiguous, and a put contiguous "
+                  "or an IOV",
+                  name_of(kind));
+        return UCS_STATUS_PTR(UCS_ERR_UNSUPPORTED);
+    }
+    status = ucp_data_init_other(&iov, buffer, count, param, UCP_DATA_SOURCE);
+    if (status != UCS_OK) {
+        return UCS_STATUS_PTR(status);
+    }
+    return start(ep, kind, &(ucp_rma_op_t){.key = key, .address = address}, buffer, iov.length,
+                 &iov, UCP_RIGHT_WRITE, param);
 }
 
 static UCS_ALWAYS_INLINE ucs_status_ptr_t transfer(ucp_ep_t *ep, ucp_request_kind_t kind,
@@ -133,10 +169,9 @@ static UCS_ALWAYS_INLINE ucs_status_ptr_t transfer(ucp_ep_t *ep, ucp_request_kin
     }
     if (ucs_unlikely(!ucp_contiguous_length(param, count, &length) ||
                      (param->op_attr_mask & UCP_OP_ATTR_FIELD_REMOTE_DATATYPE))) {
-        ucs_error("%s takes only contiguous host memory", name_of(kind));
-        return UCS_STATUS_PTR(UCS_ERR_UNSUPPORTED);
+        return transfer_other(ep, kind, buffer, count, address, key, param);
     }
-    return start(ep, kind, &(ucp_rma_op_t){.key = key, .address = address}, buffer, length,
+    return start(ep, kind, &(ucp_rma_op_t){.key = key, .address = address}, buffer, length, NULL,
                  kind == UCP_REQUEST_PUT ? UCP_RIGHT_WRITE : UCP_RIGHT_READ, param);
 }
 
@@ -161,10 +196,14 @@ ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, const vo
     ucp_rma_op_t op = {.key = rkey, .address = remote_addr, .operation = opcode};
     size_t size;
 
+    if (ucs_unlikely(!ucp_param_is_for_host(param))) {
+        ucs_error("an atomic: only host memory is supported");
+        return UCS_STATUS_PTR(UCS_ERR_UNSUPPORTED);
+    }
     if (count != 1 || !ucp_contiguous_length(param, 1, &size) ||
         !ucp_atomic_is_valid(opcode, size) || (opcode == UCP_ATOMIC_OP_CSWAP && result == NULL)) {
-        ucs_error("an atomic takes a known operation and one contiguous operand of 4 or 8 bytes "
-                  "in host memory; compare-and-swap also needs a reply buffer");
+        ucs_error("an atomic takes a known operation and one contiguous operand of 4 or 8 bytes; "
+                  "compare-and-swap also needs a reply buffer");
         return UCS_STATUS_PTR(UCS_ERR_INVALID_PARAM);
     }
     if (!(ep->worker->features & (size == 4 ? UCP_FEATURE_AMO32 : UCP_FEATURE_AMO64))) {
@@ -178,6 +217,6 @@ ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, const vo
 
     op.operand = ucp_word_load(buffer, size);
     op.swap = opcode == UCP_ATOMIC_OP_CSWAP ? ucp_word_load(result, size) : op.operand;
-    return start(ep, UCP_REQUEST_ATOMIC, &op, result, size,
+    return start(ep, UCP_REQUEST_ATOMIC, &op, result, size, NULL,
                  result != NULL ? UCP_RIGHTS_ALL : UCP_RIGHT_WRITE, param);
 }

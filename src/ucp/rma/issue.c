@@ -15,12 +15,28 @@ bool ucp_rma_clear_fence(ucp_request_t *request)
     return false;
 }
 
+static void put_entries_directly(ucp_request_t *put)
+{
+    char *target = ucp_rkey_local(put->rma.key, put->rma.address);
+    size_t length;
+    void *span;
+
+    for (size_t offset = 0; (length = ucp_data_span(&put->data, offset, &span)) != 0;
+         offset += length) {
+        ucp_apply_put(target + offset, span, length);
+    }
+}
+
 static bool access_directly(ucp_request_t *request)
 {
     if (!ucp_rma_clear_fence(request)) {
         return false;
     }
-    ucp_rma_apply(request->kind, &request->rma, request->data.bytes, request->data.length);
+    if (ucp_data_is_contiguous(&request->data)) {
+        ucp_rma_apply(request->kind, &request->rma, request->data.bytes, request->data.length);
+    } else {
+        put_entries_directly(request);
+    }
     ucp_request_complete(request, UCS_OK);
     return true;
 }
@@ -61,23 +77,39 @@ static bool finish_part(ucp_request_t *request, size_t length)
     return request->queue == NULL;
 }
 
+/* Copies the put into one frame, so that it completes at once. */
+static void send_whole_put(ucp_request_t *put)
+{
+    char gathered[UCP_FRAME_PAYLOAD_SMALL];
+    const char *bytes = gathered;
+
+    if (ucp_data_is_contiguous(&put->data)) {
+        bytes = put->data.bytes;
+    } else {
+        ucp_data_pack(&put->data, gathered, put->data.length);
+    }
+    ucp_rma_send_small_put(put->ep, put->rma.key, put->rma.address, bytes, put->data.length);
+    ucp_request_complete(put, put->peer->channel.error);
+}
+
 static bool send_put(ucp_request_t *put)
 {
     ucp_channel_t *channel = &put->peer->channel;
 
     while (ucp_channel_has_room(channel)) {
-        size_t length = next_length(put);
-        ucp_rma_frame_t header = next_part(put, UCP_FRAME_PUT, length);
+        ucp_rma_frame_t header;
+        void *span = NULL;
+        size_t length;
 
         if (put->data.length <= UCP_FRAME_PAYLOAD_SMALL) {
-            ucp_rma_send_small_put(put->ep, put->rma.key, put->rma.address, put->data.bytes,
-                                   length);
-            ucp_request_complete(put, channel->error);
+            send_whole_put(put);
             return true;
         }
+        length = ucs_min(ucp_data_span(&put->data, put->data.offset, &span), UCP_FRAME_PAYLOAD_MAX);
+        header = next_part(put, UCP_FRAME_PUT, length);
         put->flags |= UCP_REQUEST_LENT;
-        ucp_channel_lend(channel, &header.frame, sizeof(header), put->data.bytes + put->data.offset,
-                         put, put->data.offset + length == put->data.length);
+        ucp_channel_lend(channel, &header.frame, sizeof(header), span, put,
+                         put->data.offset + length == put->data.length);
         if (finish_part(put, length)) {
             return true;
         }

@@ -9,10 +9,12 @@
 
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define KNOWN_FLAGS                                                                                \
-    (UCP_MEM_MAP_NONBLOCK | UCP_MEM_MAP_ALLOCATE | UCP_MEM_MAP_FIXED | UCP_MEM_MAP_SYMMETRIC_RKEY)
+    (UCP_MEM_MAP_NONBLOCK | UCP_MEM_MAP_ALLOCATE | UCP_MEM_MAP_FIXED |                             \
+     UCP_MEM_MAP_SYMMETRIC_RKEY | UCP_MEM_MAP_LOCK)
 
 /* Each shared region holds a descriptor. They may take this fraction of the process's. */
 #define DESCRIPTOR_SHARE 4
@@ -211,10 +213,22 @@ static ucs_status_t allocate(ucp_context_t *context, ucp_region_t *region, void 
 static ucs_status_t check_params(const ucp_mem_map_params_t *params, const void *address,
                                  unsigned flags, ucs_reason_t *why)
 {
-    if ((params->field_mask & UCP_MEM_MAP_PARAM_FIELD_EXPORTED_MEMH_BUFFER) ||
-        (flags & ~KNOWN_FLAGS)) {
-        return ucs_reason_set(why, UCS_ERR_UNSUPPORTED,
-                              "exported handles and UCP_MEM_MAP_LOCK are not supported");
+    if (params->field_mask & UCP_MEM_MAP_PARAM_FIELD_EXPORTED_MEMH_BUFFER) {
+        return ucs_reason_set(why, UCS_ERR_UNSUPPORTED, "exported handles are not supported");
+    }
+    if (flags & ~KNOWN_FLAGS) {
+        return ucs_reason_set(why, UCS_ERR_UNSUPPORTED, "flags 0x%x are not supported",
+                              flags & ~KNOWN_FLAGS);
+    }
+    if ((flags & UCP_MEM_MAP_LOCK) && (flags & UCP_MEM_MAP_NONBLOCK)) {
+        return ucs_reason_set(why, UCS_ERR_INVALID_PARAM,
+                              "UCP_MEM_MAP_LOCK contradicts UCP_MEM_MAP_NONBLOCK");
+    }
+    /* Locks do not nest: undoing ours would undo the program's own. */
+    if ((flags & UCP_MEM_MAP_LOCK) && !(flags & UCP_MEM_MAP_ALLOCATE)) {
+        return ucs_reason_set(
+            why, UCS_ERR_UNSUPPORTED,
+            "UCP_MEM_MAP_LOCK is not supported on the program's own memory; use mlock()");
     }
     if ((params->field_mask & UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE) &&
         !ucp_memory_is_host(params->memory_type)) {
@@ -262,7 +276,14 @@ static ucs_status_t region_fill(ucp_context_t *context, ucp_region_t *region,
     if (!(flags & UCP_MEM_MAP_ALLOCATE) || params->length == 0) {
         return UCS_OK;
     }
-    return allocate(context, region, (flags & UCP_MEM_MAP_FIXED) ? address : NULL, why);
+    status = allocate(context, region, (flags & UCP_MEM_MAP_FIXED) ? address : NULL, why);
+    /* By its number, because the sanitizers turn mlock() into nothing. */
+    if (status == UCS_OK && (flags & UCP_MEM_MAP_LOCK) &&
+        syscall(SYS_mlock, start_of(region), params->length) != 0) {
+        return ucs_reason_set(why, UCS_ERR_NO_MEMORY, "cannot lock %zu bytes (see ulimit -l): %m",
+                              params->length);
+    }
+    return status;
 }
 
 ucs_status_t ucp_mem_map(ucp_context_h context, const ucp_mem_map_params_t *params,

@@ -41,7 +41,9 @@ ucs_status_t ucp_memh_pack(ucp_mem_h memh, const ucp_memh_pack_params_t *params,
     packed_key_t *packed;
 
     if ((params->field_mask & UCP_MEMH_PACK_PARAM_FIELD_FLAGS) && params->flags != 0) {
-        return ucs_refuse(UCS_ERR_UNSUPPORTED, "ucp_memh_pack: exporting is not supported");
+        return ucs_refuse(
+            UCS_ERR_UNSUPPORTED,
+            "ucp_memh_pack: flags such as UCP_MEMH_PACK_FLAG_EXPORT are not supported");
     }
     if (memh == NULL) {
         return ucs_refuse(UCS_ERR_INVALID_PARAM, "ucp_memh_pack: the handle is NULL");
@@ -128,6 +130,43 @@ ucs_status_t ucp_ep_rkey_unpack(ucp_ep_h ep, const void *rkey_buffer, ucp_rkey_h
         .peer_id = ep->peer->key.worker_id,
     };
     *rkey_p = key;
+    return UCS_OK;
+}
+
+static int compare_keys(const ucp_rkey_t *a, const ucp_rkey_t *b)
+{
+    const uint64_t pairs[][2] = {
+        {a->peer_id, b->peer_id},
+        {a->window.id, b->window.id},
+        {a->window.address, b->window.address},
+        {a->window.length, b->window.length},
+        {a->window.rights, b->window.rights},
+    };
+
+    for (size_t i = 0; i < ucs_array_size(pairs); i++) {
+        if (pairs[i][0] != pairs[i][1]) {
+            return pairs[i][0] < pairs[i][1] ? -1 : 1;
+        }
+    }
+    return 0;
+}
+
+/*
+ * OpenSHMEM keeps one of any equal keys and uses it for all of their peers. A key names its region
+ * by a random id, so those of two peers differ even under UCP_MEM_MAP_SYMMETRIC_RKEY.
+ */
+ucs_status_t ucp_rkey_compare(ucp_worker_h worker, ucp_rkey_h rkey1, ucp_rkey_h rkey2,
+                              const ucp_rkey_compare_params_t *params, int *result)
+{
+    if (params == NULL || params->field_mask != 0 || result == NULL) {
+        return ucs_refuse(UCS_ERR_INVALID_PARAM,
+                          "ucp_rkey_compare: give an empty field mask and a place for the result");
+    }
+    if (rkey1 == NULL || rkey2 == NULL || rkey1->worker != worker || rkey2->worker != worker) {
+        return ucs_refuse(UCS_ERR_INVALID_PARAM,
+                          "ucp_rkey_compare: both keys must be unpacked on the given worker");
+    }
+    *result = compare_keys(rkey1, rkey2);
     return UCS_OK;
 }
 
