@@ -50,6 +50,13 @@ src_libucp_internal_la_CPPFLAGS = $(AM_CPPFLAGS) $(SODIUM_CFLAGS)
 src_libucp_internal_la_CFLAGS = $(hidden_cflags)
 src_libucp_internal_la_LIBADD = src/libstateless.la
 src_libucp_internal_la_SOURCES = \
+	src/ucp/am/am.h \
+	src/ucp/am/arrival.c \
+	src/ucp/am/delivery.c \
+	src/ucp/am/message.c \
+	src/ucp/am/message.h \
+	src/ucp/am/receive.c \
+	src/ucp/am/send.c \
 	src/ucp/channel/channel.c \
 	src/ucp/channel/channel.h \
 	src/ucp/channel/credit.c \
@@ -58,6 +65,7 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/channel/incoming.c \
 	src/ucp/channel/outgoing.c \
 	src/ucp/core/compat.c \
+	src/ucp/core/compat_messages.c \
 	src/ucp/core/config.c \
 	src/ucp/core/config.h \
 	src/ucp/core/context.c \
@@ -65,6 +73,7 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/core/dispatch.c \
 	src/ucp/core/ep.c \
 	src/ucp/core/ep.h \
+	src/ucp/core/ep_pairing.c \
 	src/ucp/core/ep_query.c \
 	src/ucp/core/ep_queue.c \
 	src/ucp/core/flush.c \
@@ -73,12 +82,16 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/core/peer.c \
 	src/ucp/core/peer.h \
 	src/ucp/core/progress.c \
+	src/ucp/core/report.c \
+	src/ucp/core/report.h \
 	src/ucp/core/request.c \
 	src/ucp/core/request.h \
+	src/ucp/core/request_query.c \
 	src/ucp/core/shutdown.c \
 	src/ucp/core/shutdown.h \
 	src/ucp/core/traffic.c \
 	src/ucp/core/types.h \
+	src/ucp/core/upcall.h \
 	src/ucp/core/worker.c \
 	src/ucp/core/worker.h \
 	src/ucp/dt/data.c \
@@ -87,6 +100,8 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/proto/copy_choice.h \
 	src/ucp/proto/direct.c \
 	src/ucp/proto/direct.h \
+	src/ucp/proto/eager.c \
+	src/ucp/proto/eager.h \
 	src/ucp/proto/flow.c \
 	src/ucp/proto/flow.h \
 	src/ucp/proto/loans.c \
@@ -110,6 +125,11 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/rma/rkey.h \
 	src/ucp/rma/rma.h \
 	src/ucp/rma/target.c \
+	src/ucp/stream/arrival.c \
+	src/ucp/stream/receive.c \
+	src/ucp/stream/send.c \
+	src/ucp/stream/stream.c \
+	src/ucp/stream/stream.h \
 	src/ucp/tag/arrival.c \
 	src/ucp/tag/match.c \
 	src/ucp/tag/match.h \

@@ -9,8 +9,9 @@
 
 #include <deque>
 
-constexpr uint64_t ALL_FEATURES =
-    UCP_FEATURE_TAG | UCP_FEATURE_RMA | UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64;
+constexpr uint64_t ALL_FEATURES = UCP_FEATURE_TAG | UCP_FEATURE_RMA | UCP_FEATURE_AMO32 |
+                                  UCP_FEATURE_AMO64 | UCP_FEATURE_WAKEUP | UCP_FEATURE_STREAM |
+                                  UCP_FEATURE_AM;
 
 // The client's part of every request that the library allocates.
 struct RequestArea {

@@ -23,7 +23,7 @@ static void arrive(model_t *model, ucp_tag_t tag)
     for (unsigned i = 0; i < model->step; i++) {
         ucp_request_t *receive = &model->receives[i];
 
-        if (model->posted[i] && ((receive->tagged.tag ^ tag) & receive->tagged.mask) == 0) {
+        if (model->posted[i] && ((receive->message.tag ^ tag) & receive->tagged.mask) == 0) {
             REQUIRE(found == receive);
             ucp_match_withdraw(&model->match, receive);
             model->posted[i] = false;

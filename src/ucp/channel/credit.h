@@ -16,9 +16,12 @@
 #define UCP_CREDIT_WINDOW_MIN (64 * UCS_KIB)
 #define UCP_CREDIT_WINDOW_MAX (4 * UCS_MIB)
 
+/* Each has a budget of its own, so that one kind of unread traffic cannot starve another. */
 typedef enum ucp_account {
     UCP_ACCOUNT_PAYLOAD,
     UCP_ACCOUNT_ANNOUNCEMENT,
+    UCP_ACCOUNT_AM,
+    UCP_ACCOUNT_STREAM,
     UCP_ACCOUNT_COUNT
 } ucp_account_t;
 

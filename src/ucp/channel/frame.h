@@ -38,6 +38,11 @@ typedef enum ucp_frame_type {
     UCP_FRAME_ATTACH_REPLY,
     UCP_FRAME_KEY_ASK,
     UCP_FRAME_KEY_GRANT,
+    UCP_FRAME_AM,
+    UCP_FRAME_AM_DATA,
+    UCP_FRAME_AM_ANNOUNCE,
+    UCP_FRAME_RNDV_REFUSED,
+    UCP_FRAME_STREAM,
     UCP_FRAME_TYPE_COUNT
 } ucp_frame_type_t;
 
@@ -45,7 +50,7 @@ typedef enum ucp_frame_type {
 #define UCP_FRAME_ACK_NOW      0x80U /* the sender is waiting for this frame's acknowledgement */
 #define UCP_FRAME_LENGTH_SHIFT 8
 
-/* Starts every frame. ACK and EP_ABORT are nothing more. */
+/* Starts every frame. ACK, EP_ABORT, AM_DATA and STREAM have no other header. */
 typedef struct ucp_frame {
     uint32_t descriptor; /* type, UCP_FRAME_ACK_NOW and the payload's length */
     uint32_t endpoint;   /* the sender's endpoint, by creation order from 1; never reused */
@@ -74,15 +79,42 @@ typedef struct ucp_tag_sync_frame {
     uint64_t send_id;
 } ucp_tag_sync_frame_t;
 
-/* TAG_ANNOUNCE and TAG_PARKED: a message whose payload is still at the sender. */
-typedef struct ucp_announce_frame {
-    ucp_tag_frame_t tagged;
+/* A payload that is still at the sender. */
+typedef struct ucp_offer {
     uint64_t send_id;
     uint64_t length;
     uint64_t address; /* where the receiver may read the payload, or 0 */
     uint32_t stamp;   /* the sending lane's revocation count */
     uint32_t key;     /* of that address, for the receiver's device */
+} ucp_offer_t;
+
+/* TAG_ANNOUNCE and TAG_PARKED */
+typedef struct ucp_announce_frame {
+    ucp_tag_frame_t tagged;
+    ucp_offer_t offer;
 } ucp_announce_frame_t;
+
+#define UCP_AM_HEADER_MAX UCP_FRAME_PAYLOAD_SMALL
+
+enum {
+    UCP_AM_FRAME_REPLY = 1 << 0,        /* the handler gets an endpoint */
+    UCP_AM_FRAME_DATA_FOLLOWS = 1 << 1, /* AM: in one AM_DATA frame */
+    UCP_AM_FRAME_FETCH = 1 << 2         /* AM_ANNOUNCE: the handler expects the data itself */
+};
+
+/* AM: the payload is the user's header, and then the data unless that follows. */
+typedef struct ucp_am_frame {
+    ucp_frame_t frame;
+    uint16_t id;
+    uint16_t flags;
+    uint32_t data_length;
+} ucp_am_frame_t;
+
+/* AM_ANNOUNCE: the payload is the user's header. */
+typedef struct ucp_am_announce_frame {
+    ucp_am_frame_t am;
+    ucp_offer_t offer;
+} ucp_am_announce_frame_t;
 
 /*
  * Frames that name one thing. RNDV_DONE, PARKED_FETCH and PARKED_DATA: a send. RNDV_DATA and
@@ -127,7 +159,7 @@ typedef struct ucp_atomic_frame {
     uint64_t operation;
 } ucp_atomic_frame_t;
 
-/* RMA_REPLY, whose payload is the data, and RMA_REFUSED. */
+/* RMA_REPLY, whose payload is the data, RMA_REFUSED and RNDV_REFUSED. */
 typedef struct ucp_reply_frame {
     ucp_frame_t frame;
     uint64_t request_id; /* 0: a put or posted atomic of the endpoint that the frame names */
@@ -161,6 +193,8 @@ typedef union ucp_any_frame {
     ucp_tag_frame_t tagged;
     ucp_tag_sync_frame_t sync;
     ucp_announce_frame_t announce;
+    ucp_am_frame_t am;
+    ucp_am_announce_frame_t am_announce;
     ucp_id_frame_t named;
     ucp_ready_frame_t ready;
     ucp_rma_frame_t rma;

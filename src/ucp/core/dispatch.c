@@ -17,6 +17,11 @@ static void handle_ack(UCS_UNUSED ucp_peer_t *peer, UCS_UNUSED const ucp_any_fra
         .header_size = sizeof(header), .handle = (handler)                                         \
     }
 
+#define COLLECTED(header, most, handler)                                                           \
+    {                                                                                              \
+        .header_size = sizeof(header), .payload_max = (most), .handle = (handler)                  \
+    }
+
 #define BULK(header, prefix, finish)                                                               \
     {                                                                                              \
         .header_size = sizeof(header), .payload_max = UCP_FRAME_PAYLOAD_MAX,                       \
@@ -34,14 +39,21 @@ const ucp_frame_handler_t ucp_frame_handlers[UCP_FRAME_TYPE_COUNT] = {
     [UCP_FRAME_TAG_ANNOUNCE] = CONTROL(ucp_announce_frame_t, ucp_tag_handle_announce),
     [UCP_FRAME_TAG_PARKED] = CONTROL(ucp_announce_frame_t, ucp_tag_handle_announce),
     [UCP_FRAME_PARKED_FETCH] = CONTROL(ucp_id_frame_t, ucp_parked_handle_fetch),
-    [UCP_FRAME_PARKED_DATA] = {.header_size = sizeof(ucp_id_frame_t),
-                               .payload_max = UCP_FRAME_PAYLOAD_SMALL,
-                               .handle = ucp_parked_handle_data},
+    [UCP_FRAME_PARKED_DATA] =
+        COLLECTED(ucp_id_frame_t, UCP_FRAME_PAYLOAD_SMALL, ucp_parked_handle_data),
+
+    [UCP_FRAME_AM] =
+        COLLECTED(ucp_am_frame_t, UCP_AM_HEADER_MAX + UCP_FRAME_PAYLOAD_SMALL, ucp_am_handle),
+    [UCP_FRAME_AM_DATA] = BULK(ucp_frame_t, ucp_am_data, ucp_am_data_end),
+    [UCP_FRAME_AM_ANNOUNCE] =
+        COLLECTED(ucp_am_announce_frame_t, UCP_AM_HEADER_MAX, ucp_am_handle_announce),
+    [UCP_FRAME_STREAM] = BULK(ucp_frame_t, ucp_stream_frame, ucp_stream_frame_end),
 
     [UCP_FRAME_RNDV_READY] = CONTROL(ucp_ready_frame_t, ucp_rendezvous_handle_ready),
     [UCP_FRAME_RNDV_DATA] = BULK(ucp_id_frame_t, ucp_rendezvous_data, ucp_rendezvous_data_end),
     [UCP_FRAME_RNDV_DONE] = CONTROL(ucp_id_frame_t, ucp_rendezvous_handle_done),
     [UCP_FRAME_RNDV_ABORT] = CONTROL(ucp_id_frame_t, ucp_rendezvous_handle_abort),
+    [UCP_FRAME_RNDV_REFUSED] = CONTROL(ucp_reply_frame_t, ucp_rendezvous_handle_refused),
 
     [UCP_FRAME_PUT] = BULK(ucp_rma_frame_t, ucp_put_frame, NULL),
     [UCP_FRAME_GET] = CONTROL(ucp_get_frame_t, ucp_rma_handle_get),

@@ -30,10 +30,44 @@ static void take_params(ucp_ep_t *ep, const ucp_ep_params_t *params)
 
     if ((fields & UCP_EP_PARAM_FIELD_NAME) && params->name != NULL) {
         snprintf(ep->name, sizeof(ep->name), "%s", params->name);
-    } else {
-        snprintf(ep->name, sizeof(ep->name), "%016" PRIx64 "-%" PRIu32, ep->peer->key.worker_id,
-                 ep->ordinal);
     }
+}
+
+static void call_error_callback(ucp_upcall_t *upcall)
+{
+    ucp_ep_t *ep = ucs_container_of(upcall, ucp_ep_t, error_upcall);
+
+    ep->error_handler.cb(ep->error_handler.arg, ep, ep->status);
+}
+
+static void schedule_error_callback(ucp_ep_t *ep)
+{
+    if (ep->error_handler.cb != NULL) {
+        ucp_upcall_schedule(&ep->worker->upcalls, &ep->error_upcall);
+    }
+}
+
+ucp_ep_t *ucp_ep_new(ucp_peer_t *peer, uint32_t ordinal)
+{
+    ucp_ep_t *ep = calloc(1, sizeof(*ep));
+
+    if (ep == NULL) {
+        return NULL;
+    }
+    ucp_peer_ref(peer);
+    ep->worker = peer->worker;
+    ep->peer = peer;
+    ep->ordinal = ordinal;
+    ep->status = peer->ended ? peer->channel.error : UCS_OK;
+    ep->error_upcall.run = call_error_callback;
+    snprintf(ep->name, sizeof(ep->name), "%016" PRIx64 "-%" PRIu32, peer->key.worker_id, ordinal);
+    TAILQ_INIT(&ep->sends);
+    TAILQ_INIT(&ep->rma);
+    TAILQ_INIT(&ep->operations);
+    ucp_stream_init(&ep->stream);
+    TAILQ_INSERT_TAIL(&peer->eps, ep, peer_link);
+    TAILQ_INSERT_TAIL(&ep->worker->eps, ep, worker_link);
+    return ep;
 }
 
 static ucs_status_t create(ucp_worker_t *worker, const ucp_ep_params_t *params,
@@ -45,23 +79,20 @@ static ucs_status_t create(ucp_worker_t *worker, const ucp_ep_params_t *params,
     if (peer == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
-    ep = calloc(1, sizeof(*ep));
-    if (ep == NULL || ucp_wireup_learn_address(peer, address) != UCS_OK) {
-        free(ep);
+    if (ucp_wireup_learn_address(peer, address) != UCS_OK ||
+        ((ep = ucp_ep_claim(peer)) == NULL &&
+         (ep = ucp_ep_new(peer, peer->eps_created + 1)) == NULL)) {
         ucp_peer_forget_if_unused(peer);
         return UCS_ERR_NO_MEMORY;
     }
-
-    ucp_peer_ref(peer);
-    ep->worker = worker;
-    ep->peer = peer;
-    ep->ordinal = ++peer->eps_created;
-    TAILQ_INIT(&ep->sends);
-    TAILQ_INIT(&ep->rma);
-    TAILQ_INIT(&ep->operations);
-    TAILQ_INSERT_TAIL(&peer->eps, ep, peer_link);
-    TAILQ_INSERT_TAIL(&worker->eps, ep, worker_link);
+    ep->peer->eps_created++;
     take_params(ep, params);
+
+    /* Its peer has come and gone, and left a stream to read. */
+    if (ep->status != UCS_OK) {
+        schedule_error_callback(ep);
+        ucp_peer_forget_if_unused(peer);
+    }
     *ep_p = ep;
     return UCS_OK;
 }
@@ -113,9 +144,9 @@ void ucp_ep_free(ucp_ep_t *ep)
     if (ep->unflushed) {
         TAILQ_REMOVE(&ep->worker->unflushed_eps, ep, unflushed_link);
     }
-    if (ep->error_pending) {
-        TAILQ_REMOVE(&ep->worker->failed_eps, ep, failed_link);
-    }
+    peer->unclaimed_eps -= ep->unclaimed;
+    ucp_upcall_cancel(&ep->worker->upcalls, &ep->error_upcall);
+    ucp_stream_close(ep);
     TAILQ_REMOVE(&peer->eps, ep, peer_link);
     TAILQ_REMOVE(&ep->worker->eps, ep, worker_link);
     free(ep);
@@ -152,6 +183,7 @@ void ucp_ep_cancel(ucp_ep_t *ep, ucs_status_t status, bool internal_too)
     ucp_request_t *next;
 
     ucp_rendezvous_abort_sends(ep, status);
+    ucp_stream_end_receives(ep, status);
     for (ucp_request_t *request = TAILQ_FIRST(&ep->operations); request != NULL; request = next) {
         next = TAILQ_NEXT(request, roster_link);
         if (request->kind != UCP_REQUEST_CLOSE &&
@@ -171,10 +203,7 @@ void ucp_ep_fail(ucp_ep_t *ep, ucs_status_t status)
     ep->lost_work =
         status == UCS_ERR_NO_MEMORY || ucp_ep_has_work_at_stake(ep) ||
         (status != UCS_ERR_CONNECTION_RESET && ep->sent_position > ep->peer->channel.released);
-    if (ep->error_handler.cb != NULL) {
-        ep->error_pending = true;
-        TAILQ_INSERT_TAIL(&ep->worker->failed_eps, ep, failed_link);
-    }
+    schedule_error_callback(ep);
     ucp_ep_cancel(ep, status, true);
 
     /* Only a close can be left. */
@@ -183,13 +212,6 @@ void ucp_ep_fail(ucp_ep_t *ep, ucs_status_t status)
                                 ep->lost_work ? status : UCS_OK, 0);
         ucp_ep_free(ep);
     }
-}
-
-void ucp_ep_deliver_error(ucp_ep_t *ep)
-{
-    ep->error_pending = false;
-    TAILQ_REMOVE(&ep->worker->failed_eps, ep, failed_link);
-    ep->error_handler.cb(ep->error_handler.arg, ep, ep->status);
 }
 
 /* An endpoint that asked for no errors can go on sending: the peer's worker is still there. */
@@ -232,10 +254,11 @@ static void close_by_force(ucp_ep_t *ep, ucp_request_t *close)
 
 static ucs_status_ptr_t close_endpoint(ucp_ep_t *ep, const ucp_request_param_t *param)
 {
-    bool force =
-        (param->op_attr_mask & UCP_OP_ATTR_FIELD_FLAGS) && (param->flags & UCP_EP_CLOSE_FLAG_FORCE);
+    bool force = ucp_param_flags(param) & UCP_EP_CLOSE_FLAG_FORCE;
     ucp_request_t *request = ucp_request_create(ep->worker, UCP_REQUEST_CLOSE, param);
 
+    ep->closing = true;
+    ucp_stream_close(ep);
     if (request == NULL) {
         close_by_force(ep, NULL);
         return UCS_STATUS_PTR(force ? UCS_OK : UCS_ERR_NO_MEMORY);

@@ -1,8 +1,8 @@
 /*
  * An endpoint: the order of one sender's operations on a peer's channel.
  *
- * An operation that cannot be issued at once waits in one of two queues, so that RMA never waits
- * for the credit that messages need.
+ * An operation that cannot be issued at once waits in one of three queues, so that RMA, messages
+ * and the stream never wait for each other's credit.
  */
 #ifndef UCP_EP_H
 #define UCP_EP_H
@@ -17,8 +17,9 @@ struct ucp_ep {
     ucs_status_t rma_error; /* a refusal that the next flush reports */
     bool waiting;           /* on the peer's list */
     bool unflushed;         /* on the worker's list */
-    bool error_pending;     /* on the worker's list */
-    bool lost_work;         /* it failed with operations undone */
+    bool unclaimed;         /* made for incoming traffic, and not by ucp_ep_create() so far */
+    bool closing;
+    bool lost_work; /* it failed with operations undone */
     bool handles_errors;
     bool has_direct_puts;  /* that no frame has followed yet */
     unsigned direct_count; /* puts and gets that the device is working on... */
@@ -27,6 +28,7 @@ struct ucp_ep {
     ucp_request_list_t sends;
     ucp_request_list_t rma;
     ucp_request_list_t operations; /* roster: all that a flush waits for, and flushes, in order */
+    ucp_stream_t stream;
 
     /* Positions in the channel's outgoing stream. */
     uint64_t sent_position;  /* after the last frame of its own */
@@ -38,13 +40,16 @@ struct ucp_ep {
     TAILQ_ENTRY(ucp_ep) peer_link;
     TAILQ_ENTRY(ucp_ep) waiting_link;
     TAILQ_ENTRY(ucp_ep) unflushed_link;
-    TAILQ_ENTRY(ucp_ep) failed_link;
+    ucp_upcall_t error_upcall;
     ucp_err_handler_t error_handler;
     void *user_data;
     char name[UCP_ENTITY_NAME_MAX];
 };
 
 /* ep.c */
+
+/** Returns NULL when out of memory. */
+ucp_ep_t *ucp_ep_new(ucp_peer_t *peer, uint32_t ordinal);
 
 /** Frees an endpoint that has no operations left. */
 void ucp_ep_free(ucp_ep_t *ep);
@@ -59,12 +64,25 @@ void ucp_ep_fail(ucp_ep_t *ep, ucs_status_t status);
 /** Ends the user's operations, and if asked the library's own, but not a close. */
 void ucp_ep_cancel(ucp_ep_t *ep, ucs_status_t status, bool internal_too);
 
-void ucp_ep_deliver_error(ucp_ep_t *ep);
 void ucp_ep_send_abort(ucp_peer_t *peer, uint32_t ordinal);
 void ucp_ep_handle_abort(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload);
 
 /** Whether something that the user started would be lost if the peer went now. */
 bool ucp_ep_has_work_at_stake(const ucp_ep_t *ep);
+
+/* ep_pairing.c */
+
+/** The open endpoint that is the partner of the one with this number at @a sender, or NULL. */
+ucp_ep_t *ucp_ep_partner(ucp_peer_t *sender, uint32_t ordinal);
+
+/** The same, made now if the user has yet to. NULL if it is closed, or if that broke the peer. */
+ucp_ep_t *ucp_ep_for_stream(ucp_peer_t *sender, uint32_t ordinal);
+
+/** An endpoint that leads to @a sender: the partner if possible. NULL if there can be none. */
+ucp_ep_t *ucp_ep_for_reply(ucp_peer_t *sender, uint32_t ordinal);
+
+/** The endpoint that incoming traffic has made in place of the peer's next one, or NULL. */
+ucp_ep_t *ucp_ep_claim(ucp_peer_t *peer);
 
 /* ep_queue.c */
 

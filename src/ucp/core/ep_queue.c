@@ -47,22 +47,37 @@ static bool waits_behind_fence(const ucp_ep_t *ep, const ucp_request_t *send)
            !ucp_ep_transfers_allow(ep, send->fence);
 }
 
-/* Returns false if the first send needs a user's call. */
-static bool issue_operations(ucp_ep_t *ep)
+static bool issue_message(ucp_request_t *send)
 {
-    ucp_request_t *request;
+    return (send->flags & UCP_REQUEST_AM) ? ucp_am_issue(send) : ucp_tag_issue(send);
+}
 
-    while ((request = TAILQ_FIRST(&ep->rma)) != NULL && ucp_rma_issue(request)) {
-    }
-    while ((request = TAILQ_FIRST(&ep->sends)) != NULL && !waits_behind_fence(ep, request)) {
-        if (ucp_data_is_generic(&request->data) && !ep->worker->in_user_call) {
+/* Returns false if the first send needs a user's call. */
+static bool issue_sends(const ucp_ep_t *ep, const ucp_request_list_t *queue,
+                        bool (*issue)(ucp_request_t *send))
+{
+    ucp_request_t *send;
+
+    while ((send = TAILQ_FIRST(queue)) != NULL && !waits_behind_fence(ep, send)) {
+        if (ucp_data_is_generic(&send->data) && !ep->worker->in_user_call) {
             return false;
         }
-        if (!ucp_tag_issue(request)) {
+        if (!issue(send)) {
             break;
         }
     }
     return true;
+}
+
+static bool issue_operations(ucp_ep_t *ep)
+{
+    ucp_request_t *request;
+    bool unhindered;
+
+    while ((request = TAILQ_FIRST(&ep->rma)) != NULL && ucp_rma_issue(request)) {
+    }
+    unhindered = issue_sends(ep, &ep->sends, issue_message);
+    return issue_sends(ep, &ep->stream.sends, ucp_stream_issue) && unhindered;
 }
 
 bool ucp_eps_advance(ucp_peer_t *peer)

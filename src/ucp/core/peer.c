@@ -2,6 +2,7 @@
 #include "peer.h"
 
 #include "ep.h"
+#include "report.h"
 #include "request.h"
 
 #include <ucp/proto/flow.h>
@@ -53,6 +54,7 @@ ucp_peer_t *ucp_peer_get(ucp_worker_t *worker, ucp_peer_key_t key)
     TAILQ_INIT(&peer->rendezvous.pulls);
     TAILQ_INIT(&peer->rendezvous.loans);
     TAILQ_INIT(&peer->direct.draining);
+    ucp_am_peer_init(&peer->am);
     ucp_flow_init(peer);
     ucp_wireup_peer_init(peer);
     return peer;
@@ -112,13 +114,6 @@ static void log_end(const ucp_peer_t *peer)
     if (status != UCS_ERR_CANCELED) {
         ucs_log(level, "peer %016" PRIx64 ": %s", peer->key.worker_id, ucp_peer_failure_text(peer));
     }
-    if (peer->conn != NULL && !peer->key.is_mirror) {
-        ucs_info("peer %016" PRIx64 ": %s/%s carried %" PRIu64 " messages and %" PRIu64
-                 " RMA operations, %" PRIu64 " bytes out and %" PRIu64 " bytes in",
-                 peer->key.worker_id, ucs_lane_name(peer->conn->device->transport->lane),
-                 peer->conn->device->name, peer->messages_sent, peer->rma_operations,
-                 peer->channel.written, peer->channel.received);
-    }
 }
 
 void ucp_peer_revoke(ucp_peer_t *peer)
@@ -135,6 +130,7 @@ void ucp_peer_end(ucp_peer_t *peer)
     ucp_ep_t *next;
 
     log_end(peer);
+    ucp_report_peer(peer);
     peer->ended = true;
     ucp_peer_deactivate(peer);
     HASH_DELETE(hh, worker->peers, peer);
@@ -156,6 +152,8 @@ void ucp_peer_end(ucp_peer_t *peer)
 
     ucp_flow_cleanup(peer); /* before any of its memory is released, which would grant it more */
     ucp_tag_drop_arrival(peer);
+    ucp_am_drop_arrival(peer);
+    ucp_stream_drop_arrival(peer);
     ucp_requests_complete(&peer->transfers, status);
     ucp_requests_complete(&peer->direct.draining, UCS_OK);
     for (ucp_ep_t *ep = TAILQ_FIRST(&peer->eps); ep != NULL; ep = next) {

@@ -62,6 +62,8 @@ struct ucp_peer {
     /* The eager message that is arriving in pieces goes to one of these. */
     ucp_request_t *arriving_request;
     ucp_message_t *arriving_message;
+    ucp_peer_am_t am;
+    ucp_stream_chunk_t *arriving_chunk;
 
     uint64_t burst_turn;
     uint64_t burst_time;
@@ -78,6 +80,7 @@ struct ucp_peer {
     ucp_peer_wireup_t wireup;
     ucp_ep_list_t eps;
     uint32_t eps_created;
+    unsigned unclaimed_eps;
     char *failure; /* the cause in words, if there is more to say than the channel's error text */
     ucp_peer_key_t key;
     UT_hash_handle hh;

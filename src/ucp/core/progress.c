@@ -59,9 +59,8 @@ static unsigned run_callbacks(ucp_worker_t *worker)
     for (; left > 0 && worker->completed_count > 0; left--, count++) {
         ucp_request_deliver_next(worker);
     }
-    if (ucs_unlikely(!TAILQ_EMPTY(&worker->failed_eps))) {
-        ucp_ep_deliver_error(TAILQ_FIRST(&worker->failed_eps));
-        count++;
+    for (left = worker->upcalls.count; left > 0 && worker->upcalls.count > 0; left--, count++) {
+        ucp_upcalls_run_next(&worker->upcalls);
     }
     ucp_worker_end_callbacks(worker, outer_thread);
     return count;
@@ -76,7 +75,7 @@ unsigned ucp_worker_progress(ucp_worker_h worker)
     }
     ucs_service_note_progress(&worker->service_client);
     count = take_turn(worker);
-    if (worker->completed_count != 0 || ucs_unlikely(!TAILQ_EMPTY(&worker->failed_eps))) {
+    if (worker->completed_count != 0 || worker->upcalls.count != 0) {
         count += run_callbacks(worker);
     }
     ucp_worker_leave(worker);

@@ -3,6 +3,7 @@
 #include "peer.h"
 
 #include <ucp/rma/rkey.h>
+#include <ucp/stream/stream.h>
 
 #include <ucs/debug/log.h>
 
@@ -51,6 +52,22 @@ static UCS_ALWAYS_INLINE ucs_status_t finish_data(ucp_request_t *request)
     return request->result;
 }
 
+static UCS_ALWAYS_INLINE bool is_tag_receive(const ucp_request_t *request)
+{
+    return request->kind == UCP_REQUEST_RECEIVE && !(request->flags & UCP_REQUEST_AM);
+}
+
+static UCS_ALWAYS_INLINE bool is_receive(const ucp_request_t *request)
+{
+    return request->kind == UCP_REQUEST_RECEIVE || request->kind == UCP_REQUEST_STREAM_RECEIVE;
+}
+
+static size_t received_length(const ucp_request_t *receive)
+{
+    return receive->kind == UCP_REQUEST_RECEIVE ? receive->message.info.length
+                                                : receive->data.offset;
+}
+
 static UCS_ALWAYS_INLINE void deliver(ucp_request_t *request)
 {
     ucs_status_t status = finish_data(request);
@@ -60,12 +77,18 @@ static UCS_ALWAYS_INLINE void deliver(ucp_request_t *request)
     /* An external request may vanish once its status is out, so read it first. */
     if (request->callback.send == NULL) {
         atomic_store_explicit(&request->status, status, memory_order_release);
-    } else if (request->kind == UCP_REQUEST_RECEIVE) {
+    } else if (is_tag_receive(request)) {
         ucp_tag_recv_nbx_callback_t callback = request->callback.receive;
-        ucp_tag_recv_info_t info = request->tagged.info;
+        ucp_tag_recv_info_t info = request->message.info;
 
         atomic_store_explicit(&request->status, status, memory_order_release);
         callback(request + 1, status, &info, user_data);
+    } else if (is_receive(request)) {
+        ucp_stream_recv_nbx_callback_t callback = request->callback.with_length;
+        size_t length = received_length(request);
+
+        atomic_store_explicit(&request->status, status, memory_order_release);
+        callback(request + 1, status, length, user_data);
     } else {
         ucp_send_nbx_callback_t callback = request->callback.send;
 
@@ -125,11 +148,15 @@ static void withdraw(ucp_request_t *request)
     if (is_rma(request)) {
         ucp_rkey_unref(request->rma.key);
     }
+    if (request->flags & UCP_REQUEST_OWNS_HEADER) {
+        ucs_buffer_put(&request->worker->buffers, (void *)request->message.am.header,
+                       request->message.am.header_length);
+    }
 }
 
 void ucp_request_complete(ucp_request_t *request, ucs_status_t status)
 {
-    /* Whatever has an id, a loan or a key is on a roster. */
+    /* Whatever has an id, a loan, a key or a header is on a roster. */
     if (request->roster != NULL) {
         if (ucs_unlikely(request->flags & UCP_REQUEST_DIRECT) && request->peer->conn != NULL) {
             ucp_direct_drain(request, status);
@@ -179,17 +206,20 @@ ucs_status_ptr_t ucp_request_abandon(ucp_request_t *request, ucs_status_t status
 ucs_status_ptr_t ucp_request_return_completed(ucp_request_t *request,
                                               const ucp_request_param_t *param)
 {
-    bool is_receive = request->kind == UCP_REQUEST_RECEIVE;
-
-    if (is_receive && (param->op_attr_mask & UCP_OP_ATTR_FIELD_RECV_INFO)) {
-        *param->recv_info.tag_info = request->tagged.info;
+    if (request->kind == UCP_REQUEST_RECEIVE &&
+        (param->op_attr_mask & UCP_OP_ATTR_FIELD_RECV_INFO)) {
+        if (is_tag_receive(request)) {
+            *param->recv_info.tag_info = request->message.info;
+        } else {
+            *param->recv_info.length = received_length(request);
+        }
     }
     if (!(param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL)) {
         return ucp_request_abandon(request, request->result);
     }
 
-    /* Clients expect a receive's callback inside the call, and no other until it has returned. */
-    if (is_receive) {
+    /* Clients expect a tag receive's callback inside the call, and no other until it returns. */
+    if (is_tag_receive(request)) {
         deliver_within_call(request);
     } else {
         defer_delivery(request);
@@ -213,9 +243,18 @@ ucs_status_t ucp_tag_recv_request_test(void *request, ucp_tag_recv_info_t *info)
 {
     ucs_status_t status = ucp_request_check_status(request);
 
-    if (status != UCS_INPROGRESS && info != NULL &&
-        ucp_request_of(request)->kind == UCP_REQUEST_RECEIVE) {
-        *info = ucp_request_of(request)->tagged.info;
+    if (status != UCS_INPROGRESS && info != NULL && is_tag_receive(ucp_request_of(request))) {
+        *info = ucp_request_of(request)->message.info;
+    }
+    return status;
+}
+
+ucs_status_t ucp_stream_recv_request_test(void *request, size_t *length_p)
+{
+    ucs_status_t status = ucp_request_check_status(request);
+
+    if (status != UCS_INPROGRESS && is_receive(ucp_request_of(request))) {
+        *length_p = received_length(ucp_request_of(request));
     }
     return status;
 }
@@ -248,6 +287,16 @@ void ucp_request_release(void *request)
     release(ucp_request_of(request), true);
 }
 
+/* Returns false if the request is one that must carry on. */
+static bool withdraw_receive(ucp_request_t *request)
+{
+    if (request->flags & UCP_REQUEST_POSTED) {
+        ucp_match_withdraw(&request->worker->match, request);
+        return true;
+    }
+    return request->kind == UCP_REQUEST_STREAM_RECEIVE && ucp_stream_withdraw(request);
+}
+
 void ucp_request_cancel(ucp_worker_h worker, void *request)
 {
     ucp_request_t *receive = ucp_request_of(request);
@@ -255,9 +304,7 @@ void ucp_request_cancel(ucp_worker_h worker, void *request)
     if (!ucp_worker_enter(worker)) {
         return;
     }
-    if (ucp_request_check_status(request) == UCS_INPROGRESS &&
-        (receive->flags & UCP_REQUEST_POSTED)) {
-        ucp_match_withdraw(&worker->match, receive);
+    if (ucp_request_check_status(request) == UCS_INPROGRESS && withdraw_receive(receive)) {
         receive->result = UCS_ERR_CANCELED;
         receive->flags |= UCP_REQUEST_COMPLETED;
         deliver_within_call(receive);

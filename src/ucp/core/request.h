@@ -19,6 +19,7 @@
 typedef enum ucp_request_kind {
     UCP_REQUEST_SEND,
     UCP_REQUEST_RECEIVE,
+    UCP_REQUEST_STREAM_RECEIVE,
     UCP_REQUEST_PUT,
     UCP_REQUEST_GET,
     UCP_REQUEST_ATOMIC,
@@ -36,10 +37,12 @@ enum {
     UCP_REQUEST_POSTED = 1 << 6,    /* a receive that is not matched yet */
     UCP_REQUEST_LENT = 1 << 7,      /* the channel may be holding its buffer */
     UCP_REQUEST_SYNC = 1 << 8,
-    UCP_REQUEST_STARTED = 1 << 9, /* it has asked for the acknowledgement that it waits for */
-    UCP_REQUEST_DIRECT = 1 << 10, /* the lane's device is working on its buffer */
-    UCP_REQUEST_FRAMED = 1 << 11, /* the device cannot */
-    UCP_REQUEST_ASKING = 1 << 12  /* for its key's grant */
+    UCP_REQUEST_STARTED = 1 << 9,     /* it has asked for the acknowledgement that it waits for */
+    UCP_REQUEST_DIRECT = 1 << 10,     /* the lane's device is working on its buffer */
+    UCP_REQUEST_FRAMED = 1 << 11,     /* the device cannot */
+    UCP_REQUEST_ASKING = 1 << 12,     /* for its key's grant */
+    UCP_REQUEST_AM = 1 << 13,         /* the send or receive of an active message */
+    UCP_REQUEST_OWNS_HEADER = 1 << 14 /* that message's header is a copy */
 };
 
 /* The remote side of a put, get or atomic. An atomic's data is its size and its result's place. */
@@ -51,6 +54,14 @@ typedef struct ucp_rma_op {
     ucp_word_t operand;
     ucp_word_t swap;
 } ucp_rma_op_t;
+
+/* All of an active message but its data. */
+typedef struct ucp_am_envelope {
+    const void *header;
+    uint16_t header_length;
+    uint16_t id;
+    uint32_t flags; /* the user's */
+} ucp_am_envelope_t;
 
 struct ucp_request {
     /* Where it waits for its turn. */
@@ -68,6 +79,7 @@ struct ucp_request {
     union {
         ucp_send_nbx_callback_t send;
         ucp_tag_recv_nbx_callback_t receive;
+        ucp_stream_recv_nbx_callback_t with_length; /* for streams and active messages */
     } callback;
     void *user_data;
     uint64_t id; /* by which the peer names it, or 0 */
@@ -79,9 +91,14 @@ struct ucp_request {
 
     union {
         struct {
-            ucp_tag_t tag;
-            ucp_tag_t mask;
-            uint64_t sequence; /* orders posted receives */
+            union {
+                struct {
+                    ucp_tag_t tag;
+                    ucp_tag_t mask;
+                    uint64_t sequence; /* orders posted receives */
+                };
+                ucp_am_envelope_t am;
+            };
             ucp_tag_recv_info_t info;
             /* Rendezvous. */
             uint64_t remote_id;
@@ -92,7 +109,11 @@ struct ucp_request {
             size_t wanted; /* bytes to move */
             uint32_t stamp;
             uint32_t key;
-        } tagged;
+        } message;
+        struct {
+            size_t element_size;
+            bool waits_for_all;
+        } stream;
         ucp_rma_op_t rma;
         struct {
             uint64_t sent_position;
@@ -140,6 +161,11 @@ ucp_request_create(ucp_worker_t *worker, ucp_request_kind_t kind, const ucp_requ
     return request;
 }
 
+static inline uint32_t ucp_param_flags(const ucp_request_param_t *param)
+{
+    return (param->op_attr_mask & UCP_OP_ATTR_FIELD_FLAGS) ? param->flags : 0;
+}
+
 /** A request of the library's own. Its callback, if any, runs when it completes. */
 ucp_request_t *ucp_request_create_internal(ucp_worker_t *worker, ucp_request_kind_t kind,
                                            ucp_send_nbx_callback_t callback, void *arg);
@@ -167,6 +193,20 @@ static inline void ucp_request_enrol(ucp_request_t *request, ucp_request_list_t 
     request->roster = roster;
     if (roster != NULL) {
         TAILQ_INSERT_TAIL(roster, request, roster_link);
+    }
+}
+
+/** Tells @a receive which message it gets, and whether that fits. */
+static UCS_ALWAYS_INLINE void ucp_request_note_match(ucp_request_t *receive, ucp_tag_t tag,
+                                                     size_t length)
+{
+    receive->message.info = (ucp_tag_recv_info_t){tag, length};
+    if (ucs_unlikely(length > receive->data.length)) {
+        receive->result = UCS_ERR_MESSAGE_TRUNCATED;
+        /* The cut may fall inside an element, which a generic datatype cannot take. */
+        if (ucp_data_is_generic(&receive->data)) {
+            receive->data.length = 0;
+        }
     }
 }
 

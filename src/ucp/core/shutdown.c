@@ -1,6 +1,7 @@
 #include "shutdown.h"
 
 #include "ep.h"
+#include "report.h"
 #include "request.h"
 
 #include <ucp/tag/tag.h>
@@ -134,8 +135,10 @@ static __attribute__((destructor)) void linger_at_exit(void)
     TAILQ_FOREACH (worker, &workers, link) {
         if (atomic_load(&worker->callback_thread) == (uintptr_t)pthread_self()) {
             linger(worker); /* a callback called exit(), so this thread has the token */
+            ucp_report_at_exit(worker);
         } else if (borrow_patiently(worker)) {
             linger(worker);
+            ucp_report_at_exit(worker);
             ucs_token_put_down(&worker->token);
         } else {
             ucs_warn("worker %s is in use at exit, so its last sends may be lost", worker->name);
@@ -177,6 +180,8 @@ static void tear_down(ucp_worker_t *worker)
         ucp_request_deliver_next(worker);
     }
     ucp_tag_drop_unexpected(worker);
+    ucp_am_cleanup(worker);
+    ucp_streams_cleanup(&worker->streams);
 
     ucp_wireup_close(worker);
     ucs_loop_cleanup(&worker->loop);

@@ -32,9 +32,10 @@ static void init_state(ucp_worker_t *worker, ucp_context_t *context)
     }
     TAILQ_INIT(&worker->active_peers);
     TAILQ_INIT(&worker->completed);
-    TAILQ_INIT(&worker->failed_eps);
+    TAILQ_INIT(&worker->upcalls.list);
     TAILQ_INIT(&worker->unflushed_eps);
     TAILQ_INIT(&worker->eps);
+    ucp_streams_init(&worker->streams);
     ucs_pool_init(&worker->requests, sizeof(ucp_request_t), context->request_size,
                   context->request_init, context->request_cleanup);
 }
@@ -62,7 +63,14 @@ ucs_status_t ucp_worker_create(ucp_context_h context, const ucp_worker_params_t 
     }
     init_state(worker, context);
     worker->thread_mode = mode;
+    if (params->field_mask & UCP_WORKER_PARAM_FIELD_CLIENT_ID) {
+        worker->client_id = params->client_id;
+    }
 
+    status = ucp_am_init(&worker->am, params);
+    if (status != UCS_OK) {
+        goto err_free;
+    }
     status = ucp_match_init(&worker->match);
     if (status != UCS_OK) {
         goto err_free;
@@ -127,7 +135,7 @@ ucs_status_t ucp_worker_query(ucp_worker_h worker, ucp_worker_attr_t *attr)
         attr->thread_mode = worker->thread_mode;
     }
     if (fields & UCP_WORKER_ATTR_FIELD_MAX_AM_HEADER) {
-        attr->max_am_header = 0; /* as for any worker without the AM feature */
+        attr->max_am_header = (worker->features & UCP_FEATURE_AM) ? UCP_AM_HEADER_MAX : 0;
     }
     if (fields & UCP_WORKER_ATTR_FIELD_NAME) {
         memcpy(attr->name, worker->name, sizeof(attr->name));

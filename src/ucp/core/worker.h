@@ -3,9 +3,12 @@
 #define UCP_WORKER_H
 
 #include "context.h"
+#include "upcall.h"
 
+#include <ucp/am/am.h>
 #include <ucp/channel/channel.h>
 #include <ucp/channel/credit.h>
+#include <ucp/stream/stream.h>
 #include <ucp/tag/match.h>
 #include <ucp/wireup/wireup.h>
 
@@ -24,7 +27,7 @@ struct ucp_worker {
     unsigned active_peer_count;
     ucp_request_list_t completed; /* their outcome awaits the next progress call */
     size_t completed_count;
-    ucp_ep_list_t failed_eps; /* their error callback awaits it too */
+    ucp_upcalls_t upcalls;
     ucs_pool_t requests;
     ucp_match_t match;
     ucs_loop_t loop;
@@ -43,6 +46,9 @@ struct ucp_worker {
     bool warned_of_copying;
     _Atomic uintptr_t callback_thread; /* the thread that is running callbacks, or 0 */
 
+    ucp_worker_am_t am;
+    ucp_worker_streams_t streams;
+
     ucp_peer_t *peers; /* the live ones, by key */
     ucp_ep_list_t eps;
     ucp_worker_wireup_t wireup;
@@ -50,6 +56,7 @@ struct ucp_worker {
     ucp_context_t *context;
     TAILQ_ENTRY(ucp_worker) link; /* among the process's workers */
     ucs_thread_mode_t thread_mode;
+    uint64_t client_id; /* for listeners, if an endpoint asks to send it */
     char name[UCP_ENTITY_NAME_MAX];
 };
 
@@ -94,6 +101,14 @@ unsigned ucp_worker_turn(ucp_worker_t *worker);
 
 /** Only the second half of a turn: advances the active peers. */
 unsigned ucp_worker_advance_peers(ucp_worker_t *worker);
+
+/** For a user's call that may have queued an answer or credit: the user may not progress soon. */
+static inline void ucp_worker_send_replies(ucp_worker_t *worker)
+{
+    if (worker->active_peer_count != 0) {
+        ucp_worker_advance_peers(worker);
+    }
+}
 
 /** A turn for whoever has borrowed the token. */
 unsigned ucp_worker_serve(ucs_service_client_t *client);

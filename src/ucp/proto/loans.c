@@ -35,8 +35,8 @@ void ucp_loan_close(ucp_peer_t *peer, uint64_t send_id, ucp_request_t *send)
     ucp_loan_t *loan;
 
     if (send != NULL) {
-        loan = send->tagged.loan;
-        send->tagged.loan = NULL;
+        loan = send->message.loan;
+        send->message.loan = NULL;
     } else {
         TAILQ_FOREACH (loan, &peer->rendezvous.loans, link) {
             if (loan->send_id == send_id) {

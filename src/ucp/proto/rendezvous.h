@@ -22,21 +22,13 @@ typedef struct ucp_peer_rendezvous {
     unsigned timed_receives; /* those that could have been read, and are waiting for frames */
 } ucp_peer_rendezvous_t;
 
-/* What an announcement says about where its payload is. */
-typedef struct ucp_offer {
-    uint64_t send_id;
-    uint64_t address;
-    uint32_t stamp;
-    uint32_t key;
-} ucp_offer_t;
-
 /* rendezvous_send.c */
 
 /** Makes @a send wait for the peer's answer. Returns false if it completed instead, in error. */
 bool ucp_rendezvous_await_answer(ucp_request_t *send);
 
 /** Fills in where the receiver can find the payload of @a send. */
-void ucp_rendezvous_offer(ucp_request_t *send, ucp_announce_frame_t *announcement);
+void ucp_rendezvous_offer(ucp_request_t *send, ucp_offer_t *offer);
 
 /** Returns false if some send needs a user's call. */
 bool ucp_rendezvous_advance_sends(ucp_peer_t *peer);
@@ -48,12 +40,16 @@ void ucp_rendezvous_handle_ready(ucp_peer_t *peer, const ucp_any_frame_t *frame,
                                  const void *payload);
 void ucp_rendezvous_handle_done(ucp_peer_t *peer, const ucp_any_frame_t *frame,
                                 const void *payload);
+void ucp_rendezvous_handle_refused(ucp_peer_t *peer, const ucp_any_frame_t *frame,
+                                   const void *payload);
 
 /* rendezvous_receive.c */
 
-/** Starts to fetch the first @a wanted bytes of an offer into @a receive. */
-void ucp_rendezvous_receive(ucp_request_t *receive, ucp_peer_t *peer, const ucp_offer_t *offer,
-                            size_t wanted);
+/** Does without an offered payload. Its send ends with @a status, which may be UCS_OK. */
+void ucp_rendezvous_decline(ucp_peer_t *peer, const ucp_offer_t *offer, ucs_status_t status);
+
+/** Starts to fetch as much of an offer as @a receive has room for. */
+void ucp_rendezvous_receive(ucp_request_t *receive, ucp_peer_t *peer, const ucp_offer_t *offer);
 
 bool ucp_rendezvous_can_pull(const ucp_peer_t *peer);
 

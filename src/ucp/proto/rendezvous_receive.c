@@ -21,7 +21,7 @@ static bool is_choosing(const ucp_peer_t *peer)
 
 static bool is_readable(const ucp_request_t *receive)
 {
-    return receive->tagged.remote_address != 0 && ucp_data_is_contiguous(&receive->data);
+    return receive->message.remote_address != 0 && ucp_data_is_contiguous(&receive->data);
 }
 
 static bool prefers_frames(const ucp_peer_t *peer)
@@ -44,8 +44,8 @@ static void ask_for_frames(ucp_request_t *receive)
     ucp_peer_t *peer = receive->peer;
     ucp_ready_frame_t header = {
         .frame = ucp_frame(UCP_FRAME_RNDV_READY, 0, 0),
-        .send_id = receive->tagged.remote_id,
-        .length = receive->tagged.wanted,
+        .send_id = receive->message.remote_id,
+        .length = receive->message.wanted,
     };
 
     receive->data.offset = 0;
@@ -60,25 +60,41 @@ static void ask_for_frames(ucp_request_t *receive)
     ucp_peer_reply(peer, &header.frame, sizeof(header), NULL);
 }
 
-void ucp_rendezvous_receive(ucp_request_t *receive, ucp_peer_t *peer, const ucp_offer_t *offer,
-                            size_t wanted)
+void ucp_rendezvous_decline(ucp_peer_t *peer, const ucp_offer_t *offer, ucs_status_t status)
 {
+    ucp_reply_frame_t header = {
+        .frame = ucp_frame(UCP_FRAME_RNDV_REFUSED, 0, 0),
+        .request_id = offer->send_id,
+        .status = status,
+    };
+
+    if (status == UCS_OK) {
+        ucp_peer_reply_id(peer, UCP_FRAME_RNDV_DONE, offer->send_id);
+    } else {
+        ucp_peer_reply(peer, &header.frame, sizeof(header), NULL);
+    }
+}
+
+void ucp_rendezvous_receive(ucp_request_t *receive, ucp_peer_t *peer, const ucp_offer_t *offer)
+{
+    size_t wanted = ucs_min(offer->length, receive->data.length);
+
     if (peer->channel.error != UCS_OK) {
         ucp_request_complete(receive, peer->channel.error);
         return;
     }
     if (wanted == 0) {
-        ucp_peer_reply_id(peer, UCP_FRAME_RNDV_DONE, offer->send_id);
+        ucp_rendezvous_decline(peer, offer, UCS_OK);
         ucp_request_complete(receive, UCS_OK);
         return;
     }
 
     receive->peer = peer;
-    receive->tagged.remote_id = offer->send_id;
-    receive->tagged.remote_address = offer->address;
-    receive->tagged.stamp = offer->stamp;
-    receive->tagged.key = offer->key;
-    receive->tagged.wanted = wanted;
+    receive->message.remote_id = offer->send_id;
+    receive->message.remote_address = offer->address;
+    receive->message.stamp = offer->stamp;
+    receive->message.key = offer->key;
+    receive->message.wanted = wanted;
     ucp_request_enrol(receive, &peer->transfers);
     if (is_readable(receive) && peer->conn != NULL &&
         (peer->conn->can_read_peer || peer->conn->ops->transfer != NULL)) {
@@ -92,15 +108,15 @@ void ucp_rendezvous_receive(ucp_request_t *receive, ucp_peer_t *peer, const ucp_
 /* Returns the number of bytes that it tried to read. */
 static size_t pull_part(ucp_request_t *receive)
 {
-    size_t length = ucs_min(receive->tagged.wanted - receive->data.offset, PULL_MAX);
+    size_t length = ucs_min(receive->message.wanted - receive->data.offset, PULL_MAX);
     ucp_peer_t *peer = receive->peer;
     uint64_t start = ucs_time_now();
     ucs_status_t status;
     ucs_reason_t why;
 
     status = peer->conn->ops->read_peer(peer->conn, receive->data.bytes + receive->data.offset,
-                                        receive->tagged.remote_address + receive->data.offset,
-                                        length, receive->tagged.stamp, &why);
+                                        receive->message.remote_address + receive->data.offset,
+                                        length, receive->message.stamp, &why);
     if (status != UCS_OK) {
         /* The sender settles it: it sends the payload, or says that it has gone. */
         ucs_info("peer %016" PRIx64 ": copying through the lane: %s", peer->key.worker_id,
@@ -111,10 +127,10 @@ static size_t pull_part(ucp_request_t *receive)
     }
 
     receive->data.offset += length;
-    if (receive->data.offset == receive->tagged.wanted) {
+    if (receive->data.offset == receive->message.wanted) {
         ucp_copy_record(&peer->rendezvous.choice, UCP_COPY_BY_READING, length,
                         ucs_time_now() - start);
-        ucp_peer_reply_id(peer, UCP_FRAME_RNDV_DONE, receive->tagged.remote_id);
+        ucp_peer_reply_id(peer, UCP_FRAME_RNDV_DONE, receive->message.remote_id);
         ucp_request_complete(receive, UCS_OK);
     }
     return length;
@@ -124,10 +140,10 @@ static bool start_transfer(ucp_request_t *receive)
 {
     uct_transfer_t transfer = {
         .kind = UCT_TRANSFER_READ_OFFER,
-        .length = receive->tagged.wanted,
-        .remote = receive->tagged.remote_address,
-        .key = receive->tagged.key,
-        .stamp = receive->tagged.stamp,
+        .length = receive->message.wanted,
+        .remote = receive->message.remote_address,
+        .key = receive->message.key,
+        .stamp = receive->message.stamp,
     };
 
     return ucp_direct_start(receive, &transfer);
@@ -139,8 +155,8 @@ void ucp_rendezvous_transferred(ucp_request_t *receive, bool is_void)
         ask_for_frames(receive);
         return;
     }
-    receive->data.offset = receive->tagged.wanted;
-    ucp_peer_reply_id(receive->peer, UCP_FRAME_RNDV_DONE, receive->tagged.remote_id);
+    receive->data.offset = receive->message.wanted;
+    ucp_peer_reply_id(receive->peer, UCP_FRAME_RNDV_DONE, receive->message.remote_id);
     ucp_request_complete(receive, UCS_OK);
 }
 
@@ -188,7 +204,7 @@ static void finish_receive(ucp_request_t *receive, ucs_status_t status)
         uint64_t now = ucs_time_now();
 
         if (status == UCS_OK) {
-            ucp_copy_record(&state->choice, UCP_COPY_BY_FRAMES, receive->tagged.wanted,
+            ucp_copy_record(&state->choice, UCP_COPY_BY_FRAMES, receive->message.wanted,
                             now - state->busy_since);
         }
         state->busy_since = now;
@@ -212,7 +228,7 @@ static ucp_request_t *find_receive_with_room(ucp_peer_t *peer, const ucp_any_fra
     ucp_request_t *receive = find_receive(peer, frame);
 
     if (receive != NULL &&
-        ucp_frame_length(&frame->frame) > receive->tagged.wanted - receive->data.offset) {
+        ucp_frame_length(&frame->frame) > receive->message.wanted - receive->data.offset) {
         ucp_peer_break(peer, UCS_ERR_IO_ERROR, "the peer sent more than was asked for");
         return NULL;
     }
@@ -227,7 +243,7 @@ void ucp_rendezvous_data_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame, 
         return;
     }
     ucp_request_unpack(receive, payload, ucp_frame_length(&frame->frame));
-    if (receive->data.offset == receive->tagged.wanted) {
+    if (receive->data.offset == receive->message.wanted) {
         finish_receive(receive, UCS_OK);
     }
 }
@@ -258,7 +274,7 @@ void ucp_rendezvous_data_end(ucp_peer_t *peer, const ucp_any_frame_t *frame)
         return;
     }
     receive->data.offset += ucp_frame_length(&frame->frame);
-    if (receive->data.offset == receive->tagged.wanted) {
+    if (receive->data.offset == receive->message.wanted) {
         finish_receive(receive, UCS_OK);
     }
 }

@@ -11,29 +11,29 @@ bool ucp_rendezvous_await_answer(ucp_request_t *send)
 {
     ucp_request_dequeue(send);
     ucp_request_enrol(send, &send->peer->transfers);
-    send->tagged.remote_id = 0;
-    send->tagged.loan = NULL;
+    send->message.remote_id = 0;
+    send->message.loan = NULL;
     return ucp_request_assign_id(send);
 }
 
-void ucp_rendezvous_offer(ucp_request_t *send, ucp_announce_frame_t *announcement)
+void ucp_rendezvous_offer(ucp_request_t *send, ucp_offer_t *offer)
 {
     const uct_conn_t *conn = send->peer->conn;
 
-    announcement->send_id = send->id;
+    *offer = (ucp_offer_t){.send_id = send->id, .length = send->data.length};
     /* Only a lane that can revoke the offer may carry one. */
     if (!ucp_data_is_contiguous(&send->data) || conn == NULL || conn->ops->revoke == NULL) {
         return;
     }
     if (conn->ops->offer != NULL) {
         if (send->data.length <= UCP_FRAME_PAYLOAD_SMALL ||
-            (send->tagged.loan = ucp_loan_open(send)) == NULL) {
+            (send->message.loan = ucp_loan_open(send)) == NULL) {
             return;
         }
-        announcement->key = send->tagged.loan->memory.key;
+        offer->key = send->message.loan->memory.key;
     }
-    announcement->address = (uintptr_t)send->data.bytes;
-    announcement->stamp = conn->revocations;
+    offer->address = (uintptr_t)send->data.bytes;
+    offer->stamp = conn->revocations;
 }
 
 /* NULL if it was aborted, or the peer has answered it before. */
@@ -41,19 +41,33 @@ static ucp_request_t *find_unanswered(const ucp_peer_t *peer, uint64_t id)
 {
     ucp_request_t *send = ucp_request_find(peer, id);
 
-    return send != NULL && send->kind == UCP_REQUEST_SEND && send->tagged.remote_id == 0 ? send
-                                                                                         : NULL;
+    return send != NULL && send->kind == UCP_REQUEST_SEND && send->message.remote_id == 0 ? send
+                                                                                          : NULL;
+}
+
+static void end_unanswered(ucp_peer_t *peer, uint64_t id, ucs_status_t status)
+{
+    ucp_request_t *send = find_unanswered(peer, id);
+
+    ucp_loan_close(peer, id, send);
+    if (send != NULL) {
+        ucp_request_complete(send, status);
+    }
 }
 
 void ucp_rendezvous_handle_done(ucp_peer_t *peer, const ucp_any_frame_t *frame,
                                 UCS_UNUSED const void *payload)
 {
-    ucp_request_t *send = find_unanswered(peer, frame->named.id);
+    end_unanswered(peer, frame->named.id, UCS_OK);
+}
 
-    ucp_loan_close(peer, frame->named.id, send);
-    if (send != NULL) {
-        ucp_request_complete(send, UCS_OK);
-    }
+void ucp_rendezvous_handle_refused(ucp_peer_t *peer, const ucp_any_frame_t *frame,
+                                   UCS_UNUSED const void *payload)
+{
+    int32_t status = frame->reply.status;
+
+    end_unanswered(peer, frame->reply.request_id,
+                   status < 0 && status > UCS_ERR_LAST ? (ucs_status_t)status : UCS_ERR_REJECTED);
 }
 
 void ucp_rendezvous_handle_ready(ucp_peer_t *peer, const ucp_any_frame_t *frame,
@@ -68,8 +82,8 @@ void ucp_rendezvous_handle_ready(ucp_peer_t *peer, const ucp_any_frame_t *frame,
                frame->ready.length > send->data.length || send->data.offset != 0) {
         ucp_peer_break(peer, UCS_ERR_IO_ERROR, "the peer asked for more than was announced");
     } else {
-        send->tagged.remote_id = frame->ready.receive_id;
-        send->tagged.wanted = frame->ready.length;
+        send->message.remote_id = frame->ready.receive_id;
+        send->message.wanted = frame->ready.length;
         ucp_request_enqueue(send, &peer->rendezvous.sends);
     }
 }
@@ -77,7 +91,7 @@ void ucp_rendezvous_handle_ready(ucp_peer_t *peer, const ucp_any_frame_t *frame,
 static void abort_send(ucp_request_t *send, ucs_status_t status)
 {
     if (send->queue != NULL) {
-        ucp_peer_reply_id(send->peer, UCP_FRAME_RNDV_ABORT, send->tagged.remote_id);
+        ucp_peer_reply_id(send->peer, UCP_FRAME_RNDV_ABORT, send->message.remote_id);
     }
     ucp_request_complete(send, status);
 }
@@ -86,9 +100,9 @@ static void abort_send(ucp_request_t *send, ucs_status_t status)
 
 static bool lend_fragment(ucp_request_t *send)
 {
-    size_t length = ucs_min(send->tagged.wanted - send->data.offset, UCP_FRAME_PAYLOAD_MAX);
-    ucp_id_frame_t header = {ucp_frame(UCP_FRAME_RNDV_DATA, 0, length), send->tagged.remote_id};
-    bool last = send->data.offset + length == send->tagged.wanted;
+    size_t length = ucs_min(send->message.wanted - send->data.offset, UCP_FRAME_PAYLOAD_MAX);
+    ucp_id_frame_t header = {ucp_frame(UCP_FRAME_RNDV_DATA, 0, length), send->message.remote_id};
+    bool last = send->data.offset + length == send->message.wanted;
 
     send->flags |= UCP_REQUEST_LENT;
     ucp_channel_lend(&send->peer->channel, &header.frame, sizeof(header),
@@ -103,10 +117,10 @@ static bool lend_fragment(ucp_request_t *send)
 /* Each call of a generic datatype's `pack` makes one frame, and so one call of `unpack`. */
 static bool pack_fragment(ucp_request_t *send)
 {
-    size_t room = ucs_min(send->tagged.wanted - send->data.offset, PACKED_FRAGMENT);
-    size_t wanted = send->tagged.wanted - send->data.offset;
+    size_t room = ucs_min(send->message.wanted - send->data.offset, PACKED_FRAGMENT);
+    size_t wanted = send->message.wanted - send->data.offset;
     ucs_buffers_t *buffers = &send->worker->buffers;
-    ucp_id_frame_t header = {.id = send->tagged.remote_id};
+    ucp_id_frame_t header = {.id = send->message.remote_id};
     size_t length;
     char *packed;
 

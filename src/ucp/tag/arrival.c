@@ -41,18 +41,6 @@ static void message_destroy(ucp_message_t *message)
     ucp_peer_unref(peer);
 }
 
-static UCS_ALWAYS_INLINE void note_match(ucp_request_t *receive, ucp_tag_t tag, size_t length)
-{
-    receive->tagged.info = (ucp_tag_recv_info_t){tag, length};
-    if (ucs_unlikely(length > receive->data.length)) {
-        receive->result = UCS_ERR_MESSAGE_TRUNCATED;
-        /* The cut may fall inside an element, which a generic datatype cannot take. */
-        if (ucp_data_is_generic(&receive->data)) {
-            receive->data.length = 0;
-        }
-    }
-}
-
 static UCS_ALWAYS_INLINE void finish_eager(ucp_request_t *receive, ucp_peer_t *peer,
                                            uint64_t sync_id)
 {
@@ -66,15 +54,14 @@ static UCS_ALWAYS_INLINE void finish_eager(ucp_request_t *receive, ucp_peer_t *p
 
 static void receive_message(ucp_request_t *receive, const ucp_message_t *message)
 {
-    note_match(receive, message->tag, message->length);
+    ucp_request_note_match(receive, message->tag, message->length);
     switch (message->kind) {
     case UCP_MESSAGE_EAGER:
         ucp_request_unpack(receive, message->payload, message->length);
         finish_eager(receive, message->peer, message->sync_id);
         break;
     case UCP_MESSAGE_ANNOUNCED:
-        ucp_rendezvous_receive(receive, message->peer, &message->offer,
-                               ucs_min(message->length, receive->data.length));
+        ucp_rendezvous_receive(receive, message->peer, &message->offer);
         break;
     case UCP_MESSAGE_PARKED:
         ucp_parked_receive(receive, message->peer, message->parked);
@@ -149,7 +136,7 @@ void ucp_eager_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void
     }
     receive = take_posted(peer->worker, frame->tagged.tag);
     if (ucs_likely(receive != NULL)) {
-        note_match(receive, frame->tagged.tag, length);
+        ucp_request_note_match(receive, frame->tagged.tag, length);
         ucp_request_unpack(receive, payload, length);
         finish_eager(receive, peer, sync_id_of(frame));
         ucp_flow_charge(peer, UCP_ACCOUNT_PAYLOAD, cost, false);
@@ -174,7 +161,7 @@ bool ucp_eager_begin(ucp_peer_t *peer, const ucp_any_frame_t *frame)
     }
 
     ucp_match_withdraw(&peer->worker->match, receive);
-    note_match(receive, frame->tagged.tag, length);
+    ucp_request_note_match(receive, frame->tagged.tag, length);
     ucp_request_enrol(receive, &peer->transfers);
     peer->arriving_request = receive;
     ucp_flow_charge(peer, UCP_ACCOUNT_PAYLOAD, ucp_credit_cost(length), false);
@@ -217,15 +204,15 @@ void ucp_tag_handle_announce(ucp_peer_t *peer, const ucp_any_frame_t *frame,
     if (!ucp_flow_check(peer, UCP_ACCOUNT_ANNOUNCEMENT, ucp_credit_cost(0))) {
         return;
     }
-    message = message_create(peer, UCP_MESSAGE_ANNOUNCED, announce->tagged.tag, announce->length);
+    message =
+        message_create(peer, UCP_MESSAGE_ANNOUNCED, announce->tagged.tag, announce->offer.length);
     if (message == NULL) {
         return;
     }
-    message->offer =
-        (ucp_offer_t){announce->send_id, announce->address, announce->stamp, announce->key};
+    message->offer = announce->offer;
     if (ucp_frame_type(&frame->frame) == UCP_FRAME_TAG_PARKED) {
         message->kind = UCP_MESSAGE_PARKED;
-        message->parked = ucp_parked_expect(peer, announce->send_id, announce->length);
+        message->parked = ucp_parked_expect(peer, announce->offer.send_id, announce->offer.length);
         if (message->parked == NULL) {
             message_destroy(message);
             return;
@@ -235,7 +222,7 @@ void ucp_tag_handle_announce(ucp_peer_t *peer, const ucp_any_frame_t *frame,
     match_or_keep(message);
 
     /* It may have been announced only because the sender's window was too small for it. */
-    if (announce->length <= UCP_FRAME_PAYLOAD_MAX) {
+    if (announce->offer.length <= UCP_FRAME_PAYLOAD_MAX) {
         ucp_flow_review(peer, UCP_ACCOUNT_PAYLOAD);
     }
 }

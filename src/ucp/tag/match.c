@@ -75,7 +75,7 @@ static void grow_receive_buckets(ucp_match_t *match)
     for (size_t i = 0; i < (size_t)1 << match->receive_bits; i++) {
         while ((receive = TAILQ_FIRST(&match->receive_buckets[i])) != NULL) {
             ucp_request_dequeue(receive);
-            ucp_request_enqueue(receive, &buckets[bucket_of(receive->tagged.tag, bits)]);
+            ucp_request_enqueue(receive, &buckets[bucket_of(receive->message.tag, bits)]);
         }
     }
     free(match->receive_buckets);
@@ -103,8 +103,8 @@ static void grow_message_buckets(ucp_match_t *match)
 void ucp_match_post(ucp_match_t *match, ucp_request_t *receive)
 {
     receive->flags |= UCP_REQUEST_POSTED;
-    receive->tagged.sequence = match->receives_posted++;
-    if (receive->tagged.mask != EXACT_MASK) {
+    receive->message.sequence = match->receives_posted++;
+    if (receive->message.mask != EXACT_MASK) {
         ucp_request_enqueue(receive, &match->wildcard_receives);
         return;
     }
@@ -112,7 +112,7 @@ void ucp_match_post(ucp_match_t *match, ucp_request_t *receive)
         grow_receive_buckets(match);
     }
     ucp_request_enqueue(
-        receive, &match->receive_buckets[bucket_of(receive->tagged.tag, match->receive_bits)]);
+        receive, &match->receive_buckets[bucket_of(receive->message.tag, match->receive_bits)]);
 }
 
 ucp_request_t *ucp_match_find_posted(const ucp_match_t *match, ucp_tag_t tag)
@@ -122,15 +122,15 @@ ucp_request_t *ucp_match_find_posted(const ucp_match_t *match, ucp_tag_t tag)
 
     TAILQ_FOREACH (exact, &match->receive_buckets[bucket_of(tag, match->receive_bits)],
                    queue_link) {
-        if (exact->tagged.tag == tag) {
+        if (exact->message.tag == tag) {
             break;
         }
     }
     TAILQ_FOREACH (wildcard, &match->wildcard_receives, queue_link) {
-        if (exact != NULL && exact->tagged.sequence < wildcard->tagged.sequence) {
+        if (exact != NULL && exact->message.sequence < wildcard->message.sequence) {
             break;
         }
-        if (tags_match(tag, wildcard->tagged.tag, wildcard->tagged.mask)) {
+        if (tags_match(tag, wildcard->message.tag, wildcard->message.mask)) {
             return wildcard;
         }
     }
@@ -140,7 +140,7 @@ ucp_request_t *ucp_match_find_posted(const ucp_match_t *match, ucp_tag_t tag)
 void ucp_match_withdraw(ucp_match_t *match, ucp_request_t *receive)
 {
     receive->flags &= ~UCP_REQUEST_POSTED;
-    match->exact_receive_count -= receive->tagged.mask == EXACT_MASK;
+    match->exact_receive_count -= receive->message.mask == EXACT_MASK;
     ucp_request_dequeue(receive);
 }
 

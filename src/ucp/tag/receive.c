@@ -28,7 +28,7 @@ create_receive(ucp_worker_t *worker, void *buffer, size_t count, const ucp_reque
         *refusal = UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
         return NULL;
     }
-    receive->tagged.info = (ucp_tag_recv_info_t){0};
+    receive->message.info = (ucp_tag_recv_info_t){0};
     status = ucp_data_init(&receive->data, buffer, count, param, UCP_DATA_TARGET);
     if (ucs_unlikely(status != UCS_OK)) {
         *refusal = ucp_request_abandon(receive, status);
@@ -37,16 +37,13 @@ create_receive(ucp_worker_t *worker, void *buffer, size_t count, const ucp_reque
     return receive;
 }
 
-/* The sender may be waiting for an answer or for credit, and the user may not progress soon. */
 static ucs_status_ptr_t receive_kept(ucp_request_t *receive, ucp_message_t *message,
                                      const ucp_request_param_t *param)
 {
     ucp_worker_t *worker = receive->worker;
 
     ucp_tag_take_message(receive, message);
-    if (worker->active_peer_count != 0) {
-        ucp_worker_advance_peers(worker);
-    }
+    ucp_worker_send_replies(worker);
     return ucp_request_return(receive, param);
 }
 
@@ -64,8 +61,8 @@ ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void *buffer, size_t coun
     receive = create_receive(worker, buffer, count, param, message, &result);
 
     if (ucs_likely(receive != NULL && message == NULL)) {
-        receive->tagged.tag = tag;
-        receive->tagged.mask = tag_mask;
+        receive->message.tag = tag;
+        receive->message.mask = tag_mask;
         ucp_match_post(&worker->match, receive);
         result = ucp_request_return(receive, param);
     } else if (receive != NULL) {

@@ -1,0 +1,124 @@
+/* An active message arrives, and joins its peer's queue. */
+#include "message.h"
+
+#include <ucp/proto/flow.h>
+
+static void violation(ucp_peer_t *peer)
+{
+    ucp_peer_break(peer, UCS_ERR_IO_ERROR, "the peer sent a malformed active message");
+}
+
+/* @a room is for the data or the offer. Returns NULL if that broke the peer. */
+static ucp_am_message_t *admit(ucp_peer_t *peer, const ucp_am_frame_t *frame, const void *header,
+                               size_t header_length, size_t room)
+{
+    size_t cost = ucp_credit_cost(header_length + room);
+    ucp_am_message_t *message;
+
+    if (peer->am.arriving != NULL || header_length > UCP_AM_HEADER_MAX ||
+        room > UCP_FRAME_PAYLOAD_MAX) {
+        violation(peer);
+        return NULL;
+    }
+    if (!ucp_flow_check(peer, UCP_ACCOUNT_AM, cost)) {
+        return NULL;
+    }
+    message = ucp_am_message_create(peer, frame, header, header_length, room);
+    if (message == NULL) {
+        ucp_peer_break(peer, UCS_ERR_NO_MEMORY, "out of memory for an active message");
+        return NULL;
+    }
+    message->credit = (uint32_t)cost;
+    ucp_flow_charge(peer, UCP_ACCOUNT_AM, cost, true);
+    return message;
+}
+
+static void enqueue(ucp_peer_t *peer, ucp_am_message_t *message)
+{
+    TAILQ_INSERT_TAIL(&peer->am.queue, message, link);
+    peer->am.queue_length++;
+    if (!peer->am.fetching) {
+        ucp_upcall_schedule(&peer->worker->upcalls, &peer->am.upcall);
+    }
+}
+
+void ucp_am_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload)
+{
+    size_t payload_length = ucp_frame_length(&frame->frame);
+    size_t length = frame->am.data_length;
+    ucp_am_message_t *message;
+
+    if (frame->am.flags & UCP_AM_FRAME_DATA_FOLLOWS) {
+        message = admit(peer, &frame->am, payload, payload_length, length);
+        if (message != NULL) {
+            peer->am.arriving = message;
+        }
+    } else if (length > payload_length) {
+        violation(peer);
+    } else if ((message = admit(peer, &frame->am, payload, payload_length - length, length))) {
+        if (length != 0) {
+            ucs_copy(message->data, (const char *)payload + message->header_length, length);
+        }
+        enqueue(peer, message);
+    }
+}
+
+void ucp_am_handle_announce(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload)
+{
+    const ucp_offer_t *offer = &frame->am_announce.offer;
+    ucp_am_message_t *message =
+        admit(peer, &frame->am, payload, ucp_frame_length(&frame->frame), sizeof(*offer));
+
+    if (message == NULL) {
+        return;
+    }
+    message->announced = true;
+    message->length = offer->length;
+    *ucp_am_message_offer(message) = *offer;
+    enqueue(peer, message);
+
+    /* It may have been announced only because the sender's window was too small for it. */
+    if ((frame->am.flags & UCP_AM_FRAME_FETCH) && offer->length <= UCP_FRAME_PAYLOAD_MAX) {
+        ucp_flow_review(peer, UCP_ACCOUNT_AM);
+    }
+}
+
+bool ucp_am_data_begin(ucp_peer_t *peer, const ucp_any_frame_t *frame)
+{
+    if (peer->am.arriving == NULL || peer->am.arriving->length != ucp_frame_length(&frame->frame)) {
+        violation(peer);
+    }
+    return true;
+}
+
+size_t ucp_am_data_place(ucp_peer_t *peer, UCS_UNUSED const ucp_any_frame_t *frame, size_t offset,
+                         void **target)
+{
+    *target = peer->am.arriving->data + offset;
+    return peer->am.arriving->length - offset;
+}
+
+void ucp_am_data_end(ucp_peer_t *peer, UCS_UNUSED const ucp_any_frame_t *frame)
+{
+    if (peer->channel.error == UCS_OK) {
+        enqueue(peer, peer->am.arriving);
+        peer->am.arriving = NULL;
+    }
+}
+
+void ucp_am_data_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload)
+{
+    ucp_am_data_begin(peer, frame);
+    if (peer->channel.error == UCS_OK) {
+        ucs_copy(peer->am.arriving->data, payload, peer->am.arriving->length);
+        ucp_am_data_end(peer, frame);
+    }
+}
+
+void ucp_am_drop_arrival(ucp_peer_t *peer)
+{
+    if (peer->am.arriving != NULL) {
+        ucp_am_message_destroy(peer->am.arriving);
+        peer->am.arriving = NULL;
+    }
+}

@@ -1,0 +1,57 @@
+/* An active message at its receiver, from its arrival until the user gives it up. */
+#ifndef UCP_AM_MESSAGE_H
+#define UCP_AM_MESSAGE_H
+
+#include "am.h"
+
+#include <ucs/datastruct/buffers.h>
+
+#include <string.h>
+
+/* The user knows a message by its `data`, so the bytes before that point back to it. */
+struct ucp_am_message {
+    TAILQ_ENTRY(ucp_am_message) link;
+    ucp_peer_t *peer; /* referenced */
+    size_t size;      /* of this allocation */
+    size_t length;    /* of the data */
+    char *data;       /* a ucp_offer_t if it is announced */
+    uint32_t credit;  /* that it still holds */
+    uint32_t endpoint;
+    uint16_t id;
+    uint16_t header_length;
+    uint16_t flags; /* the frame's */
+    bool announced : 1;
+    bool in_handler : 1;
+    bool given_up : 1; /* inside its handler, whose return frees it */
+    char header[];
+};
+
+#define UCP_AM_ALIGNMENT_MIN ((size_t)16)
+
+_Static_assert(sizeof(ucp_am_message_t) + sizeof(void *) + UCP_AM_ALIGNMENT_MIN <=
+                   UCS_BUFFER_HEADROOM,
+               "credits assume this overhead");
+
+/** Copies the header, and leaves room for @a length bytes. Returns NULL when out of memory. */
+ucp_am_message_t *ucp_am_message_create(ucp_peer_t *peer, const ucp_am_frame_t *frame,
+                                        const void *header, size_t header_length, size_t length);
+
+void ucp_am_message_return_credit(ucp_am_message_t *message);
+
+/** It must be on no list. Its peer may be freed with it. */
+void ucp_am_message_destroy(ucp_am_message_t *message);
+
+static inline ucp_am_message_t *ucp_am_message_of(const void *data)
+{
+    void *message;
+
+    memcpy(&message, (const char *)data - sizeof(message), sizeof(message));
+    return message;
+}
+
+static inline ucp_offer_t *ucp_am_message_offer(const ucp_am_message_t *message)
+{
+    return (ucp_offer_t *)message->data;
+}
+
+#endif
