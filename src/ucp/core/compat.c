@@ -65,8 +65,7 @@ static ucs_status_t set_error_handler(ucp_ep_t *ep, ucp_err_handler_t handler)
     ep->error_handler = handler;
     ep->handles_errors |= handler.cb != NULL;
     if (ep->status != UCS_OK && handler.cb != NULL) {
-        ep->error_pending = true;
-        TAILQ_INSERT_TAIL(&ep->worker->failed_eps, ep, failed_link);
+        ucp_upcall_schedule(&ep->worker->upcalls, &ep->error_upcall);
     }
     return UCS_OK;
 }
