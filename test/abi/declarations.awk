@@ -1,17 +1,23 @@
-# Lists what the UCP headers declare, given the output of `cc -E -dD`. One line each, in three
-# columns with tabs between:
+# Lists what the UCP headers declare, given the output of `cc -E -dD`. One line each, with tabs
+# between the columns. If `files` is set, only the headers whose path matches it are listed.
 #
 #   constant  GROUP  NAME   an enumerator, grouped under its enum's first; or a numeric macro
 #   size      TYPE   -
-#   field     TYPE   NAME
+#   field     TYPE   NAME   DECLARATION   the last is empty for a nested union
+#   tag       NAME   -      of a struct or an enum
+#   macro     NAME   -
 #   function  NAME   DECLARATION
 #   alias     NAME   DECLARATION   a typedef without a body
 
-BEGIN { OFS = "\t" }
+BEGIN {
+    OFS = "\t"
+    if (files == "") { files = "/(uc[ps]/[a-z/]+/[a-z_]+|laneway)[.]h" }
+}
 
-/^# [0-9]+ "/ { wanted = $3 ~ /\/(uc[ps]\/[a-z]+\/[a-z_]+|laneway)\.h"$/; next }
+/^# [0-9]+ "/ { wanted = $0 ~ files; next }
 !wanted { next }
 /^#define UC[PS]_[A-Z_]+ +([0-9]+|UINT64_MAX|UCP_VERSION\(.*) *$/ { print "constant", $2, $2 }
+/^#define / && $2 !~ /_H_?$/ { sub(/\(.*/, "", $2); print "macro", $2, "-"; next }
 /^#/ { next }
 { text = text " " $0 }
 
@@ -45,6 +51,9 @@ function declared_name(declaration) {
 }
 
 function report(declaration,    head, body, type) {
+    if (match(declaration, /^(typedef )?(struct|enum) [a-z0-9_]+/)) {
+        print "tag", declared_name(substr(declaration, 1, RLENGTH)), "-"
+    }
     if (declaration !~ /[{]/) {
         if (declaration ~ /^typedef /) {
             print "alias", declared_name(declaration), declaration
@@ -81,18 +90,21 @@ function report_enumerators(body,    items, count, i) {
 }
 
 # The members of a nested union come before its name, so they wait for it in `nested`.
-function report_fields(type, body,    items, count, i, name, nested, waiting, inside) {
+function report_fields(type, body,    items, count, i, name, own, nested, owns, waiting, inside) {
     count = split(body, items, ";")
     for (i = 1; i < count; i++) {
         name = declared_name(items[i])
         inside = (inside || items[i] ~ /[{]/) && items[i] !~ /[}]/
+        own = items[i]
+        sub(/.*[{]|[ ]*[}].*/, "", own)
         if (inside) {
             nested[++waiting] = name
+            owns[waiting] = own
             continue
         }
-        print "field", type, name
+        print "field", type, name, own
         for (; waiting > 0; waiting--) {
-            print "field", type, name "." nested[waiting]
+            print "field", type, name "." nested[waiting], owns[waiting]
         }
     }
 }
