@@ -164,6 +164,7 @@ CASE(option_operations_that_are_refused, refusals())
     const Remote remote = rank.share(region);
     ucp_ep_h ep = rank.peer().handle;
     uint64_t word = 0;
+    size_t length = 0;
     ucp_request_param_t param{};
     const auto check_rma = [&](const char *words) {
         check_unsupported(rank, ucp_put_nbx(ep, &word, 1, remote.address, remote.rkey, &param),
@@ -174,6 +175,9 @@ CASE(option_operations_that_are_refused, refusals())
     const auto check_all = [&](const char *words) {
         check_rma(words);
         check_unsupported(rank, ucp_tag_send_nbx(ep, &word, 1, 1, &param), words);
+        check_unsupported(rank, ucp_am_send_nbx(ep, 1, nullptr, 0, &word, 1, &param), words);
+        check_unsupported(rank, ucp_stream_send_nbx(ep, &word, 1, &param), words);
+        check_unsupported(rank, ucp_stream_recv_nbx(ep, &word, 1, &length, &param), words);
         check_unsupported(rank, ucp_tag_send_sync_nbx(ep, &word, 1, 1, &param), words);
         check_unsupported(rank, ucp_tag_recv_nbx(rank.worker, &word, 1, 1, EXACT, &param), words);
     };
@@ -206,6 +210,16 @@ CASE(option_operations_that_are_refused, refusals())
 
     rank.check_traffic();
     region.check(BLANK);
+}
+
+CASE(option_vast_alignment_is_refused, refusals())
+{
+    ucp_worker_params_t params{};
+    params.field_mask = UCP_WORKER_PARAM_FIELD_AM_ALIGNMENT;
+    params.am_alignment = 8 * KIB;
+    ucp_worker_h worker = nullptr;
+    CHECK_STATUS(ucp_worker_create(rank.context, &params, &worker), UCS_ERR_UNSUPPORTED);
+    check_contains(rank.take_log(), "am_alignment");
 }
 
 CASE(option_configuration_file_is_refused, refusals().from(Start::CLOSED))

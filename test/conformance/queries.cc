@@ -46,18 +46,6 @@ CASE(query_library, Options().on(BASELINE).from(Start::CLOSED))
     CHECK(attr.max_thread_level == UCS_THREAD_MODE_MULTI);
 }
 
-CASE(query_missing_features_are_refused, Options().on(BASELINE).from(Start::CLOSED).logs())
-{
-    for (const uint64_t feature : {UCP_FEATURE_AM, UCP_FEATURE_STREAM, UCP_FEATURE_WAKEUP}) {
-        ucp_params_t params{};
-        params.field_mask = UCP_PARAM_FIELD_FEATURES;
-        params.features = UCP_FEATURE_TAG | feature;
-        ucp_context_h context = nullptr;
-        CHECK_STATUS(ucp_init(&params, nullptr, &context), UCS_ERR_UNSUPPORTED);
-        check_contains(rank.take_log(), "error: ");
-    }
-}
-
 // Open MPI passes uninitialised bits.
 CASE(query_unknown_worker_flags_are_ignored, Options().on(BASELINE))
 {
