@@ -153,14 +153,13 @@ add_address() {
     on_host "$1" ip address add "$3" dev "$2" "${options[@]}"
 }
 
-# The words that run a foreign program on the library under test. A sanitized library needs its
-# runtime preloaded ahead of it, which `laneway run` does not do, and foreign leaks are not ours.
-# shellcheck disable=SC2034 # For the scripts that source this file.
+# The words that run a foreign program on the library under test; LANEWAY_RUN may take options. A
+# sanitized library needs its runtime preloaded ahead of it, and foreign leaks are not ours.
+LANEWAY_RUN=("$LANEWAY_TEST_PREFIX/bin/laneway" run)
 if [ "${LANEWAY_TEST_SANITIZED:-}" = 1 ]; then
-    library=$LANEWAY_TEST_PREFIX/lib/laneway/libucp.so.0
-    UNDER_LANEWAY=(env "ASAN_OPTIONS=${ASAN_OPTIONS:+$ASAN_OPTIONS:}detect_leaks=0"
-        "LD_PRELOAD=$(ldd "$library" | awk '/lib[at]san/ { printf "%s:", $3 }')$library")
-    unset library
-else
-    UNDER_LANEWAY=("$LANEWAY_TEST_PREFIX/bin/laneway" run --)
+    LANEWAY_RUN=(env "ASAN_OPTIONS=${ASAN_OPTIONS:+$ASAN_OPTIONS:}detect_leaks=0"
+        "LD_PRELOAD=$(ldd "${LANEWAY_RUN[0]}" | awk '/lib[at]san/ { print $3 }')"
+        "${LANEWAY_RUN[@]}")
 fi
+# shellcheck disable=SC2034 # For the scripts that source this file.
+UNDER_LANEWAY=("${LANEWAY_RUN[@]}" --)

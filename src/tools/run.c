@@ -1,10 +1,14 @@
-/* laneway run: replaces this process with a command that has the library preloaded. */
+/* laneway run: starts a command so that its UCP traffic, and its MPI's, takes this library. */
 #include "commands.h"
 #include "error.h"
+#include "run/child.h"
+#include "run/mpi.h"
+#include "run/preload.h"
+#include "run/roll_call.h"
+#include "run/variables.h"
 
-#include <dlfcn.h>
 #include <errno.h>
-#include <limits.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,76 +22,91 @@ enum {
 };
 
 static const char usage[] =
-    "Usage: laneway run [--] COMMAND [ARGUMENT...]\n\n"
+    "Usage: laneway run [--report] [--] COMMAND [ARGUMENT...]\n\n"
     "Runs COMMAND with Laneway first in LD_PRELOAD, so that it and its children use\n"
-    "Laneway in place of UCX.\n\n"
+    "Laneway in place of UCX. Also tells Open MPI and MPICH to send through UCP, except\n"
+    "where you have told them otherwise. It may stand before mpirun or after it.\n\n"
+    "  --report  At exit, print each peer's lane, bytes and downgrades on stderr, and\n"
+    "            warn if nothing went through Laneway.\n\n"
     "The exit status is that of COMMAND, or 125 if Laneway cannot be preloaded, 126 if\n"
     "COMMAND cannot be executed, and 127 if it is not found.\n";
 
-/* Finds the library that this process loaded, by a path that holds in any working directory. */
-static bool find_library(char path[PATH_MAX])
+/* Returns only on failure. */
+static int execute(char **command)
 {
-    /* Not the function's address: in a position-dependent program that is a local stub. */
-    void *symbol = dlsym(RTLD_NEXT, "laneway_version");
-    Dl_info info;
+    if (!run_preload() || !run_prepare_open_mpi(command) || !run_prepare_mpich()) {
+        return EXIT_RUN_FAILED;
+    }
 
-    if (symbol == NULL || dladdr(symbol, &info) == 0) {
-        return tool_fail("cannot find the loaded libucp.so.0");
-    }
-    if (realpath(info.dli_fname, path) == NULL) {
-        return tool_fail("cannot resolve %s: %s", info.dli_fname, strerror(errno));
-    }
-    if (strpbrk(path, " :") != NULL) {
-        return tool_fail("cannot preload '%s': LD_PRELOAD cannot hold a path with a space or a "
-                         "colon; install Laneway elsewhere",
-                         path);
-    }
-    return true;
+    execvp(command[0], command);
+    int error = errno;
+    tool_set_error("cannot run '%s': %s", command[0], strerror(error));
+    return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
 }
 
-static bool prepend_preload(const char *library)
+/* A process that uses the library reports by itself. This one stays to notice that none did. */
+static int execute_and_watch(char **arguments, char **command)
 {
-    const char *others = getenv("LD_PRELOAD");
-    bool alone = others == NULL || others[0] == '\0';
-    char *list;
+    run_roll_call_t call;
+    int failure[2];
+    char mark = 0;
 
-    if (asprintf(&list, "%s%s%s", library, alone ? "" : ":", alone ? "" : others) < 0) {
-        return tool_fail("out of memory");
+    if (!run_roll_call_open(&call)) {
+        return EXIT_RUN_FAILED;
+    }
+    if (pipe2(failure, O_CLOEXEC | O_NONBLOCK) != 0) {
+        tool_set_error("cannot make a pipe: %s", strerror(errno));
+        return EXIT_RUN_FAILED;
     }
 
-    bool ok = setenv("LD_PRELOAD", list, 1) == 0 ||
-              tool_fail("cannot set LD_PRELOAD: %s", strerror(errno));
-    free(list);
-    return ok;
+    pid_t child = run_child_fork(arguments);
+
+    if (child < 0) {
+        return EXIT_RUN_FAILED;
+    }
+    if (child == 0) {
+        int status = execute(command);
+
+        return write(failure[1], &mark, 1) == 1 ? status : EXIT_RUN_FAILED;
+    }
+
+    int wait_status = run_child_wait(child);
+
+    if (read(failure[0], &mark, 1) != 1) {
+        run_roll_call_conclude(&call, command[0]);
+    }
+    return run_child_imitate(wait_status);
 }
 
 int tool_run(int argc, char **argv)
 {
+    bool report = false;
     int first = 1;
 
-    if (argc > 1 && argv[1][0] == '-') {
-        if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {
+    while (first < argc && argv[first][0] == '-') {
+        const char *option = argv[first++];
+
+        if (strcmp(option, "--") == 0) {
+            break;
+        }
+        if (strcmp(option, "--help") == 0 || strcmp(option, "-h") == 0) {
             fputs(usage, stdout);
             return EXIT_SUCCESS;
         }
-        if (strcmp(argv[1], "--") != 0) {
-            tool_set_error("unknown option '%s'; see 'laneway run --help'", argv[1]);
+        if (strcmp(option, "--report") != 0) {
+            tool_set_error("unknown option '%s'; see 'laneway run --help'", option);
             return TOOL_EXIT_USAGE;
         }
-        first++;
+        report = true;
     }
     if (first >= argc) {
         tool_set_error("no command to run; see 'laneway run --help'");
         return TOOL_EXIT_USAGE;
     }
 
-    char library[PATH_MAX];
-    if (!find_library(library) || !prepend_preload(library)) {
+    if (report && !run_set("LANEWAY_REPORT", "on")) {
         return EXIT_RUN_FAILED;
     }
-
-    execvp(argv[first], argv + first);
-    int error = errno;
-    tool_set_error("cannot run '%s': %s", argv[first], strerror(error));
-    return error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
+    return report && !run_roll_call_is_held() ? execute_and_watch(argv, argv + first)
+                                              : execute(argv + first);
 }

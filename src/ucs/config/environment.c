@@ -12,6 +12,7 @@
 
 #define OWN_PREFIX  "LANEWAY_"
 #define TEST_PREFIX "LANEWAY_TEST_"
+#define TOOL_PREFIX "LANEWAY_RUN_"
 
 /* Leaves room in UCS_SETTING_SOURCE_MAX for the rest of a variable's name. */
 #define CLIENT_PREFIX_MAX 60
@@ -80,7 +81,8 @@ static void warn_of_unknown_variables(const ucs_settings_t *settings)
         return;
     }
     for (char **entry = environ; entry != NULL && *entry != NULL; entry++) {
-        if (starts_with(*entry, OWN_PREFIX) && !starts_with(*entry, TEST_PREFIX)) {
+        if (starts_with(*entry, OWN_PREFIX) && !starts_with(*entry, TEST_PREFIX) &&
+            !starts_with(*entry, TOOL_PREFIX)) {
             warned |= warn_if_unknown(settings, *entry);
         }
     }

@@ -25,7 +25,8 @@ typedef enum setting_id {
     SETTING_IB_GID_INDEX,
     SETTING_IB_TRAFFIC_CLASS,
     SETTING_IB_SL,
-    SETTING_RC_RING_BUDGET
+    SETTING_RC_RING_BUDGET,
+    SETTING_REPORT
 } setting_id_t;
 
 typedef struct setting {
@@ -193,6 +194,15 @@ static ucs_status_t parse_rc_ring_budget(const char *text, ucs_settings_t *setti
     return status;
 }
 
+static ucs_status_t parse_report(const char *text, ucs_settings_t *settings, ucs_reason_t *why)
+{
+    ucs_on_off_auto_value_t mode;
+    ucs_status_t status = ucs_parse_switch(text, &mode, why);
+
+    settings->report = mode == UCS_CONFIG_ON;
+    return status;
+}
+
 /* A parser may depend on the settings above its own. */
 static const setting_t table[] = {
     [SETTING_TLS] = {"TLS", "all", ucs_parse_lanes,
@@ -230,6 +240,9 @@ static const setting_t table[] = {
     [SETTING_RC_RING_BUDGET] =
         {"RC_RING_BUDGET", "64M", parse_rc_ring_budget,
          "The memory that a worker spends on the receive rings of rc_nosrq."},
+    [SETTING_REPORT] =
+        {"REPORT", "off", parse_report,
+         "Whether to print each peer's lane, bytes and downgrades on stderr at the end."},
 };
 
 _Static_assert(ucs_array_size(table) == UCS_SETTING_COUNT, "count every setting");

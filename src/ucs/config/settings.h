@@ -27,7 +27,7 @@ typedef enum ucs_lane {
 
 #define UCS_NUMBER_AUTO (-1)
 
-#define UCS_SETTING_COUNT      13
+#define UCS_SETTING_COUNT      14
 #define UCS_SETTING_VALUE_MAX  1024
 #define UCS_SETTING_SOURCE_MAX 96
 
@@ -53,6 +53,7 @@ typedef struct ucs_settings {
     int ib_traffic_class;  /* IB_TRAFFIC_CLASS: 0 to 255, or UCS_NUMBER_AUTO */
     int ib_sl;             /* IB_SL: 0 to 15, or UCS_NUMBER_AUTO */
     size_t rc_ring_budget; /* RC_RING_BUDGET: bytes */
+    bool report;           /* REPORT */
 
     /* Private to this folder. */
     bool cma_banned; /* By TLS, which overrides SHM_CMA */
