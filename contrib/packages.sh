@@ -13,6 +13,7 @@ packages_for() {
     test)
         echo "$(packages_for build)" g++ libgtest-dev libucx-dev openmpi-bin libopenmpi-dev hpcc \
             netpipe-openmpi mpich libmpich-dev netpipe-mpich2 python3-mpi4py \
+            scalapack-mpi-test libcoarrays-openmpi-dev libcoarrays-mpich-dev \
             python3-pip python3-venv iproute2 nftables jq util-linux procps \
             qemu-system-x86 busybox-static kmod cpio xz-utils ibverbs-providers ibverbs-utils
         ;;

@@ -1,9 +1,10 @@
 # shellcheck shell=bash
 # Proof that Laneway, and not the UCX that a program is linked to, carried its traffic.
 
-# expect_carried LOG LANE_AND_DEVICE MESSAGES RMA_OPERATIONS
-# In LOG, written at LOG_LEVEL=info, two processes must each report at least these counts on a lane
-# that matches the regular expression, and none may report traffic to another process elsewhere.
+# expect_carried LOG LANE_AND_DEVICE MESSAGES RMA_OPERATIONS [PROCESSES]
+# In LOG, written with REPORT=on or at LOG_LEVEL=info, PROCESSES (or two) must each report at least
+# these counts on a lane that matches the regular expression, and none may report traffic to another
+# process elsewhere.
 expect_carried() {
     local provers
     provers=$(awk -v lane="^$2\$" -v messages="$3" -v operations="$4" '
@@ -21,6 +22,6 @@ expect_carried() {
             }
             print strays ? "stray" : provers + 0
         }' "$1")
-    [ "$provers" = 2 ] ||
-        fail "two ranks should report $3 messages and $4 RMA operations on $2:"$'\n'"$(cat "$1")"
+    [ "$provers" = "${5:-2}" ] ||
+        fail "${5:-2} ranks should report $3 messages and $4 RMA operations on $2:"$'\n'"$(cat "$1")"
 }

@@ -25,6 +25,11 @@ static bool is_option(const char *word, const char *name)
     return word[0] == '-' && strcmp(word + (word[1] == '-' ? 2 : 1), name) == 0;
 }
 
+static bool is_parameter_option(const char *word)
+{
+    return is_option(word, "mca") || is_option(word, "gmca") || is_option(word, "omca");
+}
+
 /* Cuts the next word out of @a rest, without its quotes. Returns NULL if there is none. */
 static char *take_word(char **rest)
 {
@@ -60,7 +65,7 @@ static void visit_line(char *line, const run_mca_visitor_t *visitor)
         return;
     }
     for (char *next; word != NULL && (next = take_word(&line)) != NULL; word = next) {
-        if (is_option(word, "mca")) {
+        if (is_parameter_option(word)) {
             visitor->parameter(next, visitor->arg);
         } else if (is_option(word, "x")) {
             visitor->exported(next, visitor->arg);
@@ -104,8 +109,7 @@ static const char *value_of(const char *parameter, char *const *command)
     char variable[64];
 
     for (char *const *word = command; word[0] != NULL && word[1] != NULL; word++) {
-        if ((is_option(word[0], "mca") || is_option(word[0], "gmca")) &&
-            strcmp(word[1], parameter) == 0) {
+        if (is_parameter_option(word[0]) && strcmp(word[1], parameter) == 0) {
             return word[2];
         }
     }
@@ -128,6 +132,8 @@ void run_mca_files_visit(char *const *command, const run_mca_visitor_t *visitor)
     for (char *const *word = command; word[0] != NULL && word[1] != NULL; word++) {
         if (is_option(word[0], "tune") || is_option(word[0], "am")) {
             visit_list(word[1], visitor);
+        } else if (is_parameter_option(word[0])) {
+            visitor->parameter(word[1], visitor->arg);
         }
     }
     if (home != NULL) {

@@ -13,7 +13,10 @@ typedef struct run_mca_visitor {
     void *arg;
 } run_mca_visitor_t;
 
-/** Visits the files that the environment or @a command names, and the one in the home folder. */
+/**
+ * Visits the files that the environment or @a command names, the one in the home folder, and the
+ * parameters in @a command itself.
+ */
 void run_mca_files_visit(char *const *command, const run_mca_visitor_t *visitor);
 
 #endif

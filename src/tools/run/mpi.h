@@ -7,7 +7,7 @@
 
 #include <stdbool.h>
 
-/** @a command is only searched for the parameter files that it names. */
+/** @a command is only searched for parameters, and for the files of them that it names. */
 bool run_prepare_open_mpi(char *const *command);
 
 bool run_prepare_mpich(void);

@@ -19,7 +19,7 @@
 #define EXPORTS_4 PREFIX "mca_base_env_list_internal"
 #define EXPORTS_5 "PMIX_MCA_pmdl_ompi_include_envars"
 
-/* The first name is the one to set. The others are synonyms, which win over it. */
+/* The first name is the one to set. The others are synonyms, which Open MPI reads later. */
 static const struct {
     const char *value;
     const char *names[NAMES_MAX + 1];
@@ -30,8 +30,8 @@ static const struct {
     {"ucx,sm", {"osc"}},
     {"101", {"osc_ucx_priority"}},
     /* Otherwise the UCX components stand back unless they see one vendor's adapters. */
-    {"any", {"opal_common_ucx_tls", "pml_ucx_tls", "osc_ucx_tls", "spml_ucx_tls"}},
-    {"any", {"opal_common_ucx_devices", "pml_ucx_devices", "osc_ucx_devices", "spml_ucx_devices"}},
+    {"any", {"pml_ucx_tls", "opal_common_ucx_tls", "osc_ucx_tls", "spml_ucx_tls"}},
+    {"any", {"pml_ucx_devices", "opal_common_ucx_devices", "osc_ucx_devices", "spml_ucx_devices"}},
 };
 
 #define NUM_DEFAULTS (sizeof(defaults) / sizeof(defaults[0]))
