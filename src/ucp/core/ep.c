@@ -3,15 +3,11 @@
 
 #include "request.h"
 
-#include <ucp/wireup/address.h>
+#include <ucp/connect/connection.h>
 
 #include <ucs/debug/log.h>
 
 #include <inttypes.h>
-
-#define SOCKET_FIELDS                                                                              \
-    (UCP_EP_PARAM_FIELD_SOCK_ADDR | UCP_EP_PARAM_FIELD_CONN_REQUEST |                              \
-     UCP_EP_PARAM_FIELD_LOCAL_SOCK_ADDR)
 
 static void take_params(ucp_ep_t *ep, const ucp_ep_params_t *params)
 {
@@ -58,6 +54,7 @@ ucp_ep_t *ucp_ep_new(ucp_peer_t *peer, uint32_t ordinal)
     ep->worker = peer->worker;
     ep->peer = peer;
     ep->ordinal = ordinal;
+    ep->partner = ordinal;
     ep->status = peer->ended ? peer->channel.error : UCS_OK;
     ep->error_upcall.run = call_error_callback;
     snprintf(ep->name, sizeof(ep->name), "%016" PRIx64 "-%" PRIu32, peer->key.worker_id, ordinal);
@@ -70,22 +67,53 @@ ucp_ep_t *ucp_ep_new(ucp_peer_t *peer, uint32_t ordinal)
     return ep;
 }
 
-static ucs_status_t create(ucp_worker_t *worker, const ucp_ep_params_t *params,
-                           const ucp_peer_address_t *address, ucp_ep_t **ep_p)
+static bool has_flag(const ucp_ep_params_t *params, unsigned flag)
 {
-    ucp_peer_t *peer = ucp_peer_get(worker, (ucp_peer_key_t){address->identity.worker_id, false});
+    return (params->field_mask & UCP_EP_PARAM_FIELD_FLAGS) && (params->flags & flag);
+}
+
+static ucp_ep_t *next_endpoint(ucp_peer_t *peer, const ucp_ep_params_t *params)
+{
     ucp_ep_t *ep;
 
+    if (peer->key.worker_id == ucp_worker_id(peer->worker) &&
+        has_flag(params, UCP_EP_PARAMS_FLAGS_NO_LOOPBACK)) {
+        return ucp_ep_make_twin(peer);
+    }
+    ep = ucp_ep_claim(peer);
+    if (ep != NULL || (ep = ucp_ep_new(peer, peer->eps_created + 1)) != NULL) {
+        ep->peer->eps_created++;
+    }
+    return ep;
+}
+
+static ucs_status_t create_for_address(ucp_worker_t *worker, const ucp_ep_params_t *params,
+                                       ucp_ep_t **ep_p, ucs_reason_t *why)
+{
+    ucp_peer_address_t address;
+    ucs_status_t status;
+    ucp_peer_t *peer;
+    ucp_ep_t *ep;
+
+    status = ucp_address_unpack(params->address, &address, why);
+    if (status == UCS_OK) {
+        status = ucp_wireup_check_common_lane(worker, &address, why);
+    }
+    if (status != UCS_OK) {
+        return status;
+    }
+    peer = ucp_peer_get(worker, (ucp_peer_key_t){address.identity.worker_id, false});
     if (peer == NULL) {
-        return UCS_ERR_NO_MEMORY;
+        return ucs_reason_set(why, UCS_ERR_NO_MEMORY, "out of memory");
     }
-    if (ucp_wireup_learn_address(peer, address) != UCS_OK ||
-        ((ep = ucp_ep_claim(peer)) == NULL &&
-         (ep = ucp_ep_new(peer, peer->eps_created + 1)) == NULL)) {
+    if (peer->connection != NULL) {
+        return ucs_reason_set(why, UCS_ERR_INVALID_ADDR, "the address is not a worker's");
+    }
+    ep = ucp_wireup_learn_address(peer, &address) == UCS_OK ? next_endpoint(peer, params) : NULL;
+    if (ep == NULL) {
         ucp_peer_forget_if_unused(peer);
-        return UCS_ERR_NO_MEMORY;
+        return ucs_reason_set(why, UCS_ERR_NO_MEMORY, "out of memory");
     }
-    ep->peer->eps_created++;
     take_params(ep, params);
 
     /* Its peer has come and gone, and left a stream to read. */
@@ -97,34 +125,59 @@ static ucs_status_t create(ucp_worker_t *worker, const ucp_ep_params_t *params,
     return UCS_OK;
 }
 
+static ucs_status_t create_for_connection(ucp_peer_t *peer, const ucp_ep_params_t *params,
+                                          ucp_ep_t **ep_p, ucs_reason_t *why)
+{
+    ucp_ep_t *ep = ucp_ep_new(peer, UCP_CONNECTION_ORDINAL);
+
+    if (ep == NULL) {
+        ucp_connection_discard(peer);
+        return ucs_reason_set(why, UCS_ERR_NO_MEMORY, "out of memory");
+    }
+    peer->eps_created = UCP_CONNECTION_ORDINAL;
+    take_params(ep, params);
+    *ep_p = ep;
+    return UCS_OK;
+}
+
+static ucs_status_t create(ucp_worker_t *worker, const ucp_ep_params_t *params, ucp_ep_t **ep_p,
+                           ucs_reason_t *why)
+{
+    uint64_t fields = params->field_mask;
+    ucs_status_t status;
+    ucp_peer_t *peer;
+
+    if (fields & UCP_EP_PARAM_FIELD_CONN_REQUEST) {
+        status = ucp_connection_accept(worker, params->conn_request, &peer, why);
+    } else if ((fields & UCP_EP_PARAM_FIELD_REMOTE_ADDRESS) &&
+               !has_flag(params, UCP_EP_PARAMS_FLAGS_CLIENT_SERVER)) {
+        return (fields & UCP_EP_PARAM_FIELD_LOCAL_SOCK_ADDR)
+                   ? ucs_reason_set(why, UCS_ERR_INVALID_PARAM,
+                                    "a local socket address goes only with a remote one")
+                   : create_for_address(worker, params, ep_p, why);
+    } else if (fields & UCP_EP_PARAM_FIELD_SOCK_ADDR) {
+        status = ucp_connection_call(worker, params, &peer, why);
+    } else {
+        return ucs_reason_set(
+            why, UCS_ERR_INVALID_PARAM,
+            has_flag(params, UCP_EP_PARAMS_FLAGS_CLIENT_SERVER)
+                ? "UCP_EP_PARAM_FIELD_SOCK_ADDR is not set"
+                : "none of UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, _SOCK_ADDR and _CONN_REQUEST is set");
+    }
+    return status == UCS_OK ? create_for_connection(peer, params, ep_p, why) : status;
+}
+
 ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t *params, ucp_ep_h *ep_p)
 {
-    ucp_peer_address_t address;
     ucs_status_t status;
     ucs_reason_t why;
-
-    if (params->field_mask & SOCKET_FIELDS) {
-        return ucs_refuse(UCS_ERR_UNSUPPORTED,
-                          "ucp_ep_create: only a worker address is supported, not a socket's");
-    }
-    if (!(params->field_mask & UCP_EP_PARAM_FIELD_REMOTE_ADDRESS)) {
-        return ucs_refuse(UCS_ERR_INVALID_PARAM,
-                          "ucp_ep_create: UCP_EP_PARAM_FIELD_REMOTE_ADDRESS is not set");
-    }
-    status = ucp_address_unpack(params->address, &address, &why);
-    if (status == UCS_OK) {
-        status = ucp_wireup_check_common_lane(worker, &address, &why);
-    }
-    if (status != UCS_OK) {
-        return ucs_refuse(status, "ucp_ep_create: %s", why.text);
-    }
 
     if (!ucp_worker_enter(worker)) {
         return UCP_ERR_FORKED;
     }
-    status = create(worker, params, &address, ep_p);
+    status = create(worker, params, ep_p, &why);
     ucp_worker_leave(worker);
-    return status;
+    return status == UCS_OK ? UCS_OK : ucs_refuse(status, "ucp_ep_create: %s", why.text);
 }
 
 void ucp_ep_free(ucp_ep_t *ep)
@@ -147,6 +200,12 @@ void ucp_ep_free(ucp_ep_t *ep)
     peer->unclaimed_eps -= ep->unclaimed;
     ucp_upcall_cancel(&ep->worker->upcalls, &ep->error_upcall);
     ucp_stream_close(ep);
+    if (peer->waiting_twin == ep) {
+        peer->waiting_twin = NULL;
+    }
+    if (peer->connection != NULL && !peer->ended) {
+        ucp_connection_note_ep_closed(peer->connection);
+    }
     TAILQ_REMOVE(&peer->eps, ep, peer_link);
     TAILQ_REMOVE(&ep->worker->eps, ep, worker_link);
     free(ep);
@@ -220,7 +279,9 @@ void ucp_ep_handle_abort(ucp_peer_t *peer, const ucp_any_frame_t *frame,
 {
     ucp_ep_t *ep = ucp_ep_find(peer, frame->frame.endpoint);
 
-    if (ep != NULL && ep->handles_errors) {
+    if (peer->connection != NULL) {
+        ucp_connection_hear(peer->connection, frame->frame.endpoint);
+    } else if (ep != NULL && ep->handles_errors) {
         ucp_ep_fail(ep, UCS_ERR_CONNECTION_RESET);
     }
 }
@@ -236,7 +297,9 @@ void ucp_ep_send_abort(ucp_peer_t *peer, uint32_t ordinal)
 static void close_by_force(ucp_ep_t *ep, ucp_request_t *close)
 {
     ucp_peer_t *peer = ep->peer;
-    uint32_t aborted = ep->status == UCS_OK && ucp_peer_is_started(peer) ? ep->ordinal : 0;
+    /* A connection tells of every close, in its own time. */
+    bool tells = ep->status == UCS_OK && ucp_peer_is_started(peer) && peer->connection == NULL;
+    uint32_t aborted = tells ? ep->ordinal : 0;
 
     ucp_peer_ref(peer);
     ucp_ep_cancel(ep, UCS_ERR_CANCELED, true);

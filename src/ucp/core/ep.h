@@ -12,7 +12,9 @@
 struct ucp_ep {
     ucp_worker_t *worker;
     ucp_peer_t *peer;
-    uint32_t ordinal; /* pairs it with the peer's endpoint of the same number */
+    uint32_t ordinal;
+    uint32_t
+        partner; /* the number of the peer's endpoint that it pairs with: nearly always its own */
     ucs_status_t status;
     ucs_status_t rma_error; /* a refusal that the next flush reports */
     bool waiting;           /* on the peer's list */
@@ -83,6 +85,9 @@ ucp_ep_t *ucp_ep_for_reply(ucp_peer_t *sender, uint32_t ordinal);
 
 /** The endpoint that incoming traffic has made in place of the peer's next one, or NULL. */
 ucp_ep_t *ucp_ep_claim(ucp_peer_t *peer);
+
+/** Makes a NO_LOOPBACK endpoint to the worker itself, or claims the last one's partner. */
+ucp_ep_t *ucp_ep_make_twin(ucp_peer_t *peer);
 
 /* ep_queue.c */
 

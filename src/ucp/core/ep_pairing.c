@@ -21,7 +21,7 @@ static ucp_ep_t *find_open(const ucp_peer_t *peer, uint32_t ordinal)
     ucp_ep_t *ep;
 
     TAILQ_FOREACH (ep, &peer->eps, peer_link) {
-        if (ep->ordinal == ordinal && !ep->closing) {
+        if (ep->partner == ordinal && !ep->closing) {
             break;
         }
     }
@@ -51,7 +51,7 @@ ucp_ep_t *ucp_ep_for_stream(ucp_peer_t *sender, uint32_t ordinal)
     ucp_peer_t *peer = owner_of_endpoints(sender);
     ucp_ep_t *ep = ucp_ep_partner(sender, ordinal);
 
-    if (ep != NULL || peer == NULL || ordinal <= peer->eps_created) {
+    if (ep != NULL || peer == NULL || peer->connection != NULL || ordinal <= peer->eps_created) {
         return ep;
     }
     ep = make_unclaimed(peer, ordinal);
@@ -70,7 +70,9 @@ ucp_ep_t *ucp_ep_for_reply(ucp_peer_t *sender, uint32_t ordinal)
     ucp_peer_t *peer = owner_of_endpoints(sender);
     ucp_ep_t *ep = ucp_ep_partner(sender, ordinal);
 
-    if (ep != NULL || peer == NULL || (ep = make_unclaimed(peer, ordinal)) != NULL) {
+    /* A connection has one endpoint, and ends with it. */
+    if (ep != NULL || peer == NULL || peer->connection != NULL ||
+        (ep = make_unclaimed(peer, ordinal)) != NULL) {
         return ep;
     }
     /* Any other leads to the same worker. */
@@ -96,6 +98,14 @@ static ucp_ep_t *find_left_behind(const ucp_peer_t *successor)
     return ep;
 }
 
+static ucp_ep_t *hand_to_user(ucp_ep_t *ep)
+{
+    ep->unclaimed = false;
+    ep->peer->unclaimed_eps--;
+    ucp_stream_list_if_unread(ep);
+    return ep;
+}
+
 ucp_ep_t *ucp_ep_claim(ucp_peer_t *peer)
 {
     ucp_ep_t *ep = peer->unclaimed_eps != 0 ? find_open(peer, peer->eps_created + 1) : NULL;
@@ -103,10 +113,29 @@ ucp_ep_t *ucp_ep_claim(ucp_peer_t *peer)
     if (ep == NULL && !ucp_peer_is_started(peer)) {
         ep = find_left_behind(peer);
     }
-    if (ep != NULL) {
-        ep->unclaimed = false;
-        ep->peer->unclaimed_eps--;
-        ucp_stream_list_if_unread(ep);
+    return ep != NULL ? hand_to_user(ep) : NULL;
+}
+
+ucp_ep_t *ucp_ep_make_twin(ucp_peer_t *peer)
+{
+    ucp_ep_t *twin = peer->waiting_twin;
+    ucp_ep_t *ep;
+
+    if (twin != NULL) {
+        peer->waiting_twin = NULL;
+        return hand_to_user(twin);
     }
+    ep = ucp_ep_new(peer, peer->eps_created + 1);
+    twin = ep != NULL ? make_unclaimed(peer, peer->eps_created + 2) : NULL;
+    if (twin == NULL) {
+        if (ep != NULL) {
+            ucp_ep_free(ep);
+        }
+        return NULL;
+    }
+    ep->partner = twin->ordinal;
+    twin->partner = ep->ordinal;
+    peer->eps_created += 2;
+    peer->waiting_twin = twin;
     return ep;
 }

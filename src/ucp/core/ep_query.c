@@ -1,8 +1,30 @@
 /* What can be asked about an endpoint. */
 #include "ep.h"
 
+#include <ucp/connect/connection.h>
+
+#include <ucs/debug/log.h>
+
 #include <inttypes.h>
 #include <laneway.h>
+
+/* Typical one-way times, in seconds: through memory, by an RDMA device, and through the kernel. */
+#define MEMORY_LATENCY 0.2e-6
+#define DEVICE_LATENCY 2e-6
+#define KERNEL_LATENCY 10e-6
+
+/* For a peer of which nothing is known yet. */
+#define ASSUMED_MEGABITS 1000
+
+static const char *failure_text(const ucp_ep_t *ep)
+{
+    const ucp_connection_t *connection = ep->peer->connection;
+
+    if (connection != NULL && connection->heard.closed) {
+        return UCP_PEER_CLOSED_ENDPOINT;
+    }
+    return ep->peer->ended ? ucp_peer_failure_text(ep->peer) : UCP_PEER_CLOSED_ENDPOINT " by force";
+}
 
 ucs_status_t laneway_ep_error(ucp_ep_h ep, char *text, size_t size)
 {
@@ -15,8 +37,7 @@ ucs_status_t laneway_ep_error(ucp_ep_h ep, char *text, size_t size)
     }
     status = ep->status;
     if (status != UCS_OK) {
-        cause = ep->peer->ended ? ucp_peer_failure_text(ep->peer)
-                                : "the peer closed its endpoint by force";
+        cause = failure_text(ep);
     }
     snprintf(text, size, "%s", cause);
     ucp_worker_leave(ep->worker);
@@ -39,8 +60,11 @@ static void report_transports(const ucp_ep_t *ep, ucp_transports_t *transports)
 
 ucs_status_t ucp_ep_query(ucp_ep_h ep, ucp_ep_attr_t *attr)
 {
-    /* Only an endpoint made from a socket address has one. */
-    if (attr->field_mask & (UCP_EP_ATTR_FIELD_LOCAL_SOCKADDR | UCP_EP_ATTR_FIELD_REMOTE_SOCKADDR)) {
+    const ucp_connection_t *connection = ep->peer->connection;
+
+    /* Only an endpoint that came of a listener has socket addresses. */
+    if (connection == NULL && (attr->field_mask & (UCP_EP_ATTR_FIELD_LOCAL_SOCKADDR |
+                                                   UCP_EP_ATTR_FIELD_REMOTE_SOCKADDR))) {
         return UCS_ERR_NOT_CONNECTED;
     }
     if (!ucp_worker_enter(ep->worker)) {
@@ -49,12 +73,76 @@ ucs_status_t ucp_ep_query(ucp_ep_h ep, ucp_ep_attr_t *attr)
     if (attr->field_mask & UCP_EP_ATTR_FIELD_NAME) {
         memcpy(attr->name, ep->name, sizeof(attr->name));
     }
+    if (attr->field_mask & UCP_EP_ATTR_FIELD_LOCAL_SOCKADDR) {
+        uct_socket_export(&connection->local, &attr->local_sockaddr);
+    }
+    if (attr->field_mask & UCP_EP_ATTR_FIELD_REMOTE_SOCKADDR) {
+        uct_socket_export(&connection->remote, &attr->remote_sockaddr);
+    }
     if (attr->field_mask & UCP_EP_ATTR_FIELD_TRANSPORTS) {
         report_transports(ep, &attr->transports);
     }
     if (attr->field_mask & UCP_EP_ATTR_FIELD_USER_DATA) {
         attr->user_data = ep->user_data;
     }
+    ucp_worker_leave(ep->worker);
+    return UCS_OK;
+}
+
+/* The path in use, or else the best that may still work. NULL if none is known. */
+static const ucp_candidate_t *likely_path(ucp_peer_t *peer)
+{
+    const ucp_dialler_t *lanes = &peer->wireup.lanes;
+
+    ucp_wireup_make_candidates(peer);
+    if (peer->conn != NULL) {
+        return ucp_wireup_candidate_of(peer, peer->conn);
+    }
+    for (unsigned i = 0; i < lanes->count; i++) {
+        const ucp_candidate_t *candidate = &lanes->candidates[i];
+        bool is_out_of_reach = (candidate->device->address.flags & UCT_ADDRESS_HOST_ONLY) &&
+                               !ucp_wireup_may_share_memory(peer);
+
+        if (candidate->state < UCP_CANDIDATE_FAILED && !is_out_of_reach) {
+            return candidate;
+        }
+    }
+    return NULL;
+}
+
+static double estimate_time(ucp_peer_t *peer, size_t size)
+{
+    const ucp_candidate_t *path = likely_path(peer);
+    const uct_device_t *device = peer->conn != NULL ? peer->conn->device : NULL;
+    uint32_t megabits = device != NULL ? device->address.megabits : 0;
+    double latency = KERNEL_LATENCY;
+
+    if (path != NULL) {
+        device = path->device;
+        megabits = path->megabits;
+    }
+    if (device != NULL && (device->address.flags & UCT_ADDRESS_HOST_ONLY)) {
+        latency = MEMORY_LATENCY;
+    } else if (device != NULL && device->transport->needs_sideline) {
+        latency = DEVICE_LATENCY;
+    }
+    return latency + 8e-6 * (double)size / (megabits != 0 ? megabits : ASSUMED_MEGABITS);
+}
+
+ucs_status_t ucp_ep_evaluate_perf(ucp_ep_h ep, const ucp_ep_evaluate_perf_param_t *param,
+                                  ucp_ep_evaluate_perf_attr_t *attr)
+{
+    if (!(attr->field_mask & UCP_EP_PERF_ATTR_FIELD_ESTIMATED_TIME)) {
+        return UCS_OK;
+    }
+    if (!(param->field_mask & UCP_EP_PERF_PARAM_FIELD_MESSAGE_SIZE)) {
+        return ucs_refuse(UCS_ERR_INVALID_PARAM,
+                          "ucp_ep_evaluate_perf: UCP_EP_PERF_PARAM_FIELD_MESSAGE_SIZE is not set");
+    }
+    if (!ucp_worker_enter(ep->worker)) {
+        return UCP_ERR_FORKED;
+    }
+    attr->estimated_time = estimate_time(ep->peer, param->message_size);
     ucp_worker_leave(ep->worker);
     return UCS_OK;
 }

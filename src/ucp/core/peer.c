@@ -5,6 +5,7 @@
 #include "report.h"
 #include "request.h"
 
+#include <ucp/connect/connection.h>
 #include <ucp/proto/flow.h>
 #include <ucp/rma/rkey.h>
 #include <ucp/tag/tag.h>
@@ -64,6 +65,7 @@ void ucp_peer_unref(ucp_peer_t *peer)
 {
     if (--peer->references == 0) {
         ucp_wireup_peer_cleanup(peer);
+        free(peer->connection);
         free(peer->failure);
         free(peer);
     }
@@ -102,6 +104,16 @@ static bool leaves_work_undone(const ucp_peer_t *peer)
     return !TAILQ_EMPTY(&peer->transfers) || ucp_parked_has_unsent(peer);
 }
 
+/* Clients try again until their server is up, and their error callback knows of each refusal. */
+static bool is_handled_refusal(const ucp_peer_t *peer)
+{
+    ucs_status_t status = peer->channel.error;
+    const ucp_ep_t *ep = TAILQ_FIRST(&peer->eps);
+
+    return peer->connection != NULL && ep != NULL && ep->error_handler.cb != NULL &&
+           (status == UCS_ERR_REJECTED || status == UCS_ERR_NOT_CONNECTED);
+}
+
 /* A peer that leaves with nothing outstanding is how every job ends, and is not worth a line. */
 static void log_end(const ucp_peer_t *peer)
 {
@@ -110,6 +122,8 @@ static void log_end(const ucp_peer_t *peer)
 
     if (status == UCS_ERR_CONNECTION_RESET) {
         level = leaves_work_undone(peer) ? UCS_LOG_LEVEL_WARN : UCS_LOG_LEVEL_INFO;
+    } else if (is_handled_refusal(peer)) {
+        level = UCS_LOG_LEVEL_INFO;
     }
     if (status != UCS_ERR_CANCELED) {
         ucs_log(level, "peer %016" PRIx64 ": %s", peer->key.worker_id, ucp_peer_failure_text(peer));
@@ -137,6 +151,9 @@ void ucp_peer_end(ucp_peer_t *peer)
     ucs_timer_stop(&worker->loop, &peer->timer);
     ucs_timer_stop(&worker->loop, &peer->watch_timer);
     ucp_peer_stop_mending(peer);
+    if (peer->connection != NULL) {
+        ucp_connection_stop(peer->connection);
+    }
 
     /* The lane goes first: the peer must be unable to read a buffer before its owner has it back.
      */

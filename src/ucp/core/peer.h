@@ -1,6 +1,7 @@
 /*
  * Another worker, as this one knows it: the channel to it, and the protocols' state on that
- * channel. All endpoints to it share the peer, whichever side dialled.
+ * channel. All endpoints to its address share the peer, whichever side dialled. Each end of a
+ * connection through a listener is a peer of its own.
  *
  * A peer is live until it fails or the worker ends. Endpoints and unexpected messages keep the
  * struct around after that.
@@ -44,6 +45,7 @@ struct ucp_peer {
     bool active;
     bool ended;
     bool joining; /* the backlog holds a burst that is waiting for the next turn */
+    bool parting; /* it is a connection, and one of its endpoints has been closed */
     unsigned references;
     uint64_t messages_sent;
     uint64_t rma_operations;
@@ -78,6 +80,8 @@ struct ucp_peer {
     uct_conn_t *conn;     /* the channel's lane, kept after the channel breaks so as to close it */
     uint64_t lane_serial; /* tells that lane from every other of the worker */
     ucp_peer_wireup_t wireup;
+    struct ucp_connection *connection; /* NULL unless it came of a listener: see connection.h */
+    ucp_ep_t *waiting_twin; /* the partner of a NO_LOOPBACK endpoint, until the user makes it */
     ucp_ep_list_t eps;
     uint32_t eps_created;
     unsigned unclaimed_eps;
@@ -150,6 +154,9 @@ void ucp_peer_stop_mending(ucp_peer_t *peer);
 
 /** Starts to connect, if nothing has yet. The peer may have ended on return. */
 void ucp_peer_start(ucp_peer_t *peer);
+
+/** Lets the peer take operations, for a lane that comes about in another way. */
+void ucp_peer_start_queueing(ucp_peer_t *peer);
 
 static inline bool ucp_peer_is_started(const ucp_peer_t *peer)
 {

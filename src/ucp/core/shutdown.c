@@ -206,6 +206,7 @@ void ucp_worker_destroy(ucp_worker_h worker)
     ucs_service_remove(&worker->context->service, &worker->service_client);
 
     ucp_worker_enter(worker);
+    ucp_listeners_close(&worker->wireup.listeners);
     cancel_user_requests(worker);
     linger(worker);
     tear_down(worker);

@@ -2,6 +2,7 @@
 #include "ep.h"
 #include "peer.h"
 
+#include <ucp/connect/connection.h>
 #include <ucp/rma/rkey.h>
 #include <ucp/wireup/sideline.h>
 
@@ -27,12 +28,18 @@ static void set_bounds(ucp_peer_t *peer, size_t eager_limit)
     peer->small_bound = ucs_min(peer->eager_bound, UCP_FRAME_PAYLOAD_SMALL + 1);
 }
 
+void ucp_peer_start_queueing(ucp_peer_t *peer)
+{
+    peer->wireup.started = true;
+    set_bounds(peer, UCP_FRAME_PAYLOAD_SMALL);
+}
+
 void ucp_peer_start(ucp_peer_t *peer)
 {
     if (ucp_peer_is_started(peer) || peer->ended) {
         return;
     }
-    set_bounds(peer, UCP_FRAME_PAYLOAD_SMALL);
+    ucp_peer_start_queueing(peer);
     ucp_wireup_dial(peer);
     if (peer->channel.error != UCS_OK) {
         ucp_peer_end(peer);
@@ -80,7 +87,8 @@ bool ucp_peer_has_delivered(const ucp_peer_t *peer, uint64_t position)
 static bool has_waiters(const ucp_peer_t *peer)
 {
     return !TAILQ_EMPTY(&peer->waiting_eps) || !TAILQ_EMPTY(&peer->rendezvous.sends) ||
-           !TAILQ_EMPTY(&peer->rendezvous.pulls) || peer->parked.next_to_push != NULL;
+           !TAILQ_EMPTY(&peer->rendezvous.pulls) || peer->parked.next_to_push != NULL ||
+           peer->parting;
 }
 
 static UCS_ALWAYS_INLINE void after_receiving(ucp_peer_t *peer)
@@ -249,6 +257,9 @@ static bool run_round(ucp_peer_t *peer, bool *needs_user_call)
     *needs_user_call = !ucp_eps_advance(peer);
     *needs_user_call |= !ucp_rendezvous_advance_sends(peer);
     ucp_parked_advance(peer);
+    if (ucs_unlikely(peer->parting)) {
+        ucp_connection_part(peer->connection);
+    }
     if (channel->ack_due) {
         ucp_channel_queue_ack(channel, false);
     }

@@ -24,6 +24,7 @@ typedef struct ucp_caller {
     TAILQ_ENTRY(ucp_caller) link;
     unsigned stage;
     ucs_timer_t deadline;
+    uint8_t connection_secret[UCP_SECRET_SIZE]; /* a copy, since the connection may end first */
 } ucp_caller_t;
 
 static void leave_stage(ucp_caller_t *caller)
@@ -67,12 +68,41 @@ static void enter_stage(ucp_caller_t *caller, unsigned stage)
     wireup->caller_counts[stage]++;
 }
 
+/* The live connection that a greeting names by both its aliases, or NULL. */
+static ucp_peer_t *connection_for(ucp_worker_t *worker, const ucp_greeting_t *greeting)
+{
+    ucp_peer_t *peer = ucp_peer_find(worker, (ucp_peer_key_t){greeting->receiver, false});
+
+    return peer != NULL && peer->connection != NULL && peer->channel.error == UCS_OK &&
+                   peer->wireup.remotes != NULL && peer->wireup.remote_id == greeting->sender
+               ? peer
+               : NULL;
+}
+
+static void identify(ucp_handshake_t *handshake)
+{
+    ucp_caller_t *caller = ucs_container_of(handshake, ucp_caller_t, handshake);
+    const ucp_peer_t *peer = connection_for(caller->worker, &handshake->in);
+
+    if (peer != NULL && caller->stage == STRANGER) {
+        memcpy(caller->connection_secret, peer->wireup.secret, UCP_SECRET_SIZE);
+        handshake->secret = caller->connection_secret;
+        handshake->own_id = peer->wireup.own_id;
+    }
+}
+
 /* The peer that a SELECT is for; a channel that the other end has given up ends here first. */
 static ucp_peer_t *peer_for(ucp_worker_t *worker, const ucp_greeting_t *select)
 {
     ucp_peer_key_t key = {select->sender, select->sender == ucp_worker_id(worker)};
     ucp_peer_t *peer = ucp_peer_find(worker, key);
 
+    if (select->receiver != ucp_worker_id(worker)) {
+        return connection_for(worker, select);
+    }
+    if (peer != NULL && peer->connection != NULL) {
+        return NULL; /* the worker's secret does not open a connection */
+    }
     if (peer != NULL && peer->wireup.remote_incarnation != 0 &&
         select->incarnation > peer->wireup.remote_incarnation) {
         ucp_peer_break(peer, UCS_ERR_CONNECTION_RESET, "the peer gave up on us and started over");
@@ -96,8 +126,19 @@ static bool should_accept(const ucp_peer_t *peer, const ucp_greeting_t *select)
     return select->epoch > peer->wireup.epoch;
 }
 
-static void move_channel(ucp_peer_t *peer, uct_conn_t *conn, const ucp_greeting_t *select,
-                         uint64_t epoch)
+bool ucp_wireup_judge_select(const ucp_peer_t *peer, const ucp_greeting_t *select,
+                             ucp_greeting_t *accept)
+{
+    *accept = (ucp_greeting_t){
+        .incarnation = peer->wireup.incarnation,
+        .epoch = ucp_wireup_leads(peer) ? peer->wireup.epoch + 1 : select->epoch,
+        .received = peer->channel.received,
+    };
+    return should_accept(peer, select);
+}
+
+void ucp_wireup_move_channel(ucp_peer_t *peer, uct_conn_t *conn, const ucp_greeting_t *select,
+                             uint64_t epoch)
 {
     const ucp_candidate_t *used = ucp_wireup_candidate_of(peer, conn);
 
@@ -120,10 +161,10 @@ static void answer_select(ucp_caller_t *caller)
     ucs_reason_t why;
 
     if (peer == NULL) {
-        drop(caller, "out of memory");
+        drop(caller, "its connection has ended, or memory has run out");
         return;
     }
-    if (!should_accept(peer, select)) {
+    if (!ucp_wireup_judge_select(peer, select, &fields)) {
         ucp_handshake_send(handshake, UCP_GREETING_DECLINE, NULL, &why);
         drop(caller, NULL);
         ucp_peer_forget_if_unused(peer);
@@ -131,17 +172,12 @@ static void answer_select(ucp_caller_t *caller)
     }
 
     /* The dialer has read all that we wrote, so only a dying connection lacks the room. */
-    fields = (ucp_greeting_t){
-        .incarnation = peer->wireup.incarnation,
-        .epoch = ucp_wireup_leads(peer) ? peer->wireup.epoch + 1 : select->epoch,
-        .received = peer->channel.received,
-    };
     if (ucp_handshake_send(handshake, UCP_GREETING_ACCEPT, &fields, &why) != UCS_OK) {
         drop(caller, "it went away");
         ucp_peer_forget_if_unused(peer);
         return;
     }
-    move_channel(peer, handshake->conn, select, fields.epoch);
+    ucp_wireup_move_channel(peer, handshake->conn, select, fields.epoch);
     caller_free(caller);
 }
 
@@ -152,7 +188,7 @@ static void take_sideline(ucp_caller_t *caller, const char *notes, size_t length
     uct_conn_t *conn = caller->handshake.conn;
 
     if (peer == NULL || !ucp_sideline_accept(peer, conn)) {
-        drop(caller, "out of memory");
+        drop(caller, "its connection has ended, or memory has run out");
         if (peer != NULL) {
             ucp_peer_forget_if_unused(peer);
         }
@@ -239,6 +275,7 @@ void ucp_wireup_accept(uct_host_t *host, uct_conn_t *conn)
     }
     *caller = (ucp_caller_t){
         .handshake = {.conn = conn,
+                      .identify = identify,
                       .secret = worker->wireup.identity.secret,
                       .own_id = host->worker_id},
         .worker = worker,

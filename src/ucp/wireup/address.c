@@ -27,23 +27,21 @@ typedef struct entry_header {
 } entry_header_t;
 
 #define ADDRESS_SIZE_MIN (sizeof(address_header_t) + sizeof(ucp_identity_t) + sizeof(uint64_t))
-#define ADDRESS_SIZE_MAX                                                                           \
-    (ADDRESS_SIZE_MIN + UCP_ADDRESS_ENTRIES_MAX * (sizeof(entry_header_t) + UCT_ADDRESS_BYTES_MAX))
 
-ucp_address_t *ucp_address_pack(const ucp_peer_address_t *address, size_t *length)
+_Static_assert(UCP_ADDRESS_SIZE_MAX ==
+                   ADDRESS_SIZE_MIN +
+                       UCP_ADDRESS_ENTRIES_MAX * (sizeof(entry_header_t) + UCT_ADDRESS_BYTES_MAX),
+               "the longest address fits");
+
+size_t ucp_address_write(const ucp_peer_address_t *address, char packed[UCP_ADDRESS_SIZE_MAX])
 {
     address_header_t header = {ADDRESS_MAGIC, UCP_WIRE_VERSION, (uint8_t)address->count,
                                ADDRESS_SIZE_MIN};
     uint64_t checksum;
-    char *packed;
     char *next;
 
     for (unsigned i = 0; i < address->count; i++) {
         header.size += sizeof(entry_header_t) + address->entries[i].length;
-    }
-    packed = malloc(header.size);
-    if (packed == NULL) {
-        return NULL;
     }
 
     next = mempcpy(packed, &header, sizeof(header));
@@ -58,9 +56,17 @@ ucp_address_t *ucp_address_pack(const ucp_peer_address_t *address, size_t *lengt
     }
     checksum = ucs_checksum(packed, (size_t)(next - packed));
     memcpy(next, &checksum, sizeof(checksum));
+    return header.size;
+}
 
-    *length = header.size;
-    return (ucp_address_t *)packed;
+ucp_address_t *ucp_address_pack(const ucp_peer_address_t *address, size_t *length)
+{
+    char bytes[UCP_ADDRESS_SIZE_MAX];
+    void *packed;
+
+    *length = ucp_address_write(address, bytes);
+    packed = malloc(*length);
+    return packed != NULL ? memcpy(packed, bytes, *length) : NULL;
 }
 
 static bool parse_entries(const char *next, const char *end, ucp_peer_address_t *address)
@@ -86,33 +92,34 @@ static bool parse_entries(const char *next, const char *end, ucp_peer_address_t 
     return next == end;
 }
 
-static bool parse_body(const ucp_address_t *packed, const address_header_t *header,
-                       ucp_peer_address_t *address)
+bool ucp_address_read(const char *packed, size_t size, ucp_peer_address_t *address)
 {
-    char bytes[ADDRESS_SIZE_MAX];
+    address_header_t header;
     uint64_t checksum;
     size_t summed;
 
-    if (header->size < ADDRESS_SIZE_MIN || header->size > sizeof(bytes) ||
-        header->count > UCP_ADDRESS_ENTRIES_MAX ||
-        !ucs_copy_if_mapped(bytes, packed, header->size)) {
+    if (size < ADDRESS_SIZE_MIN) {
         return false;
     }
-    summed = header->size - sizeof(checksum);
-    memcpy(&checksum, bytes + summed, sizeof(checksum));
-    if (checksum != ucs_checksum(bytes, summed)) {
+    summed = size - sizeof(checksum);
+    memcpy(&header, packed, sizeof(header));
+    memcpy(&checksum, packed + summed, sizeof(checksum));
+    if (memcmp(header.magic, ADDRESS_MAGIC, sizeof(header.magic)) != 0 ||
+        header.version != UCP_WIRE_VERSION || header.size != size ||
+        header.count > UCP_ADDRESS_ENTRIES_MAX || checksum != ucs_checksum(packed, summed)) {
         return false;
     }
 
-    memcpy(&address->identity, bytes + sizeof(*header), sizeof(address->identity));
-    address->count = header->count;
-    return parse_entries(bytes + sizeof(*header) + sizeof(address->identity), bytes + summed,
+    memcpy(&address->identity, packed + sizeof(header), sizeof(address->identity));
+    address->count = header.count;
+    return parse_entries(packed + sizeof(header) + sizeof(address->identity), packed + summed,
                          address);
 }
 
 ucs_status_t ucp_address_unpack(const ucp_address_t *packed, ucp_peer_address_t *address,
                                 ucs_reason_t *why)
 {
+    char bytes[UCP_ADDRESS_SIZE_MAX];
     address_header_t header;
 
     if (packed == NULL || !ucs_copy_if_mapped(&header, packed, sizeof(header)) ||
@@ -127,7 +134,8 @@ ucs_status_t ucp_address_unpack(const ucp_address_t *packed, ucp_peer_address_t 
                               "the peer runs another release, or the address is damaged",
                               header.version, UCP_WIRE_VERSION);
     }
-    if (!parse_body(packed, &header, address)) {
+    if (header.size > sizeof(bytes) || !ucs_copy_if_mapped(bytes, packed, header.size) ||
+        !ucp_address_read(bytes, header.size, address)) {
         return ucs_reason_set(why, UCS_ERR_INVALID_ADDR, "the address is truncated or damaged");
     }
     return UCS_OK;

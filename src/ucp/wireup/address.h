@@ -10,6 +10,7 @@
 
 /* Keeps an address under the 4,096 bytes that MPICH allows. */
 #define UCP_ADDRESS_ENTRIES_MAX 64
+#define UCP_ADDRESS_SIZE_MAX    (48 + UCP_ADDRESS_ENTRIES_MAX * (8 + UCT_ADDRESS_BYTES_MAX))
 
 typedef struct ucp_identity {
     uint64_t worker_id;
@@ -22,6 +23,12 @@ typedef struct ucp_peer_address {
     unsigned count;
     uct_address_t entries[UCP_ADDRESS_ENTRIES_MAX];
 } ucp_peer_address_t;
+
+/** Writes the packed form, and returns its size. */
+size_t ucp_address_write(const ucp_peer_address_t *address, char packed[UCP_ADDRESS_SIZE_MAX]);
+
+/** Returns false unless those bytes are exactly one packed address of this version. */
+bool ucp_address_read(const char *packed, size_t size, ucp_peer_address_t *address);
 
 /** Returns memory to free(), or NULL when out of memory. */
 ucp_address_t *ucp_address_pack(const ucp_peer_address_t *address, size_t *length);

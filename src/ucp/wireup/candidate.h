@@ -22,6 +22,7 @@ typedef struct ucp_candidate {
     uint32_t megabits; /* the slower end's */
     uct_route_t route;
     unsigned numa_distance;
+    bool is_socket; /* a connection's own, which has no `remote`: see handover.h */
     unsigned order; /* of discovery, which breaks ties */
 
     /* Where it stands in the race. */

@@ -1,4 +1,5 @@
 /* What is known of a peer's address, and the candidates that it gives. */
+#include "handover.h"
 #include "rank.h"
 #include "wireup.h"
 
@@ -182,6 +183,7 @@ static bool make_candidates(ucp_dialler_t *dialler, may_pair_t may_pair)
     if (dialler->candidates != NULL) {
         return true;
     }
+    /* One more, for a connection's socket. */
     candidates = malloc((count_pairs(peer, may_pair) + 1) * sizeof(*candidates));
     if (candidates == NULL) {
         return false;
@@ -192,6 +194,9 @@ static bool make_candidates(ucp_dialler_t *dialler, may_pair_t may_pair)
 
         *place += added != 0;
         count += added;
+    }
+    if (dialler == &peer->wireup.lanes) {
+        count += ucp_handover_make_candidate(peer, &candidates[count]);
     }
 
     ucp_rank_candidates(candidates, count);

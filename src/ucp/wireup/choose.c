@@ -1,8 +1,9 @@
 /* The race for the channel's lane: how its winner is claimed. */
+#include "handover.h"
 #include "sideline.h"
 #include "wireup.h"
 
-#include <ucp/core/peer.h>
+#include <ucp/connect/connection.h>
 
 #include <ucs/sys/time.h>
 
@@ -13,6 +14,9 @@ static double milliseconds(uint64_t time)
 
 bool ucp_wireup_leads(const ucp_peer_t *peer)
 {
+    if (peer->connection != NULL) {
+        return peer->connection->is_client;
+    }
     return !peer->key.is_mirror && ucp_worker_id(peer->worker) <= peer->key.worker_id;
 }
 
@@ -36,7 +40,11 @@ static void select_lane(ucp_dialler_t *dialler, ucp_candidate_t *candidate)
     };
 
     candidate->state = UCP_CANDIDATE_SELECTED;
-    ucp_candidate_greet(candidate, UCP_GREETING_SELECT, &fields);
+    if (candidate->is_socket) {
+        ucp_handover_select(peer, &fields);
+    } else {
+        ucp_candidate_greet(candidate, UCP_GREETING_SELECT, &fields);
+    }
 }
 
 static void explain_defeat(ucp_candidate_t *candidate, uint64_t now)
@@ -92,10 +100,14 @@ static void win(ucp_attempt_t *attempt, const char *frames, size_t frames_length
 
 static void give_up(ucp_dialler_t *dialler)
 {
-    if (dialler->peer->mending != NULL) {
-        ucp_peer_give_up_mending(dialler->peer);
+    ucp_peer_t *peer = dialler->peer;
+
+    if (peer->mending != NULL) {
+        ucp_peer_give_up_mending(peer);
+    } else if (peer->connection != NULL && ucp_sideline_socket(peer) == NULL) {
+        ucp_connection_fail(peer->connection, UCS_ERR_CONNECTION_RESET, UCT_PEER_CLOSED);
     } else {
-        ucp_wireup_give_up(dialler->peer);
+        ucp_wireup_give_up(peer);
     }
 }
 
@@ -108,6 +120,8 @@ static const ucp_dial_goal_t lane_goal = {
 
 void ucp_wireup_peer_init(ucp_peer_t *peer)
 {
+    peer->wireup.own_id = ucp_worker_id(peer->worker);
+    peer->wireup.remote_id = peer->key.worker_id;
     peer->wireup.proximity = UCT_PEER_UNKNOWN;
     peer->wireup.incarnation = ++peer->worker->wireup.incarnations;
     ucp_dialler_init(&peer->wireup.lanes, peer, &lane_goal);

@@ -1,3 +1,4 @@
+#include "handover.h"
 #include "race.h"
 #include "sideline.h"
 #include "wireup.h"
@@ -30,7 +31,7 @@ void ucp_candidate_end(ucp_candidate_t *candidate, ucp_candidate_state_t state)
 
     if (attempt != NULL) {
         stop_counting(attempt);
-        if (attempt->handshake.conn != NULL) {
+        if (attempt->handshake.conn != NULL && !candidate->is_socket) {
             uct_conn_close(attempt->handshake.conn);
         }
         free(attempt);
@@ -176,9 +177,24 @@ static void dial_failed(ucp_peer_t *peer, ucp_candidate_t *candidate, ucs_status
     }
 }
 
-static void dial(ucp_dialler_t *dialler, ucp_candidate_t *candidate)
+static ucs_status_t open_path(ucp_peer_t *peer, const ucp_candidate_t *candidate, uct_conn_t **conn,
+                              ucs_reason_t *why)
 {
     const uct_transport_t *transport = candidate->device->transport;
+
+    if (!candidate->is_socket) {
+        return transport->dial(ucp_wireup_iface(&peer->worker->wireup, transport),
+                               candidate->device, candidate->remote, peer->wireup.proximity, conn,
+                               why);
+    }
+    *conn = ucp_handover_probe(peer);
+    return *conn != NULL
+               ? UCS_OK
+               : ucs_reason_set(why, UCS_ERR_UNREACHABLE, "the listener's socket has closed");
+}
+
+static void dial(ucp_dialler_t *dialler, ucp_candidate_t *candidate)
+{
     ucp_peer_t *peer = dialler->peer;
     ucp_worker_wireup_t *local = &peer->worker->wireup;
     ucp_attempt_t *attempt = calloc(1, sizeof(*attempt));
@@ -187,8 +203,7 @@ static void dial(ucp_dialler_t *dialler, ucp_candidate_t *candidate)
     uct_conn_t *conn;
 
     if (attempt != NULL) {
-        status = transport->dial(ucp_wireup_iface(local, transport), candidate->device,
-                                 candidate->remote, peer->wireup.proximity, &conn, &why);
+        status = open_path(peer, candidate, &conn, &why);
     }
     /* Waiting to dial uses up the head start, or a lasting hitch would block all other paths. */
     if (status == UCS_OK || candidate->state == UCP_CANDIDATE_UNTRIED) {
@@ -203,20 +218,22 @@ static void dial(ucp_dialler_t *dialler, ucp_candidate_t *candidate)
     *attempt = (ucp_attempt_t){
         .handshake = {.conn = conn,
                       .secret = peer->wireup.secret,
-                      .own_id = local->identity.worker_id,
-                      .peer_id = peer->key.worker_id},
+                      .own_id = peer->wireup.own_id,
+                      .peer_id = peer->wireup.remote_id},
         .dialler = dialler,
         .candidate = candidate,
         .counted = true,
     };
     local->unanswered_dials++;
-    conn->owner = attempt;
-    conn->events = &attempt_events;
-    conn->unmarked = candidate->unmarked;
     candidate->attempt = attempt;
     candidate->state = UCP_CANDIDATE_TRYING;
     candidate->tries++;
-    ucp_candidate_greet(candidate, UCP_GREETING_HELLO, NULL);
+    if (!candidate->is_socket) {
+        conn->owner = attempt;
+        conn->events = &attempt_events;
+        conn->unmarked = candidate->unmarked;
+        ucp_candidate_greet(candidate, UCP_GREETING_HELLO, NULL);
+    }
 }
 
 static void note_answers(ucp_dialler_t *dialler)

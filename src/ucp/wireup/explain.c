@@ -112,6 +112,10 @@ static void visit_absent(const ucp_peer_t *peer, const uct_device_t *device,
         .reason = device->usable ? "the peer does not offer this lane" : device->reason.text,
     };
 
+    if (device->usable && peer->connection != NULL && peer->wireup.remotes == NULL) {
+        lane.state = LANEWAY_LANE_UNUSED;
+        lane.reason = "no listener has accepted the connection";
+    }
     for (unsigned i = 0; device->usable && i < peer->wireup.remote_count; i++) {
         const uct_address_t *remote = &peer->wireup.remotes[i];
 

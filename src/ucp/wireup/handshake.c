@@ -73,6 +73,9 @@ static ucs_status_t authenticate(ucp_handshake_t *handshake, ucs_reason_t *why)
                               "the other end speaks wire version %u, and this one version %u",
                               in->version, UCP_WIRE_VERSION);
     }
+    if (in->type == UCP_GREETING_HELLO && handshake->identify != NULL) {
+        handshake->identify(handshake);
+    }
     if (in->receiver != handshake->own_id ||
         (in->type != UCP_GREETING_HELLO && in->sender != handshake->peer_id)) {
         return ucs_reason_set(why, UCS_ERR_REJECTED, "the other end is not the worker expected");

@@ -46,6 +46,8 @@ typedef struct ucp_greeting {
 
 typedef struct ucp_handshake {
     uct_conn_t *conn;
+    /** Sets `secret` and `own_id` for the HELLO in `in`, which is not authentic yet. Optional. */
+    void (*identify)(struct ucp_handshake *handshake);
     const uint8_t *secret;
     uint64_t own_id;
     uint64_t peer_id;

@@ -8,6 +8,9 @@
 /* A peer has one question open per candidate, so only one that never reads gets this far. */
 #define BACKLOG_MAX (256 * sizeof(ucp_note_t))
 
+/* A jumbo frame. Only loopback has larger packets, and it loses none. */
+#define PADDING_MAX 9216
+
 static void write_backlog(uct_conn_t *conn)
 {
     ucp_line_t *line = conn->owner;
@@ -26,25 +29,54 @@ static void write_backlog(uct_conn_t *conn)
     }
 }
 
-bool ucp_line_send(ucp_line_t *line, const ucp_note_t *note)
+static bool send_notes(ucp_line_t *line, size_t paddings, const ucp_note_t *note)
 {
-    size_t length = line->backlog_length + sizeof(*note);
-    char *backlog = length <= BACKLOG_MAX ? realloc(line->backlog, length) : NULL;
+    static const ucp_note_t padding = {.type = UCP_NOTE_PADDING};
+    size_t length = line->backlog_length + (paddings + 1) * sizeof(*note);
+    char *backlog;
+    char *next;
 
+    if (line->has_said_all) {
+        return true;
+    }
+    backlog = length <= BACKLOG_MAX ? realloc(line->backlog, length) : NULL;
     if (backlog == NULL) {
         return false;
     }
-    memcpy(backlog + line->backlog_length, note, sizeof(*note));
+    next = backlog + line->backlog_length;
+    for (size_t i = 0; i < paddings; i++) {
+        next = mempcpy(next, &padding, sizeof(padding));
+    }
+    memcpy(next, note, sizeof(*note));
     line->backlog = backlog;
     line->backlog_length = length;
     write_backlog(line->conn);
     return true;
 }
 
+bool ucp_line_send(ucp_line_t *line, const ucp_note_t *note)
+{
+    return send_notes(line, 0, note);
+}
+
+bool ucp_line_send_padded(ucp_line_t *line, const ucp_note_t *note)
+{
+    return send_notes(line, ucs_min(line->conn->caps.probe_size, PADDING_MAX) / sizeof(*note),
+                      note);
+}
+
+bool ucp_line_send_last(ucp_line_t *line, const ucp_note_t *note)
+{
+    line->has_said_all = ucp_line_send(line, note);
+    return line->has_said_all;
+}
+
 /* The transport keeps @a conn alive for the call, but a handler may free the line. */
 static void received(uct_conn_t *conn, const void *data, size_t length)
 {
-    for (size_t taken = 0; taken < length && !conn->closed;) {
+    size_t taken = 0;
+
+    while (taken < length && !conn->closed && conn->events->received == received) {
         ucp_line_t *line = conn->owner;
         size_t part = ucs_min(length - taken, sizeof(line->in) - line->in_received);
 
@@ -57,6 +89,9 @@ static void received(uct_conn_t *conn, const void *data, size_t length)
             line->in_received = 0;
             line->events->noted(line, &note);
         }
+    }
+    if (taken < length && !conn->closed) {
+        conn->events->received(conn, (const char *)data + taken, length - taken);
     }
 }
 
@@ -85,9 +120,16 @@ ucp_line_t *ucp_line_open(uct_conn_t *conn, const ucp_line_events_t *events, voi
     return line;
 }
 
-void ucp_line_close(ucp_line_t *line)
+uct_conn_t *ucp_line_yield(ucp_line_t *line)
 {
-    uct_conn_close(line->conn);
+    uct_conn_t *conn = line->conn;
+
     free(line->backlog);
     free(line);
+    return conn;
+}
+
+void ucp_line_close(ucp_line_t *line)
+{
+    uct_conn_close(ucp_line_yield(line));
 }

@@ -23,7 +23,7 @@ uct_iface_t *ucp_wireup_iface(const ucp_worker_wireup_t *wireup, const uct_trans
     return wireup->ifaces[iface_index(transport)];
 }
 
-static uct_iface_t *iface_for(ucp_worker_wireup_t *wireup, const uct_transport_t *transport)
+uct_iface_t *ucp_wireup_open_iface(ucp_worker_wireup_t *wireup, const uct_transport_t *transport)
 {
     uct_iface_t **iface = &wireup->ifaces[iface_index(transport)];
 
@@ -36,7 +36,7 @@ static uct_iface_t *iface_for(ucp_worker_wireup_t *wireup, const uct_transport_t
 
 static ucs_status_t listen_on(ucp_worker_wireup_t *wireup, uct_device_t *device)
 {
-    uct_iface_t *iface = iface_for(wireup, device->transport);
+    uct_iface_t *iface = ucp_wireup_open_iface(wireup, device->transport);
 
     return iface != NULL ? device->transport->listen(iface, device)
                          : ucs_reason_set(&device->reason, UCS_ERR_NO_MEMORY, "out of memory");
@@ -135,6 +135,7 @@ ucs_status_t ucp_wireup_open(ucp_worker_t *worker)
     };
     TAILQ_INIT(&wireup->callers[0]);
     TAILQ_INIT(&wireup->callers[1]);
+    ucp_listeners_init(&wireup->listeners);
 
     status = try_devices(wireup, &worker->context->devices);
     if (status != UCS_OK) {
@@ -147,6 +148,7 @@ void ucp_wireup_close(ucp_worker_t *worker)
 {
     ucp_worker_wireup_t *wireup = &worker->wireup;
 
+    ucp_listeners_cleanup(&wireup->listeners);
     ucp_wireup_drop_callers(worker);
     for (size_t i = 0; i < wireup->devices.count; i++) {
         const uct_transport_t *transport = wireup->devices.devices[i].transport;

@@ -28,6 +28,9 @@ static int compare_candidates(const void *left, const void *right)
     if (worth != 0) {
         return worth;
     }
+    if (a->is_socket != b->is_socket) {
+        return compare(b->is_socket, a->is_socket);
+    }
     if (a->route != b->route) {
         return compare(a->route, b->route);
     }

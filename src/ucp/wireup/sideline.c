@@ -1,9 +1,9 @@
 #include "sideline.h"
 
-#include "line.h"
+#include "handover.h"
 #include "wireup.h"
 
-#include <ucp/core/peer.h>
+#include <ucp/connect/connection.h>
 
 #include <ucs/debug/log.h>
 #include <ucs/sys/time.h>
@@ -31,7 +31,8 @@ typedef struct ucp_sideline {
     uint64_t dialled_at; /* 0 until then */
     unsigned redials;
     ucp_line_t *lines[LINE_COUNT];
-    bool counted; /* among the process's tethers */
+    ucp_line_t *socket; /* the one of them that is a connection's own socket, or NULL */
+    bool counted;       /* among the process's tethers */
     uint32_t tickets;
 
     bool ping_open;
@@ -86,16 +87,28 @@ static void end_questions(ucp_peer_t *peer, uint32_t ticket, const uct_note_t *a
     }
 }
 
-static void drop_line(ucp_sideline_t *sideline, ucp_line_t *line)
+/* Returns the line's connection, still open. */
+static uct_conn_t *remove_line(ucp_sideline_t *sideline, ucp_line_t *line)
 {
     sideline->lines[line == sideline->lines[DIALLED] ? DIALLED : ACCEPTED] = NULL;
-    ucp_line_close(line);
+    if (line == sideline->socket) {
+        sideline->socket = NULL;
+    }
     sideline->ping_open = false;
     end_questions(sideline->dialler.peer, 0, NULL);
     if (sideline->counted && tether_of(sideline) == NULL) {
         sideline->counted = false;
         atomic_fetch_sub(&tether_count, 1);
     }
+    return ucp_line_yield(line);
+}
+
+static void drop_line(ucp_sideline_t *sideline, ucp_line_t *line)
+{
+    if (line == sideline->socket) {
+        ucp_handover_cancel(sideline->dialler.peer);
+    }
+    uct_conn_close(remove_line(sideline, line));
 }
 
 static void dismiss_line(ucp_sideline_t *sideline, ucp_line_t *line)
@@ -117,6 +130,19 @@ void ucp_sideline_allow_dial(ucp_peer_t *peer)
     }
 }
 
+/*
+ * Each end keeps a connection's socket until it has a lane. So its loss before that is the end,
+ * unless the server has accepted a SELECT and that answer is still on its way.
+ */
+static void check_connection(ucp_peer_t *peer)
+{
+    if (peer->connection != NULL && !ucp_connection_is_established(peer->connection) &&
+        !ucp_sideline_is_open(peer) && !ucp_wireup_has_selected(peer)) {
+        ucp_wireup_peer_stop(peer);
+        ucp_connection_fail(peer->connection, UCS_ERR_CONNECTION_RESET, UCT_PEER_CLOSED);
+    }
+}
+
 /* The peer may have ended on return. */
 static void lose_line(ucp_line_t *line, ucs_status_t status)
 {
@@ -125,6 +151,7 @@ static void lose_line(ucp_line_t *line, ucs_status_t status)
     bool was_tether = ucp_line_is_tether(line);
 
     drop_line(sideline, line);
+    check_connection(peer);
     if (status != UCS_OK && peer->wireup.lanes.running && sideline->redials++ < REDIALS_MAX) {
         ucp_sideline_allow_dial(peer);
     }
@@ -166,7 +193,7 @@ static void line_noted(ucp_line_t *line, const ucp_note_t *note)
     } else if (note->type == UCP_NOTE_PONG) {
         sideline->ping_open = false;
     } else {
-        goes_on = false;
+        goes_on = line == sideline->socket && ucp_handover_noted(peer, line, note);
     }
     if (!goes_on) {
         lose_line(line, UCS_OK);
@@ -350,6 +377,35 @@ bool ucp_sideline_accept(ucp_peer_t *peer, uct_conn_t *conn)
         ucp_sideline_settle(peer);
     }
     return true;
+}
+
+bool ucp_sideline_take_socket(ucp_peer_t *peer, uct_conn_t *socket)
+{
+    ucp_sideline_t *sideline = sideline_for(peer);
+    ucp_line_t *line = sideline != NULL ? ucp_line_open(socket, &line_events, sideline) : NULL;
+
+    if (line != NULL) {
+        sideline->lines[peer->connection->is_client ? DIALLED : ACCEPTED] = line;
+        sideline->socket = line;
+    }
+    return line != NULL;
+}
+
+ucp_line_t *ucp_sideline_socket_line(const ucp_peer_t *peer)
+{
+    return peer->wireup.sideline != NULL ? peer->wireup.sideline->socket : NULL;
+}
+
+uct_conn_t *ucp_sideline_socket(const ucp_peer_t *peer)
+{
+    const ucp_line_t *line = ucp_sideline_socket_line(peer);
+
+    return line != NULL ? line->conn : NULL;
+}
+
+uct_conn_t *ucp_sideline_yield_socket(ucp_peer_t *peer)
+{
+    return remove_line(peer->wireup.sideline, peer->wireup.sideline->socket);
 }
 
 void ucp_sideline_close(ucp_peer_t *peer)

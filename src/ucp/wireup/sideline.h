@@ -10,6 +10,7 @@
 #define UCP_SIDELINE_H
 
 #include "dial.h"
+#include "line.h"
 
 /** Carries the attempt's question, if it has one. Dials the sideline on first need. */
 void ucp_sideline_assist(ucp_attempt_t *attempt);
@@ -19,6 +20,16 @@ void ucp_sideline_allow_dial(ucp_peer_t *peer);
 
 /** Takes over a sideline that the peer dialled. Returns false, and does not, when out of memory. */
 bool ucp_sideline_accept(ucp_peer_t *peer, uct_conn_t *conn);
+
+/** The same for a connection's own socket, at either end. */
+bool ucp_sideline_take_socket(ucp_peer_t *peer, uct_conn_t *socket);
+
+/** That socket and its line, or NULL once it is closed or is the lane. */
+uct_conn_t *ucp_sideline_socket(const ucp_peer_t *peer);
+ucp_line_t *ucp_sideline_socket_line(const ucp_peer_t *peer);
+
+/** Gives that socket up, to be the lane. */
+uct_conn_t *ucp_sideline_yield_socket(ucp_peer_t *peer);
 
 /** Drops what the channel's new lane has no use for. */
 void ucp_sideline_settle(ucp_peer_t *peer);

@@ -2,7 +2,8 @@
  * Finding, proving and choosing the lane between two workers.
  *
  * Either side may dial, and both may at once. The worker with the lower id commits each move of
- * the channel; the other only asks. So they always end up on the same connection.
+ * the channel, or the client of a listener does; the other only asks. So they always end up on the
+ * same connection.
  */
 #ifndef UCP_WIREUP_H
 #define UCP_WIREUP_H
@@ -10,6 +11,7 @@
 #include "address.h"
 #include "dial.h"
 
+#include <ucp/connect/listeners.h>
 #include <ucp/core/types.h>
 
 typedef TAILQ_HEAD(ucp_caller_list, ucp_caller) ucp_caller_list_t;
@@ -31,12 +33,16 @@ typedef struct ucp_worker_wireup {
     /* Incoming connections that are not yet a lane, oldest first: before and after their HELLO. */
     ucp_caller_list_t callers[2];
     unsigned caller_counts[2];
+
+    ucp_listeners_t listeners;
 } ucp_worker_wireup_t;
 
 typedef struct ucp_peer_wireup {
     bool started; /* by either side */
     bool warned_of_wait;
     uct_proximity_t proximity;
+    uint64_t own_id; /* in handshakes: the two workers' ids, or a connection's aliases */
+    uint64_t remote_id;
     uint8_t secret[UCP_SECRET_SIZE];
     uct_address_t *remotes; /* NULL until an endpoint brings the peer's address */
     unsigned remote_count;
@@ -55,6 +61,9 @@ ucs_status_t ucp_wireup_open(ucp_worker_t *worker);
 void ucp_wireup_close(ucp_worker_t *worker);
 
 uct_iface_t *ucp_wireup_iface(const ucp_worker_wireup_t *wireup, const uct_transport_t *transport);
+
+/** The same, but makes it if no device has. Returns NULL when out of memory. */
+uct_iface_t *ucp_wireup_open_iface(ucp_worker_wireup_t *wireup, const uct_transport_t *transport);
 
 void ucp_wireup_own_address(const ucp_worker_t *worker, bool network_only,
                             ucp_peer_address_t *address);
@@ -109,6 +118,14 @@ bool ucp_wireup_has_selected(const ucp_peer_t *peer);
 
 void ucp_wireup_accept(uct_host_t *host, uct_conn_t *conn);
 void ucp_wireup_drop_callers(ucp_worker_t *worker);
+
+/** Whether to accept the peer's @a select. If so, fills in the fields of the ACCEPT. */
+bool ucp_wireup_judge_select(const ucp_peer_t *peer, const ucp_greeting_t *select,
+                             ucp_greeting_t *accept);
+
+/** Carries out a SELECT that has been accepted. */
+void ucp_wireup_move_channel(ucp_peer_t *peer, uct_conn_t *conn, const ucp_greeting_t *select,
+                             uint64_t epoch);
 
 /* explain.c */
 

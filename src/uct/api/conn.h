@@ -163,6 +163,7 @@ struct uct_conn {
     void *owner;
     uct_caps_t caps;
     bool reached; /* the peer's kernel or NIC has accepted the connection */
+    bool refused; /* its failure: the peer's host says that nothing listens there */
     bool can_read_peer;
     bool may_be_refusal; /* its failure: a device that refuses an access ends the connection */
     bool closed;

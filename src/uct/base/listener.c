@@ -30,12 +30,18 @@ static void resume_listening(ucs_timer_t *timer)
 /* The caller stays in the backlog, so the socket stays ready and would make the loop spin. */
 static void pause_listening(uct_listener_t *listener)
 {
+    const uct_device_t *device = listener->device;
     ucs_loop_t *loop = listener->iface->host->loop;
 
     if (!listener->warned) {
-        ucs_warn("%s/%s cannot accept connections for now: %m%s",
-                 ucs_lane_name(listener->device->transport->lane), listener->device->name,
-                 ucs_fd_limit_hint(errno));
+        if (device != NULL) {
+            ucs_warn("%s/%s cannot accept connections for now: %m%s",
+                     ucs_lane_name(device->transport->lane), device->name,
+                     ucs_fd_limit_hint(errno));
+        } else {
+            ucs_warn("a listener cannot accept connections for now: %m%s",
+                     ucs_fd_limit_hint(errno));
+        }
         listener->warned = true;
     }
     ucs_loop_rewatch(loop, &listener->watch, 0);

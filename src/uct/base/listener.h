@@ -7,7 +7,7 @@
 typedef struct uct_listener uct_listener_t;
 struct uct_listener {
     uct_iface_t *iface;
-    const uct_device_t *device;
+    const uct_device_t *device; /* NULL for a socket at an address that the user named */
     /** Takes over a non-blocking socket. */
     void (*accepted)(uct_listener_t *listener, int fd);
 

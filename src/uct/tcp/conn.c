@@ -73,6 +73,7 @@ static void report_end(uct_tcp_conn_t *tcp, int error)
 
     errno = error != 0 ? error : tcp->write_error;
     if (!tcp->conn.reached) {
+        tcp->conn.refused = errno == ECONNREFUSED;
         status = ucs_reason_set(&why, UCS_ERR_UNREACHABLE, "cannot connect: %m");
     } else if (errno == 0 || errno == ECONNRESET || errno == EPIPE) {
         ucs_reason_format(&why, UCT_PEER_CLOSED);
