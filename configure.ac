@@ -39,6 +39,13 @@ AS_IF([test "$sanitizers" != no], [
     AC_LINK_IFELSE([AC_LANG_PROGRAM()], [AC_MSG_RESULT([yes])],
         [AC_MSG_ERROR([the sanitizer's run-time library is missing])])
 ])
+dnl GCC warns that TSan ignores fences. Ours order memory against other processes and devices.
+AS_IF([test "$sanitizers" = thread], [
+    saved_CFLAGS=$CFLAGS
+    CFLAGS="$CFLAGS -Werror -Wtsan"
+    AC_COMPILE_IFELSE([AC_LANG_PROGRAM()], [WARNING_FLAGS="$WARNING_FLAGS -Wno-tsan"])
+    CFLAGS=$saved_CFLAGS
+])
 AC_SUBST([SANITIZER_FLAGS])
 AM_CONDITIONAL([SANITIZED], [test "$sanitizers" != no])
 

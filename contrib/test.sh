@@ -1,8 +1,9 @@
 #!/bin/bash
-# Usage: contrib/test.sh [CONFIGURE_OPTION...]
+# Usage: contrib/test.sh [--threads] [CONFIGURE_OPTION...]
 #
 # Installs missing packages, builds under build/, runs every test, and ends with the line
 # "N passed, N failed". With LANEWAY_TEST_STRICT=1, a skipped case counts as failed.
+# With --threads, builds and runs only the thread and wakeup cases, under TSan.
 #
 #   contrib/test.sh --enable-sanitizers
 set -uo pipefail
@@ -65,17 +66,27 @@ if [ "${1:-}" = -h ] || [ "${1:-}" = --help ]; then
     exit 0
 fi
 
+# The name of the build folder, and the make targets that build, list the logs and run.
+name="test"
+targets=(all list-test-logs check)
+if [ "${1:-}" = --threads ]; then
+    name=threads
+    targets=(test/conformance/threads_test list-thread-logs check-threads)
+    set -- --enable-sanitizers=thread --without-verbs "${@:2}"
+    export CFLAGS=${CFLAGS:--g -O1} CXXFLAGS=${CXXFLAGS:--g -O1}
+fi
+
 contrib/packages.sh test || give_up "installing packages"
-folder=$(contrib/configure.sh test "$@") || give_up "configure"
+folder=$(contrib/configure.sh "$name" "$@") || give_up "configure"
 cd "$folder" || give_up "entering $folder"
 
 make=(make --no-print-directory -s -j"$(nproc)")
-"${make[@]}" all || give_up "the build"
-mapfile -t logs < <("${make[@]}" list-test-logs)
+"${make[@]}" "${targets[0]}" || give_up "the build"
+mapfile -t logs < <("${make[@]}" "${targets[1]}")
 rm -f "${logs[@]}"
 
 # VERBOSE prints the log of each test that fails.
-"${make[@]}" check VERBOSE=1
+"${make[@]}" "${targets[2]}" VERBOSE=1
 status=$?
 
 echo "The logs are in $folder"

@@ -19,23 +19,27 @@ unsigned ucp_worker_advance_peers(ucp_worker_t *worker)
     return count;
 }
 
-static UCS_ALWAYS_INLINE unsigned take_turn(ucp_worker_t *worker)
+/* What follows the turn of the lanes. */
+static UCS_ALWAYS_INLINE unsigned finish_turn(ucp_worker_t *worker)
 {
-    unsigned count = ucs_loop_turn(&worker->loop);
-
     worker->turns++;
     if (ucs_unlikely(worker->holds_regions_lock)) {
         ucp_regions_unlock(worker);
     }
-    if (worker->active_peer_count != 0) {
-        count += ucp_worker_advance_peers(worker);
-    }
-    return count;
+    return worker->active_peer_count != 0 ? ucp_worker_advance_peers(worker) : 0;
 }
 
 unsigned ucp_worker_turn(ucp_worker_t *worker)
 {
-    return take_turn(worker);
+    unsigned lane_events = ucs_loop_turn(&worker->loop);
+    unsigned count = lane_events + finish_turn(worker);
+
+    /* No progress call will report this turn. Peers that are still moving need no help. */
+    if (lane_events != 0 || worker->completed_count != 0 || worker->upcalls.count != 0 ||
+        (count == 0 && worker->active_peer_count != 0)) {
+        ucp_wakeup_tell_all(worker);
+    }
+    return count;
 }
 
 unsigned ucp_worker_serve(ucs_service_client_t *client)
@@ -74,9 +78,13 @@ unsigned ucp_worker_progress(ucp_worker_h worker)
         return 0;
     }
     ucs_service_note_progress(&worker->service_client);
-    count = take_turn(worker);
+    count = ucs_loop_turn(&worker->loop);
+    count += finish_turn(worker);
     if (worker->completed_count != 0 || worker->upcalls.count != 0) {
         count += run_callbacks(worker);
+    }
+    if (count != 0 && (worker->features & UCP_FEATURE_WAKEUP)) {
+        ucp_wakeup_note_progress(worker);
     }
     ucp_worker_leave(worker);
     return count;

@@ -80,6 +80,11 @@ ucs_status_t ucp_worker_create(ucp_context_h context, const ucp_worker_params_t 
         ucs_error("ucp_worker_create: %s", why.text);
         goto err_match;
     }
+    status = ucp_wakeup_open(worker, params, &why);
+    if (status != UCS_OK) {
+        ucs_error("ucp_worker_create: %s", why.text);
+        goto err_loop;
+    }
     status = ucp_wireup_open(worker);
     if (status != UCS_OK) {
         goto err_loop;

@@ -4,6 +4,7 @@
 
 #include "context.h"
 #include "upcall.h"
+#include "wakeup.h"
 
 #include <ucp/am/am.h>
 #include <ucp/channel/channel.h>
@@ -48,6 +49,7 @@ struct ucp_worker {
 
     ucp_worker_am_t am;
     ucp_worker_streams_t streams;
+    ucp_wakeup_t wakeup;
 
     ucp_peer_t *peers; /* the live ones, by key */
     ucp_ep_list_t eps;
@@ -71,7 +73,17 @@ static UCS_ALWAYS_INLINE bool ucp_worker_enter(ucp_worker_t *worker)
 
 static UCS_ALWAYS_INLINE void ucp_worker_leave(ucp_worker_t *worker)
 {
+    if (ucs_unlikely(ucs_service_is_armed(&worker->service_client))) {
+        ucp_wakeup_review(worker);
+    }
     ucs_token_leave(&worker->token);
+}
+
+/** Whether a progress call has work to do, whatever the lanes bring. */
+static inline bool ucp_worker_needs_progress(const ucp_worker_t *worker)
+{
+    return worker->completed_count != 0 || worker->upcalls.count != 0 ||
+           worker->active_peer_count != 0;
 }
 
 /** A callback may call exit(), whose linger must then know that this thread has the token. */
@@ -87,6 +99,9 @@ static inline uintptr_t ucp_worker_begin_callbacks(ucp_worker_t *worker)
 static inline void ucp_worker_end_callbacks(ucp_worker_t *worker, uintptr_t outer_thread)
 {
     atomic_store_explicit(&worker->callback_thread, outer_thread, memory_order_relaxed);
+    if (worker->features & UCP_FEATURE_WAKEUP) {
+        ucp_wakeup_tell_others(worker);
+    }
 }
 
 static inline uint64_t ucp_worker_id(const ucp_worker_t *worker)

@@ -18,11 +18,13 @@ ucs_status_t ucs_loop_init(ucs_loop_t *loop, ucs_reason_t *why)
     }
     TAILQ_INIT(&loop->pollers);
     TAILQ_INIT(&loop->timers);
+    ucs_bell_init(&loop->bell, loop->epoll_fd);
     return UCS_OK;
 }
 
 void ucs_loop_cleanup(ucs_loop_t *loop)
 {
+    ucs_bell_cleanup(&loop->bell);
     ucs_fd_close(loop->epoll_fd);
 }
 
@@ -162,17 +164,26 @@ unsigned ucs_loop_check(ucs_loop_t *loop)
     return count > 0 ? (unsigned)count : 0;
 }
 
+bool ucs_loop_arm(ucs_loop_t *loop)
+{
+    ucs_poller_t *poller;
+
+    TAILQ_FOREACH (poller, &loop->pollers, link) {
+        if (!poller->prepare_sleep(poller)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 uint64_t ucs_loop_prepare_sleep(ucs_loop_t *loop)
 {
     const ucs_timer_t *earliest;
-    ucs_poller_t *poller;
     uint64_t now;
 
     ucs_loop_request_check(loop);
-    TAILQ_FOREACH (poller, &loop->pollers, link) {
-        if (!poller->prepare_sleep(poller)) {
-            return 0;
-        }
+    if (!ucs_loop_arm(loop)) {
+        return 0;
     }
 
     earliest = TAILQ_FIRST(&loop->timers);

@@ -7,6 +7,8 @@
 #ifndef UCS_LOOP_H
 #define UCS_LOOP_H
 
+#include "bell.h"
+
 #include <ucs/debug/reason.h>
 #include <ucs/sys/compiler.h>
 
@@ -53,6 +55,7 @@ typedef struct ucs_loop {
     uint64_t time_paused;
     int batch_size;
     struct epoll_event batch[UCS_LOOP_BATCH];
+    ucs_bell_t bell; /* for the application; closed unless that asks for wakeups */
 } ucs_loop_t;
 
 ucs_status_t ucs_loop_init(ucs_loop_t *loop, ucs_reason_t *why);
@@ -119,8 +122,11 @@ static inline unsigned ucs_loop_turn(ucs_loop_t *loop)
     return count;
 }
 
+/** Makes each poller's next event wake a descriptor or timer. Returns false if one is waiting. */
+bool ucs_loop_arm(ucs_loop_t *loop);
+
 /**
- * Returns how long the caller may sleep on the loop's descriptor: 0 if there is work now,
+ * Arms, and returns how long the caller may sleep on the loop's descriptor: 0 if there is work now,
  * UCS_TIME_NEVER if no timer runs.
  */
 uint64_t ucs_loop_prepare_sleep(ucs_loop_t *loop);

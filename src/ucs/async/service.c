@@ -46,7 +46,10 @@ static void visit(ucs_service_client_t *client)
     bool progressed = atomic_exchange(&client->progressed, false);
     uint64_t delay;
 
-    client->busy_looks = progressed ? ucs_min(client->busy_looks + 1, STEADY_LOOKS) : 0;
+    /* A sleeper's timers depend on the looks, so they stay frequent. */
+    client->busy_looks = progressed && !ucs_service_is_armed(client)
+                             ? ucs_min(client->busy_looks + 1, STEADY_LOOKS)
+                             : 0;
     client->sleeping_on_loop = !progressed && ucs_token_try_borrow(client->token);
     if (client->sleeping_on_loop) {
         delay = serve_until_idle(client);
@@ -81,6 +84,10 @@ static void visit_clients(ucs_service_t *service, const sleep_set_t *slept)
             client->sleeping_on_loop = false;
             client->next_visit = now + LOOK_INTERVAL;
             atomic_store(&client->progressed, false);
+        } else if (ready && now < client->next_visit && ucs_service_is_armed(client)) {
+            /* The same event is waking the application, which we would only hold up. */
+            client->sleeping_on_loop = false;
+            client->next_visit = ucs_min(client->next_visit, now + LOOK_INTERVAL);
         } else if (ready || now >= client->next_visit) {
             visit(client);
         }
@@ -210,5 +217,6 @@ void ucs_service_remove(ucs_service_t *service, ucs_service_client_t *client)
 {
     begin_change(service);
     TAILQ_REMOVE(&service->clients, client, link);
+    ucs_service_set_armed(client, false);
     end_change(service);
 }

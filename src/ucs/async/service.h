@@ -3,7 +3,8 @@
  *
  * It looks at each client every millisecond or few. When the application has made no progress call
  * since the last look, it borrows the token, does the work itself and then sleeps on the client's
- * loop, with no more looks until the application is back.
+ * loop, with no more looks until the application is back. An application that sleeps on the same
+ * loop has a millisecond to take each event itself.
  */
 #ifndef UCS_SERVICE_H
 #define UCS_SERVICE_H
@@ -18,6 +19,7 @@ struct ucs_service_client {
     /** One turn of work with the token held. Returns 0 if there was nothing to do. */
     unsigned (*serve)(ucs_service_client_t *client);
     atomic_bool progressed; /* set by the application, cleared by each look */
+    atomic_bool armed;      /* the application is, or may soon be, asleep on the loop */
 
     /* The service's own. */
     TAILQ_ENTRY(ucs_service_client) link;
@@ -40,12 +42,23 @@ void ucs_service_stop(ucs_service_t *service);
 
 void ucs_service_add(ucs_service_t *service, ucs_service_client_t *client);
 
-/** On return the thread is done with @a client. */
+/** On return the thread is done with @a client, which is no longer armed. */
 void ucs_service_remove(ucs_service_t *service, ucs_service_client_t *client);
 
 static inline void ucs_service_note_progress(ucs_service_client_t *client)
 {
     atomic_store_explicit(&client->progressed, true, memory_order_relaxed);
+}
+
+/** The caller holds the token. */
+static inline void ucs_service_set_armed(ucs_service_client_t *client, bool armed)
+{
+    atomic_store_explicit(&client->armed, armed, memory_order_relaxed);
+}
+
+static inline bool ucs_service_is_armed(const ucs_service_client_t *client)
+{
+    return atomic_load_explicit(&client->armed, memory_order_relaxed);
 }
 
 #endif

@@ -58,6 +58,12 @@ static UCS_ALWAYS_INLINE void ucs_token_leave(ucs_token_t *token)
     }
 }
 
+/** For a thread that has entered: whether it was inside already. */
+static inline bool ucs_token_is_nested(const ucs_token_t *token)
+{
+    return atomic_load_explicit(&token->depth, memory_order_relaxed) > 1;
+}
+
 /** Never waits: fails if the application is inside or another borrower is at work. */
 bool ucs_token_try_borrow(ucs_token_t *token);
 

@@ -15,6 +15,12 @@
 
 #define MESSAGES_PER_EVENT 64
 
+/*
+ * A peer that sleeps between messages asks for the doorbell just as the next is written, and would
+ * often wait for its second look. So writes are fenced until it has stayed awake for this many.
+ */
+#define FENCES_IN_VAIN_MAX 64
+
 /* Every message on the socket is one byte, with or without a descriptor. */
 typedef struct socket_message {
     struct msghdr header;
@@ -57,12 +63,22 @@ static ucs_status_t shm_send_fd(uct_conn_t *conn, int fd, ucs_reason_t *why)
     return UCS_OK;
 }
 
-void uct_shm_ring_doorbell(uct_shm_conn_t *shm)
+void uct_shm_ring_doorbell(uct_shm_conn_t *shm, uint32_t event)
 {
-    uint32_t events = atomic_exchange(&shm->out->wake_for, 0);
+    uint32_t events;
+
+    atomic_thread_fence(memory_order_seq_cst);
+    if (!(atomic_load(&shm->out->wake_for) & event)) {
+        if (++shm->fences_in_vain >= FENCES_IN_VAIN_MAX) {
+            atomic_fetch_and(&shm->out->wake_for, ~(uint32_t)UCT_SHM_WAKE_RECENT);
+        }
+        return;
+    }
+    shm->fences_in_vain = 0;
+    events = atomic_exchange(&shm->out->wake_for, UCT_SHM_WAKE_RECENT);
 
     /* If it did not ring, let the next write try again. */
-    if (events != 0 && send(shm->socket.fd, "", 1, MSG_NOSIGNAL) != 1) {
+    if (send(shm->socket.fd, "", 1, MSG_NOSIGNAL) != 1) {
         atomic_fetch_or(&shm->out->wake_for, events);
     }
 }

@@ -33,6 +33,7 @@ typedef struct uct_shm_conn {
 
     ucs_watch_t socket; /* carries descriptors and doorbells, and shows the peer's death */
     uct_shm_segment_t *segment;
+    unsigned fences_in_vain; /* since the doorbell last rang */
     int received_fd;
     pid_t peer_pid; /* in our PID namespace */
 } uct_shm_conn_t;
@@ -86,7 +87,8 @@ uct_shm_conn_t *uct_shm_conn_create(uct_shm_iface_t *iface, const uct_device_t *
 /** The dialer's first step: makes the segment and sends it. */
 ucs_status_t uct_shm_conn_offer_segment(uct_shm_conn_t *shm, ucs_reason_t *why);
 
-void uct_shm_ring_doorbell(uct_shm_conn_t *shm);
+/** Rings if the peer has asked to be woken for @a event. */
+void uct_shm_ring_doorbell(uct_shm_conn_t *shm, uint32_t event);
 
 /* cross_memory.c */
 

@@ -16,13 +16,15 @@
 
 /*
  * Nothing orders this load after the stores that precede it, because a fence would stall every
- * send. The sleeper makes up for that by taking a second look (see polling.c).
+ * send. The sleeper makes up for that by taking a second look (see polling.c). Only a peer that
+ * has slept lately gets the fence.
  */
 static UCS_ALWAYS_INLINE void wake_peer(uct_shm_conn_t *shm, uint32_t event)
 {
     atomic_signal_fence(memory_order_seq_cst);
-    if (ucs_unlikely(atomic_load_explicit(&shm->out->wake_for, memory_order_relaxed) & event)) {
-        uct_shm_ring_doorbell(shm);
+    if (ucs_unlikely(atomic_load_explicit(&shm->out->wake_for, memory_order_relaxed) &
+                     (event | UCT_SHM_WAKE_RECENT))) {
+        uct_shm_ring_doorbell(shm, event);
     }
 }
 

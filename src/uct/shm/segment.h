@@ -28,7 +28,8 @@
 /* Events for which a worker wants its socket rung, because it is not polling. */
 enum {
     UCT_SHM_WAKE_FOR_DATA = 1 << 0,
-    UCT_SHM_WAKE_FOR_ROOM = 1 << 1
+    UCT_SHM_WAKE_FOR_ROOM = 1 << 1,
+    UCT_SHM_WAKE_RECENT = 1 << 2 /* the ringer's own note: it has rung lately */
 };
 
 typedef struct uct_shm_slot {
