@@ -97,7 +97,7 @@ full_server_rejects_until_a_client_dies() {
     seat_client first
     seat_client second
     client <<<third >out 2>log || status=$?
-    expect_no_answer "$status" log '[Rr]eject'
+    expect_no_answer "$status" log 'Refused by the peer'
     expect_empty out
     server_says '^rejected a client'
 
