@@ -18,6 +18,8 @@ src_tools_libcommands_la_SOURCES = \
 	src/tools/perftest/cpus.h \
 	src/tools/perftest/histogram.c \
 	src/tools/perftest/histogram.h \
+	src/tools/perftest/inbox.c \
+	src/tools/perftest/inbox.h \
 	src/tools/perftest/local.c \
 	src/tools/perftest/meter.c \
 	src/tools/perftest/meter.h \
@@ -37,11 +39,15 @@ src_tools_libcommands_la_SOURCES = \
 	src/tools/perftest/session.h \
 	src/tools/perftest/sides.c \
 	src/tools/perftest/sides.h \
+	src/tools/perftest/team.c \
+	src/tools/perftest/team.h \
+	src/tools/perftest/test_am.c \
 	src/tools/perftest/test_atomic.c \
+	src/tools/perftest/test_posted.c \
 	src/tools/perftest/test_rma.c \
-	src/tools/perftest/test_tag.c \
 	src/tools/perftest/tests.c \
 	src/tools/perftest/tests.h \
+	src/tools/perftest/threads.c \
 	src/tools/run.c
 
 tool_libraries = src/tools/libcommands.la src/libucp.la $(JANSSON_LIBS) -ldl

@@ -2,9 +2,13 @@
  * Stands between the laneway command and the library, to show that perftest notices what it should.
  * LANEWAY_TEST_FAULT chooses what happens:
  *
- *   data    one operation in the middle of the run moves wrong data, or none
- *   clock   time passes only in sends: 1 ms, 2 ms, ... 100 ms, and then again from 1 ms
- *   pieces  a send fails unless it is the scatter-gather list 3,0,5000
+ *   data      one operation in the middle of the run moves wrong data, or none
+ *   thread    the same, but not in the main thread
+ *   header    one active message has a wrong header
+ *   protocol  active messages lose their flags
+ *   clock     in each thread, time passes only in sends: 1 ms, 2 ms, ... 100 ms, and again from 1
+ * ms slow      each tagged send starts 5 ms late pieces    a send fails unless it is the
+ * scatter-gather list 3,0,5000
  */
 #include <ucp/api/ucp.h>
 
@@ -12,20 +16,23 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #define FAULTY_OPERATION 49
 
 #define WRAP(function) extern __typeof__(function) __real_##function, __wrap_##function
 
 WRAP(clock_gettime);
+WRAP(ucp_am_send_nbx);
 WRAP(ucp_atomic_op_nbx);
 WRAP(ucp_get_nbx);
 WRAP(ucp_put_nbx);
+WRAP(ucp_stream_send_nbx);
 WRAP(ucp_tag_send_nbx);
 WRAP(ucp_tag_send_sync_nbx);
 
-static unsigned operations;
-static long fake_time_ms;
+static _Thread_local unsigned operations;
+static _Thread_local long fake_time_ms;
 
 static bool fault_is(const char *name)
 {
@@ -36,7 +43,8 @@ static bool fault_is(const char *name)
 
 static bool strikes(void)
 {
-    return fault_is("data") && ++operations == FAULTY_OPERATION;
+    return (fault_is("data") || (fault_is("thread") && gettid() != getpid())) &&
+           ++operations == FAULTY_OPERATION;
 }
 
 /* Signals and markers, of a byte or less, are left alone. */
@@ -47,12 +55,12 @@ static void damage(const void *buffer, size_t length)
     }
 }
 
-static bool has_expected_pieces(const ucp_dt_iov_t *iov, size_t count,
-                                const ucp_request_param_t *param)
+static bool lacks_pieces(const ucp_dt_iov_t *iov, size_t count, const ucp_request_param_t *param)
 {
-    return (param->op_attr_mask & UCP_OP_ATTR_FIELD_DATATYPE) != 0 &&
-           param->datatype == ucp_dt_make_iov() && count == 3 && iov[0].length == 3 &&
-           iov[1].length == 0 && iov[2].length == 5000;
+    return count > 0 && fault_is("pieces") &&
+           !((param->op_attr_mask & UCP_OP_ATTR_FIELD_DATATYPE) != 0 &&
+             param->datatype == ucp_dt_make_iov() && count == 3 && iov[0].length == 3 &&
+             iov[1].length == 0 && iov[2].length == 5000);
 }
 
 int __wrap_clock_gettime(clockid_t clock, struct timespec *now)
@@ -71,7 +79,10 @@ ucs_status_ptr_t __wrap_ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t
     if (count > 0 && fault_is("clock")) {
         fake_time_ms += 1 + operations++ % 100;
     }
-    if (count > 0 && fault_is("pieces") && !has_expected_pieces(buffer, count, param)) {
+    if (fault_is("slow")) {
+        usleep(5000);
+    }
+    if (lacks_pieces(buffer, count, param)) {
         return UCS_STATUS_PTR(UCS_ERR_INVALID_PARAM);
     }
     damage(buffer, count);
@@ -83,6 +94,35 @@ ucs_status_ptr_t __wrap_ucp_tag_send_sync_nbx(ucp_ep_h ep, const void *buffer, s
 {
     damage(buffer, count);
     return __real_ucp_tag_send_sync_nbx(ep, buffer, count, tag, param);
+}
+
+ucs_status_ptr_t __wrap_ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header,
+                                        size_t header_length, const void *buffer, size_t count,
+                                        const ucp_request_param_t *param)
+{
+    ucp_request_param_t changed = *param;
+
+    if (lacks_pieces(buffer, count, param)) {
+        return UCS_STATUS_PTR(UCS_ERR_INVALID_PARAM);
+    }
+    if (fault_is("header") && ++operations == FAULTY_OPERATION) {
+        ((uint8_t *)header)[header_length - 1] ^= 1;
+    }
+    if (fault_is("protocol")) {
+        changed.flags = 0;
+    }
+    damage(buffer, count);
+    return __real_ucp_am_send_nbx(ep, id, header, header_length, buffer, count, &changed);
+}
+
+ucs_status_ptr_t __wrap_ucp_stream_send_nbx(ucp_ep_h ep, const void *buffer, size_t count,
+                                            const ucp_request_param_t *param)
+{
+    if (lacks_pieces(buffer, count, param)) {
+        return UCS_STATUS_PTR(UCS_ERR_INVALID_PARAM);
+    }
+    damage(buffer, count);
+    return __real_ucp_stream_send_nbx(ep, buffer, count, param);
 }
 
 ucs_status_ptr_t __wrap_ucp_put_nbx(ucp_ep_h ep, const void *buffer, size_t count,

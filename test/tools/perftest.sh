@@ -4,7 +4,8 @@
 # shellcheck source=test/tools/lib.sh
 . "$LANEWAY_TEST_SRCDIR/test/tools/lib.sh"
 
-transfers=(tag_lat tag_bw tag_sync_lat tag_sync_bw ucp_put_lat ucp_put_bw ucp_get)
+transfers=(tag_lat tag_bw tag_sync_lat tag_sync_bw ucp_am_lat ucp_am_bw stream_lat stream_bw
+    ucp_put_lat ucp_put_bw ucp_get)
 atomics=(ucp_add ucp_fadd ucp_swap ucp_cswap)
 
 perftest() {
@@ -16,9 +17,9 @@ faulty() {
     LANEWAY_TEST_FAULT=$1 "$LANEWAY_TEST_BUILDDIR/test/tools/faulty_test" perftest --local "${@:2}"
 }
 
-# verified LANE TEST SWEEP SIZES
+# verified LANE TEST SWEEP SIZES [ARGUMENT...]
 verified() {
-    UCX_TLS=$1 perftest -t "$2" --sweep "$3" -n 45 -w 2 -O 8 --verify --json >out
+    UCX_TLS=$1 perftest -t "$2" --sweep "$3" -n 45 -w 2 -O 8 --verify --json "${@:5}" >out
     expect_json out ".test == \"$2\" and .verified and .error == null"
     expect_json out "[.results[].size] == $4 and all(.results[]; .lane == \"$1\")"
     expect_json out 'all(.results[]; .iterations == 45 and .warmup == 2)'
@@ -32,8 +33,38 @@ unverified() {
     expect_json out '.results[0].latency_us | [.min, .p50, .p90, .p99, .p99_9, .max] | . == sort'
 }
 
+# active_messages LANE TEST PROTOCOL: the receiver fails a message that comes by the other protocol.
+active_messages() {
+    verified "$1" "$2" 1:1M:100 '[1, 100, 1e4, 1e6]' --protocol "$3" -H 1001
+    expect_json out ".protocol == \"$3\" and .header_size == 1001"
+    UCX_TLS=$1 perftest -t "$2" -s 100k -n 50 --protocol "$3" --json >out
+    expect_json out '.error == null and .results[0].iterations == 50'
+}
+
+# threads LANE TEST SWEEP
+threads() {
+    UCX_TLS=$1 perftest -t "$2" --sweep "$3" -T 4 -n 30 -w 2 -O 8 --verify --json >out
+    expect_json out '.verified and .threads == 4 and (.results | length) == 2'
+    expect_json out "all(.results[]; .iterations == 120 and .lane == \"$1\")"
+}
+
+# asleep LANE TEST SWEEP: after a missed wakeup, an operation takes a second, or half in a ping-pong.
+asleep() {
+    UCX_TLS=$1 perftest -t "$2" --sweep "$3" -E sleep -n 45 -w 2 -O 8 --verify --json >out
+    expect_json out '.verified and .wait == "sleep" and (.results | length) == 2'
+    expect_json out "all(.results[]; .lane == \"$1\" and .latency_us.p90 < 4e5)"
+}
+
+counts_sleeps() {
+    faulty slow -t tag_lat -E sleep -n 20 --json >out
+    expect_json out '.results[0].sleeps > 0'
+    faulty slow -t tag_lat -E poll -n 20 --json >out
+    expect_json out '.results[0].sleeps == 0 and .wait == "poll" and .threads == 1'
+}
+
+# detects_fault FAULT TEST [ARGUMENT...]
 detects_fault() {
-    expect_failure 1 'verification failed' faulty data -t "$1" -n 100 -w 0 --verify --json
+    expect_failure 1 'verification failed' faulty "$1" -t "${@:2}" -n 100 -w 0 --verify --json
     expect_json out '(.verified | not) and (.error | test("verification failed"))'
 }
 
@@ -69,16 +100,22 @@ csv() {
 }
 
 scatter_gather() {
-    faulty pieces -t tag_bw -s 3,0,5000 -n 40 --verify --json >out
-    expect_json out '.verified and .results[0].size == 5003'
-    expect_failure 1 'cannot send' faulty pieces -t tag_bw -s 5003 -n 40
+    local test
+    for test in tag_bw ucp_am_bw stream_bw; do
+        faulty pieces -t "$test" -s 3,0,5000 -n 40 --verify --json >out
+        expect_json out '.verified and .results[0].size == 5003'
+        expect_failure 1 'cannot send' faulty pieces -t "$test" -s 5003 -n 40
+    done
     perftest -t ucp_put_bw -s 1k,24 -m host,host -n 40 --verify --json >out
     expect_json out '.verified and .results[0].size == 1048'
 }
 
 empty_messages() {
-    perftest -t tag_lat -s 0 -n 10 --verify --json >out
-    expect_json out '.results[0] | .size == 0 and .bytes_per_second == 0 and .iterations == 10'
+    local test
+    for test in tag_lat ucp_am_lat; do
+        perftest -t "$test" -s 0 -n 10 --verify --json >out
+        expect_json out '.results[0] | .size == 0 and .bytes_per_second == 0 and .iterations == 10'
+    done
 }
 
 default_counts() {
@@ -87,12 +124,12 @@ default_counts() {
     expect_json out '[.results[] | [.iterations, .warmup]] == [[1e6, 1e4], [65536, 6553], [64, 6]]'
 }
 
-# figures TEST MICROSECONDS: under the fake clock, iterations take 1 to 100 ms, ten times over.
-# MICROSECONDS is the latency that one such millisecond stands for.
+# figures TEST MICROSECONDS THREADS: under the fake clock, iterations take 1 to 100 ms, ten times over.
+# MICROSECONDS is the latency that one such millisecond stands for. Threads add to the rate only.
 figures() {
-    faulty clock -t "$1" -s 100 -n 1000 -w 0 -O 1 --json >out
+    faulty clock -t "$1" -s 100 -n 1000 -w 0 -O 1 -T "$3" --json >out
     local near="def near(a; b): (a / b - 1 | fabs) < 0.005; def ms(n): n * $2; .results[0]"
-    expect_json out "$near | near(.seconds; 50.5) and near(.messages_per_second; 1e6 / ms(50.5))"
+    expect_json out "$near | near(.seconds; 50.5) and near(.messages_per_second; $3e6 / ms(50.5))"
     expect_json out "$near | near(.bytes_per_second; 100 * .messages_per_second)"
     expect_json out "$near.latency_us | near(.mean; ms(50.5)) and .min == ms(1) and .max == ms(100)"
     expect_json out "$near.latency_us | near(.p50; ms(50)) and near(.p90; ms(90))"
@@ -137,6 +174,10 @@ bad_flags() {
     refused 'no host or port' --local -t tag_lat 127.0.0.1
     refused 'server only' --local -t tag_lat --bind 127.0.0.1
     refused 'two CPUs at most' --local -t tag_lat -c 0,1,2
+    refused 'for active messages' --local -t tag_lat -H 8
+    refused 'for active messages' --local -t stream_bw --protocol eager
+    refused 'sleep needs one thread' --local -t tag_lat -E sleep -T 2
+    refused 'ucp_put_lat cannot sleep' --local -t ucp_put_lat -E sleep
     refused 'port 0' 127.0.0.1 -t tag_lat -p 0
 }
 
@@ -162,9 +203,14 @@ bad_values() {
     refused "bad value '0-1' for -c" --local -t tag_lat -c 0-1
     refused "memory type 'host,cuda' is not supported" --local -t tag_lat -m host,cuda
     refused "unknown test 'tag'" --local -t tag
-    for value in ucp_am_lat ucp_am_bw stream_lat stream_bw; do
-        refused "test '$value' is not supported" --local -t "$value"
-    done
+    refused 'size must be from 1 ' --local -t stream_lat -s 0
+    refused 'threads must be from 1 to 256, not 0' --local -t tag_lat -T 0
+    refused 'threads must be from 1 to 256, not 257' --local -t tag_lat -T 257
+    refused "bad value 'nap' for -E" --local -t tag_lat -E nap
+    refused "bad value 'fast' for --protocol" --local -t ucp_am_lat --protocol fast
+    refused "bad value '1,2' for -H" --local -t ucp_am_lat -H 1,2
+    refused 'header size must be' --local -t ucp_am_lat -H 1M
+    expect_failure 1 'takes headers of up to [0-9]+ bytes' perftest -t ucp_am_lat -H 64k
     expect_failure 1 'CPU 99999 does not exist' perftest -t tag_lat -c 99999
 }
 
@@ -185,14 +231,33 @@ for lane in shm tcp; do
     for test in "${transfers[@]}" "${atomics[@]}"; do
         run_case "unverified/$lane/$test" unverified "$lane" "$test"
     done
+    for test in ucp_am_lat ucp_am_bw; do
+        for protocol in eager rndv; do
+            run_case "$protocol/$lane/$test" active_messages "$lane" "$test" "$protocol"
+        done
+    done
+    for test in tag_lat tag_bw ucp_am_lat ucp_am_bw stream_lat stream_bw ucp_put_bw ucp_get; do
+        run_case "threads/$lane/$test" threads "$lane" "$test" 300:300k:1024
+        run_case "asleep/$lane/$test" asleep "$lane" "$test" 300:300k:1024
+    done
+    run_case "threads/$lane/ucp_put_lat" threads "$lane" ucp_put_lat 300:300k:1024
+    run_case "threads/$lane/ucp_fadd" threads "$lane" ucp_fadd 4:8
+    run_case "asleep/$lane/ucp_fadd" asleep "$lane" ucp_fadd 4:8
 done
 for test in "${transfers[@]}" "${atomics[@]}"; do
-    run_case "detects_fault/$test" detects_fault "$test"
+    run_case "detects_fault/$test" detects_fault data "$test"
 done
-run_case figures/ping_pong figures tag_lat 500
-run_case figures/stream figures tag_bw 1000
+for test in tag_lat ucp_am_bw; do
+    run_case "detects_fault/thread/$test" detects_fault thread "$test" -T 3
+done
+run_case detects_fault/rndv detects_fault data ucp_am_bw --protocol rndv
+run_case detects_fault/header detects_fault header ucp_am_lat -H 16
+run_case detects_fault/protocol detects_fault protocol ucp_am_lat --protocol rndv
+run_case figures/ping_pong figures tag_lat 500 1
+run_case figures/stream figures tag_bw 1000 1
+run_case figures/threads figures tag_lat 500 2
 for name in explains_lanes no_lane table csv scatter_gather empty_messages default_counts progress \
-    one_cpu bad_flags bad_values bad_settings; do
+    counts_sleeps one_cpu bad_flags bad_values bad_settings; do
     run_case "$name" "$name"
 done
 finish

@@ -76,15 +76,19 @@ header() {
 }
 
 # plan TEST MIN_SIZE MAX_SIZE FACTOR ITERATIONS WARMUP OUTSTANDING VERIFY ERRORS PIECES
+#     [THREADS SLEEPS HEADER_SIZE PROTOCOL]
 plan() {
     local value
-    header 1 1 $((32 + 9 * 8 + 256 * 8))
+    header 1 1 $((32 + ($# - 1) * 8 + 256 * 8))
     printf %s "$1"
     head -c $((32 - ${#1})) /dev/zero
-    for value in "${@:2}"; do
+    for value in "${@:2:9}"; do
         number 8 "$value"
     done
     head -c $((256 * 8)) /dev/zero
+    for value in "${@:11}"; do
+        number 8 "$value"
+    done
 }
 
 # dropped REGEX COMMAND [ARGUMENT...]: the server drops a connection that sends COMMAND's output.
@@ -109,6 +113,11 @@ junk() {
     dropped 'outstanding operations must be' plan tag_bw 8 8 2 1 0 0 0 0 0
     dropped 'scatter-gather sizes must be' plan tag_bw 8 8 2 1 0 1 0 0 257
     dropped 'do not add up' plan tag_bw 8 8 2 1 0 1 0 0 2
+    dropped 'frame of 2160 bytes' plan tag_bw 8 8 2 1 0 1 0 0 0 1
+    dropped 'threads must be' plan tag_bw 8 8 2 1 0 1 0 0 0 257 0 0 0
+    dropped 'wait mode must be' plan tag_bw 8 8 2 1 0 1 0 0 0 1 2 0 0
+    dropped 'header size must be' plan ucp_am_bw 8 8 2 1 0 1 0 0 0 1 0 -1 0
+    dropped 'protocol must be' plan ucp_am_bw 8 8 2 1 0 1 0 0 0 1 0 0 3
     dropped "machine's memory" plan tag_bw $((1 << 36)) $((1 << 36)) 2 1 0 65536 1 0 0
     finish_run 127.0.0.1 shm
 }
@@ -133,11 +142,11 @@ start_client() {
     sleep 0.05
 }
 
-# killed VICTIM LANE TEST
+# killed VICTIM LANE TEST [ARGUMENT...]
 killed() {
     export UCX_TLS=$2
     start_server 127.0.0.1
-    start_client 127.0.0.1 -p "$port" -t "$3"
+    start_client 127.0.0.1 -p "$port" -t "${@:3}"
     local survivor=client
     if [ "$1" = client ]; then
         survivor=server
@@ -182,6 +191,11 @@ for lane in shm tcp; do
     for test in tag_lat tag_bw ucp_put_lat ucp_add; do
         run_case "killed_server/$lane/$test" killed server "$lane" "$test"
         run_case "killed_client/$lane/$test" killed client "$lane" "$test"
+    done
+    for victim in server client; do
+        run_case "killed_$victim/$lane/rndv" killed "$victim" "$lane" ucp_am_bw -s 1M --protocol rndv
+        run_case "killed_$victim/$lane/asleep" killed "$victim" "$lane" stream_lat -E sleep
+        run_case "killed_$victim/$lane/threads" killed "$victim" "$lane" ucp_am_lat -T 3
     done
 done
 for name in no_common_lane port_errors junk silent_connections local_server_killed \

@@ -45,6 +45,7 @@ static bool build_iovs(perf_buffers_t *buffers, const perf_plan_t *plan)
 {
     size_t per_direction = buffers->count * plan->num_pieces;
 
+    buffers->elements = plan->num_pieces;
     buffers->iovs = calloc(2 * per_direction, sizeof(*buffers->iovs));
     if (buffers->iovs == NULL) {
         return tool_fail("out of memory");
@@ -61,8 +62,9 @@ bool perf_buffers_allocate(perf_buffers_t *buffers, ucp_context_h context, const
                            size_t size)
 {
     *buffers = (perf_buffers_t){.size = size,
+                                .elements = size,
                                 .count = perf_plan_num_buffers(plan),
-                                .stride = round_up(size + 1, CACHE_LINE)};
+                                .stride = round_up(size + plan->header_size + 1, CACHE_LINE)};
     buffers->half = round_up(buffers->count * buffers->stride, PAGE);
 
     if (perf_test_is_one_sided(plan->test)) {

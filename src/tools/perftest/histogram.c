@@ -30,6 +30,21 @@ void perf_histogram_add(perf_histogram_t *histogram, uint64_t value, uint64_t we
     histogram->total += weight;
 }
 
+void perf_histogram_merge(perf_histogram_t *sum, const perf_histogram_t *part)
+{
+    if (part->total == 0) {
+        return;
+    }
+    perf_histogram_add(sum, part->min, 0);
+    if (part->max > sum->max) {
+        sum->max = part->max;
+    }
+    for (unsigned bucket = 0; bucket < PERF_HISTOGRAM_BUCKETS; bucket++) {
+        sum->counts[bucket] += part->counts[bucket];
+    }
+    sum->total += part->total;
+}
+
 uint64_t perf_histogram_percentile(const perf_histogram_t *histogram, double percent)
 {
     double rank = (double)histogram->total * percent / 100;

@@ -19,6 +19,8 @@ typedef struct perf_histogram {
 /** Counts @a value @a weight times. */
 void perf_histogram_add(perf_histogram_t *histogram, uint64_t value, uint64_t weight);
 
+void perf_histogram_merge(perf_histogram_t *sum, const perf_histogram_t *part);
+
 /** The value that @a percent of all values do not exceed. */
 uint64_t perf_histogram_percentile(const perf_histogram_t *histogram, double percent);
 

@@ -14,10 +14,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* Gives each side its CPU: the first to the client, the last to the server. */
+/* The client gets the first half of the CPUs and the server the last; they share a middle one. */
 static bool pin(const perf_cpus_t *cpus, bool is_server)
 {
-    return cpus->count == 0 || perf_cpus_pin(&cpus->ids[is_server ? cpus->count - 1 : 0], 1);
+    size_t half = (cpus->count + 1) / 2;
+
+    return perf_cpus_pin(&cpus->ids[is_server ? cpus->count - half : 0], half);
 }
 
 /* The child's errors reach the user through the client. */
@@ -69,7 +71,7 @@ bool perf_run_local(const perf_options_t *options)
     pid_t parent = getpid();
     int fds[2];
 
-    if (cpus.count == 0) {
+    if (cpus.count == 0 && options->plan.threads == 1) {
         perf_cpus_pick_pair(&cpus);
     }
 

@@ -62,6 +62,20 @@ void perf_meter_stop(perf_meter_t *meter)
     record(meter, meter->lead_ns + (now - meter->sample_ns), meter->lead_iterations + unsampled);
     meter->iterations += unsampled;
     meter->sample_ns = now;
+    meter->thread_ns = now - meter->start_ns;
+}
+
+void perf_meter_merge(perf_meter_t *sum, const perf_meter_t *part)
+{
+    if (part->start_ns < sum->start_ns) {
+        sum->start_ns = part->start_ns;
+    }
+    if (part->sample_ns > sum->sample_ns) {
+        sum->sample_ns = part->sample_ns;
+    }
+    sum->iterations += part->iterations;
+    sum->thread_ns += part->thread_ns;
+    perf_histogram_merge(&sum->latencies, &part->latencies);
 }
 
 double perf_meter_seconds(const perf_meter_t *meter)
@@ -72,7 +86,17 @@ double perf_meter_seconds(const perf_meter_t *meter)
     return (double)span_ns / (double)PERF_NS_PER_SECOND;
 }
 
+static double count_messages(const perf_meter_t *meter)
+{
+    return (double)meter->iterations * (meter->ping_pong ? 2 : 1);
+}
+
 double perf_meter_seconds_per_message(const perf_meter_t *meter)
 {
-    return perf_meter_seconds(meter) / (double)meter->iterations / (meter->ping_pong ? 2 : 1);
+    return perf_meter_seconds(meter) / count_messages(meter);
+}
+
+double perf_meter_latency(const perf_meter_t *meter)
+{
+    return (double)meter->thread_ns / (double)PERF_NS_PER_SECOND / count_messages(meter);
 }

@@ -22,6 +22,7 @@ typedef struct perf_meter {
     uint64_t sample_ns; /* when the clock was last read */
     uint64_t lead_ns;   /* the time that it took to fill the window */
     uint64_t lead_iterations;
+    uint64_t thread_ns;         /* once stopped: the time taken, added up over merged meters */
     perf_histogram_t latencies; /* picoseconds per message */
 } perf_meter_t;
 
@@ -42,10 +43,16 @@ void perf_meter_sample(perf_meter_t *meter);
 /** Ends a loop that counted at least one iteration. */
 void perf_meter_stop(perf_meter_t *meter);
 
+/** Adds the stopped meter of another thread. The span grows to cover both. */
+void perf_meter_merge(perf_meter_t *sum, const perf_meter_t *part);
+
 /** Time from the start to the last sample, or to the stop. */
 double perf_meter_seconds(const perf_meter_t *meter);
 
 /** Mean time per message over that span. A round trip counts as two messages. */
 double perf_meter_seconds_per_message(const perf_meter_t *meter);
+
+/** Mean seconds per message as each thread saw it, once stopped. */
+double perf_meter_latency(const perf_meter_t *meter);
 
 #endif

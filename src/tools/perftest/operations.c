@@ -6,21 +6,25 @@
 #include <laneway.h>
 
 #include <inttypes.h>
+#include <poll.h>
 #include <sched.h>
 
 #define CHECK_INTERVAL_NS    (100 * PERF_NS_PER_MS)
 #define PROGRESS_INTERVAL_NS PERF_NS_PER_SECOND
+
+/* Only to look at the endpoint again. A missed wakeup would show as a latency this long. */
+#define MAX_SLEEP_MS 1000
 
 void perf_explain_failure(perf_session_t *session, ucs_status_t status, const char *action)
 {
     char cause[2048];
 
     /* If the peer gave up first, its reason is the real one. */
-    if (!perf_control_check_peer(session->control)) {
+    if (!perf_team_check(session->team)) {
         return;
     }
     if (session->ep != NULL && laneway_ep_error(session->ep, cause, sizeof(cause)) != UCS_OK) {
-        tool_set_error("cannot reach the %s: %s", session->control->peer, cause);
+        tool_set_error("cannot reach the %s: %s", session->team->control->peer, cause);
     } else {
         tool_check(status, action);
     }
@@ -39,25 +43,58 @@ bool perf_check_peer(perf_session_t *session)
             return false;
         }
     }
-    return perf_control_check_peer(session->control);
+    return perf_team_check(session->team);
 }
 
-bool perf_pause(perf_session_t *session)
+/* Returns when the worker has something to do, or the peer hangs up. */
+static bool sleep_on_worker(perf_session_t *session)
 {
-    if (session->shares_cpu) {
+    const perf_team_t *team = session->team;
+    struct pollfd watches[] = {{.fd = team->wakeup_fd, .events = POLLIN},
+                               {.fd = team->control->fd, .events = POLLRDHUP}};
+    ucs_status_t status = ucp_worker_arm(session->worker);
+
+    if (status != UCS_OK) {
+        return status == UCS_ERR_BUSY || tool_check(status, "arm the worker");
+    }
+    session->sleeps++;
+    return (poll(watches, 2, MAX_SLEEP_MS) > 0 && watches[1].revents == 0) ||
+           perf_check_peer(session);
+}
+
+bool perf_pause(perf_session_t *session, bool rests)
+{
+    if (rests && session->plan->sleeps) {
+        return sleep_on_worker(session);
+    }
+    if (rests) {
         sched_yield();
     }
     return perf_check_peer(session);
 }
 
-bool perf_complete(perf_session_t *session, void **slot, ucp_tag_recv_info_t *info)
+static ucs_status_t test_request(const perf_session_t *session, void *request, size_t *length)
+{
+    if (length == NULL) {
+        return ucp_request_check_status(request);
+    }
+    if (perf_test_is_byte_stream(session->plan->test)) {
+        return ucp_stream_recv_request_test(request, length);
+    }
+
+    ucp_tag_recv_info_t info = {0};
+    ucs_status_t status = ucp_tag_recv_request_test(request, &info);
+    *length = info.length;
+    return status;
+}
+
+bool perf_complete(perf_session_t *session, void **slot, size_t *length)
 {
     void *request = *slot;
     ucs_status_t status;
 
     for (unsigned spins = 1;; spins++) {
-        status = info != NULL ? ucp_tag_recv_request_test(request, info)
-                              : ucp_request_check_status(request);
+        status = test_request(session, request, length);
         if (status != UCS_INPROGRESS) {
             break;
         }
@@ -100,14 +137,16 @@ bool perf_flush(perf_session_t *session)
 
 bool perf_signal(perf_session_t *session)
 {
-    return finish_chore(session, ucp_tag_send_nbx(session->ep, NULL, 0, PERF_TAG_SIGNAL, &no_param),
-                        "send");
+    return finish_chore(
+        session,
+        ucp_tag_send_nbx(session->ep, NULL, 0, perf_tag(session, PERF_TAG_SIGNAL), &no_param),
+        "send");
 }
 
 bool perf_await_signal(perf_session_t *session)
 {
-    ucs_status_ptr_t result =
-        ucp_tag_recv_nbx(session->library.worker, NULL, 0, PERF_TAG_SIGNAL, UINT64_MAX, &no_param);
+    ucs_status_ptr_t result = ucp_tag_recv_nbx(
+        session->worker, NULL, 0, perf_tag(session, PERF_TAG_SIGNAL), UINT64_MAX, &no_param);
 
     return finish_chore(session, result, "receive");
 }
@@ -115,6 +154,7 @@ bool perf_await_signal(perf_session_t *session)
 void perf_start_timing(perf_session_t *session, const char *phase, uint64_t count)
 {
     session->phase = phase;
+    session->sleeps = 0;
     session->phase_count = count;
     perf_meter_start(&session->meter, session->plan->test->ping_pong, session->plan->outstanding);
     session->next_check_ns = session->meter.start_ns + CHECK_INTERVAL_NS;

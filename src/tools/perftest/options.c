@@ -16,6 +16,7 @@ enum {
     OPTION_BIND = 256,
     OPTION_JSON,
     OPTION_LOCAL,
+    OPTION_PROTOCOL,
     OPTION_SWEEP,
     OPTION_VERIFY,
     OPTION_COUNT
@@ -26,6 +27,7 @@ static const struct option long_options[] = {
     {"help", no_argument, NULL, 'h'},
     {"json", no_argument, NULL, OPTION_JSON},
     {"local", no_argument, NULL, OPTION_LOCAL},
+    {"protocol", required_argument, NULL, OPTION_PROTOCOL},
     {"sweep", required_argument, NULL, OPTION_SWEEP},
     {"verify", no_argument, NULL, OPTION_VERIFY},
     {NULL, 0, NULL, 0},
@@ -44,6 +46,11 @@ void perf_options_print_help(void)
          "  -n COUNT         iterations (by size, at most 1000000)\n"
          "  -w COUNT         warm-up iterations (a tenth of -n, at most 10000)\n"
          "  -O COUNT         operations in flight (32 in a stream, else 1)\n"
+         "  -T COUNT         threads that share the worker; each does all iterations (1)\n"
+         "  -E poll|sleep    wait by spinning, or asleep on the worker's descriptor (poll)\n"
+         "  -H SIZE          header of an active message, on top of its size (0)\n"
+         "  --protocol auto|eager|rndv\n"
+         "                   how active messages are sent (auto)\n"
          "  -m TYPE[,TYPE]   memory of the sender and the receiver (host)\n"
          "  -e               create endpoints with peer error handling\n"
          "  --verify         check every payload and atomic result\n\n"
@@ -109,6 +116,21 @@ static bool bad_value(const char *option, const char *text, const char *expected
 static bool parse_count(const char *option, const char *text, uint64_t *value)
 {
     return scan_list(text, ',', false, value, 1) == 1 || bad_value(option, text, "a whole number");
+}
+
+static bool parse_header_size(const char *text, uint64_t *value)
+{
+    return scan_list(text, ',', true, value, 1) == 1 || bad_value("-H", text, "a size");
+}
+
+static bool find_name(const char *text, const char *const *names, size_t count, uint64_t *index)
+{
+    for (*index = 0; *index < count; ++*index) {
+        if (strcmp(text, names[*index]) == 0) {
+            return true;
+        }
+    }
+    return false;
 }
 
 static bool parse_port(const char *text, uint16_t *port)
@@ -183,6 +205,16 @@ static bool parse_option(int option, const char *text, perf_options_t *options)
         return parse_count("-w", text, &plan->warmup);
     case 'O':
         return parse_count("-O", text, &plan->outstanding);
+    case 'T':
+        return parse_count("-T", text, &plan->threads);
+    case 'E':
+        return find_name(text, perf_wait_names, 2, &plan->sleeps) ||
+               bad_value("-E", text, "poll or sleep");
+    case 'H':
+        return parse_header_size(text, &plan->header_size);
+    case OPTION_PROTOCOL:
+        return find_name(text, perf_protocol_names, PERF_NUM_PROTOCOLS, &plan->protocol) ||
+               bad_value("--protocol", text, "auto, eager or rndv");
     case 'm':
         return parse_memory_types(text);
     case 'c':
@@ -222,8 +254,9 @@ static bool check_combination(const perf_options_t *options, const bool given[OP
     if (options->local && (is_client || given['p'])) {
         return tool_fail("--local takes no host or port");
     }
-    if (options->local && options->cpus.count > 2) {
-        return tool_fail("with --local, -c takes two CPUs at most: the client's and the server's");
+    if (options->local && options->cpus.count > 2 && options->plan.threads == 1) {
+        return tool_fail("with --local, -c takes two CPUs at most unless -T is given: "
+                         "the client's and the server's");
     }
     if (given[OPTION_BIND] && (is_client || options->local)) {
         return tool_fail("--bind is for the server only");
@@ -252,10 +285,12 @@ bool perf_options_parse(int argc, char **argv, perf_options_t *options)
                                          .max_size = DEFAULT_SIZE,
                                          .factor = DEFAULT_FACTOR,
                                          .iterations = PERF_AUTO,
-                                         .warmup = PERF_AUTO}};
+                                         .warmup = PERF_AUTO,
+                                         .threads = 1}};
 
     /* The leading '-' hands over the host in its place, as option 1, whatever the environment. */
-    while ((option = getopt_long(argc, argv, "-:t:s:n:w:O:c:p:m:efvh", long_options, NULL)) != -1) {
+    static const char letters[] = "-:t:s:n:w:O:T:E:H:c:p:m:efvh";
+    while ((option = getopt_long(argc, argv, letters, long_options, NULL)) != -1) {
         if (option == '?' || option == ':') {
             return refuse_option(option, argv[optind - 1]);
         }

@@ -2,6 +2,8 @@
 #ifndef PERF_PAYLOAD_H
 #define PERF_PAYLOAD_H
 
+#include <tools/error.h>
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -17,5 +19,11 @@ void perf_payload_fill(uint8_t *buffer, size_t size, uint64_t number);
 
 /** Whether @a buffer holds payload @a number. If not, records the first wrong byte. */
 bool perf_payload_check(const uint8_t *buffer, size_t size, uint64_t number);
+
+static inline bool perf_check_length(size_t actual, size_t expected)
+{
+    return actual == expected ||
+           tool_fail("verification failed: received %zu bytes, not %zu", actual, expected);
+}
 
 #endif

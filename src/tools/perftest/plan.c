@@ -24,6 +24,19 @@ static const size_t scalar_offsets[PERF_PLAN_NUM_SCALARS] = {
     offsetof(perf_plan_t, num_pieces),
 };
 
+static const struct {
+    size_t offset;
+    uint64_t fallback;
+} extras[PERF_PLAN_NUM_EXTRAS] = {
+    {offsetof(perf_plan_t, threads), 1},
+    {offsetof(perf_plan_t, sleeps), 0},
+    {offsetof(perf_plan_t, header_size), 0},
+    {offsetof(perf_plan_t, protocol), PERF_PROTOCOL_AUTO},
+};
+
+const char *const perf_protocol_names[PERF_NUM_PROTOCOLS] = {"auto", "eager", "rndv"};
+const char *const perf_wait_names[2] = {"poll", "sleep"};
+
 static bool check_range(const char *what, uint64_t value, uint64_t min, uint64_t max)
 {
     return (value >= min && value <= max) ||
@@ -38,7 +51,8 @@ static bool check_count(const char *what, uint64_t value, uint64_t min)
 
 static bool check_bounds(const perf_plan_t *plan)
 {
-    bool may_be_empty = plan->min_size == plan->max_size && !perf_test_is_one_sided(plan->test);
+    bool may_be_empty = plan->min_size == plan->max_size && !perf_test_is_one_sided(plan->test) &&
+                        !perf_test_is_byte_stream(plan->test);
 
     return check_range("the size", plan->min_size, may_be_empty ? 0 : 1, PERF_MAX_SIZE) &&
            check_range("the sweep's last size", plan->max_size, plan->min_size, PERF_MAX_SIZE) &&
@@ -49,7 +63,29 @@ static bool check_bounds(const perf_plan_t *plan)
                        plan->test->ping_pong ? 1 : PERF_MAX_OUTSTANDING) &&
            check_range("the verify flag", plan->verify, 0, 1) &&
            check_range("the error handling flag", plan->error_handling, 0, 1) &&
-           check_range("the number of scatter-gather sizes", plan->num_pieces, 0, PERF_MAX_PIECES);
+           check_range("the number of scatter-gather sizes", plan->num_pieces, 0,
+                       PERF_MAX_PIECES) &&
+           check_range("the number of threads", plan->threads, 1, PERF_MAX_THREADS) &&
+           check_range("the wait mode", plan->sleeps, 0, 1) &&
+           check_range("the header size", plan->header_size, 0, PERF_MAX_HEADER) &&
+           check_range("the protocol", plan->protocol, 0, PERF_NUM_PROTOCOLS - 1);
+}
+
+static bool check_modes(const perf_plan_t *plan)
+{
+    const perf_test_t *test = plan->test;
+
+    if (!perf_test_is_am(test) && (plan->header_size > 0 || plan->protocol != PERF_PROTOCOL_AUTO)) {
+        return tool_fail("-H and --protocol are for active messages, not for %s", test->name);
+    }
+    if (plan->sleeps && plan->threads > 1) {
+        return tool_fail("-E sleep needs one thread: any thread may take the event that another "
+                         "sleeps for");
+    }
+    if (plan->sleeps && test->ping_pong && perf_test_is_one_sided(test)) {
+        return tool_fail("%s cannot sleep: a put does not wake its target", test->name);
+    }
+    return true;
 }
 
 static bool check_pieces(const perf_plan_t *plan)
@@ -74,16 +110,17 @@ static bool check_size(const perf_plan_t *plan, uint64_t size)
 
     /* Half, because the other side may be on this machine too. */
     uint64_t limit = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE) / 2;
-    uint64_t buffers = 2 * perf_plan_num_buffers(plan);
+    uint64_t buffers = 2 * perf_plan_num_buffers(plan) * plan->threads;
+    size += plan->header_size;
     return buffers * size <= limit ||
            tool_fail("%" PRIu64 " buffers of %" PRIu64 " bytes would take over half of this "
                      "machine's memory; lower the size%s",
-                     buffers, size, buffers > 2 ? " or -O" : "");
+                     buffers, size, buffers > 2 ? ", -O or -T" : "");
 }
 
 bool perf_plan_check(const perf_plan_t *plan)
 {
-    if (!check_bounds(plan) || !check_pieces(plan)) {
+    if (!check_bounds(plan) || !check_modes(plan) || !check_pieces(plan)) {
         return false;
     }
 
@@ -96,8 +133,10 @@ bool perf_plan_check(const perf_plan_t *plan)
     return true;
 }
 
-void perf_plan_pack(const perf_plan_t *plan, perf_packed_plan_t *packed)
+size_t perf_plan_pack(const perf_plan_t *plan, perf_packed_plan_t *packed)
 {
+    size_t length = PERF_PLAN_SHORT_LENGTH;
+
     *packed = (perf_packed_plan_t){0};
     snprintf(packed->test, sizeof(packed->test), "%s", plan->test->name);
     for (size_t i = 0; i < PERF_PLAN_NUM_SCALARS; i++) {
@@ -106,9 +145,17 @@ void perf_plan_pack(const perf_plan_t *plan, perf_packed_plan_t *packed)
     for (size_t i = 0; i < PERF_MAX_PIECES; i++) {
         packed->pieces[i] = htobe64(plan->pieces[i]);
     }
+    for (size_t i = 0; i < PERF_PLAN_NUM_EXTRAS; i++) {
+        uint64_t value = *(const uint64_t *)((const char *)plan + extras[i].offset);
+        packed->extras[i] = htobe64(value);
+        if (value != extras[i].fallback) {
+            length = sizeof(*packed);
+        }
+    }
+    return length;
 }
 
-bool perf_plan_unpack(const perf_packed_plan_t *packed, perf_plan_t *plan)
+bool perf_plan_unpack(const perf_packed_plan_t *packed, size_t length, perf_plan_t *plan)
 {
     /* The name ends up in messages, so it must be harmless to print. */
     if (packed->test[PERF_PLAN_NAME_SIZE - 1] != '\0' ||
@@ -121,6 +168,10 @@ bool perf_plan_unpack(const perf_packed_plan_t *packed, perf_plan_t *plan)
     }
     for (size_t i = 0; i < PERF_MAX_PIECES; i++) {
         plan->pieces[i] = be64toh(packed->pieces[i]);
+    }
+    for (size_t i = 0; i < PERF_PLAN_NUM_EXTRAS; i++) {
+        *(uint64_t *)((char *)plan + extras[i].offset) =
+            length == sizeof(*packed) ? be64toh(packed->extras[i]) : extras[i].fallback;
     }
     plan->test = perf_test_find(packed->test);
     return plan->test != NULL && perf_plan_check(plan);

@@ -72,8 +72,16 @@ static void print_table_head(const perf_report_t *report)
 {
     const perf_plan_t *plan = report->plan;
 
-    printf("Test:  %s (%s), %" PRIu64 " in flight%s\n", plan->test->name, plan->test->summary,
-           plan->outstanding, plan->verify ? ", verified" : "");
+    printf("Test:  %s (%s), %" PRIu64 " in flight", plan->test->name, plan->test->summary,
+           plan->outstanding);
+    if (plan->threads > 1) {
+        printf(" in each of %" PRIu64 " threads", plan->threads);
+    }
+    if (perf_test_is_am(plan->test)) {
+        printf(", header of %" PRIu64 " bytes, protocol %s", plan->header_size,
+               perf_protocol_names[plan->protocol]);
+    }
+    printf("%s%s\n", plan->sleeps ? ", sleeping" : "", plan->verify ? ", verified" : "");
     print_lanes(report, stdout);
 
     printf("\n%22s %s\n", "",
@@ -142,7 +150,7 @@ static json_t *describe_latency(const perf_meter_t *meter)
     const perf_histogram_t *histogram = &meter->latencies;
     json_t *latency = json_object();
 
-    json_object_set_new(latency, "mean", json_real(perf_meter_seconds_per_message(meter) * 1e6));
+    json_object_set_new(latency, "mean", json_real(perf_meter_latency(meter) * 1e6));
     json_object_set_new(latency, "min", microseconds(histogram->min));
     for (size_t i = 0; i < NUM_PERCENTILES; i++) {
         uint64_t value = perf_histogram_percentile(histogram, percentiles[i].percent);
@@ -157,7 +165,8 @@ static void set_count(json_t *object, const char *key, uint64_t value)
     json_object_set_new(object, key, json_integer((json_int_t)value));
 }
 
-void perf_report_result(perf_report_t *report, uint64_t size, const perf_meter_t *meter)
+void perf_report_result(perf_report_t *report, uint64_t size, const perf_meter_t *meter,
+                        uint64_t sleeps)
 {
     const json_t *lane = active_lane(report);
     double rate = 1 / perf_meter_seconds_per_message(meter);
@@ -173,6 +182,7 @@ void perf_report_result(perf_report_t *report, uint64_t size, const perf_meter_t
     json_object_set_new(result, "latency_us", describe_latency(meter));
     json_object_set_new(result, "bytes_per_second", json_real(rate * (double)size));
     json_object_set_new(result, "messages_per_second", json_real(rate));
+    set_count(result, "sleeps", sleeps);
     json_array_append_new(report->results, result);
 
     if (report->format == PERF_FORMAT_TABLE) {
@@ -191,6 +201,10 @@ static void print_json(const perf_report_t *report, bool failed)
     json_object_set_new(document, "version", json_string(laneway_version()));
     json_object_set_new(document, "test", json_string(plan->test->name));
     set_count(document, "outstanding", plan->outstanding);
+    set_count(document, "threads", plan->threads);
+    json_object_set_new(document, "wait", json_string(perf_wait_names[plan->sleeps]));
+    set_count(document, "header_size", plan->header_size);
+    json_object_set_new(document, "protocol", json_string(perf_protocol_names[plan->protocol]));
     json_object_set_new(document, "verified", json_boolean(plan->verify && !failed));
     json_object_set(document, "lanes", report->lanes);
     json_object_set(document, "results", report->results);

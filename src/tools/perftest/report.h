@@ -28,7 +28,8 @@ void perf_report_update_lanes(perf_report_t *report, ucp_ep_h ep);
 /** Prints what comes before the first result. */
 void perf_report_begin(const perf_report_t *report);
 
-void perf_report_result(perf_report_t *report, uint64_t size, const perf_meter_t *meter);
+void perf_report_result(perf_report_t *report, uint64_t size, const perf_meter_t *meter,
+                        uint64_t sleeps);
 
 /** Ends the output, with the recorded error if there is one, and frees the report. */
 void perf_report_finish(perf_report_t *report);

@@ -1,13 +1,12 @@
-/* One side of a run: its endpoint, memory and requests, and what test loops need to drive them. */
+/* One thread of a run: its endpoint, memory and requests, and what test loops need to drive them.
+ */
 #ifndef PERF_SESSION_H
 #define PERF_SESSION_H
 
 #include "buffers.h"
-#include "control.h"
+#include "inbox.h"
 #include "meter.h"
-#include "plan.h"
-
-#include <tools/library.h>
+#include "team.h"
 
 /* Spins of a wait between looks at the control socket: a short wait makes no system call. */
 #define PERF_SPINS_PER_CHECK 65536
@@ -21,11 +20,13 @@ enum {
 
 typedef struct perf_session {
     const perf_plan_t *plan;
-    perf_control_t *control;
-    tool_library_t library;
+    perf_team_t *team;
+    ucp_worker_h worker; /* the team's */
+    unsigned thread;     /* its place in the team, and that of its counterpart in the peer's */
     ucp_ep_h ep;
-    ucs_status_t ep_status; /* as the error callback reported it */
-    bool shares_cpu;        /* the peer cannot run while this side spins */
+    _Atomic ucs_status_t ep_status; /* as the error callback reported it, in any thread */
+    unsigned patience;              /* spins after which an idle wait gives its CPU up */
+    uint64_t sleeps;                /* on the worker's descriptor, in this phase */
 
     perf_buffers_t buffers;
     uint64_t remote_base; /* one-sided tests: the peer's buffers.base */
@@ -39,6 +40,10 @@ typedef struct perf_session {
     /* PERF_SCRATCH_PER_SLOT bytes per slot, for arguments that must last as long as a request. */
     void *scratch;
 
+    /* Active messages only */
+    perf_inbox_t inbox;
+    uint64_t checked_sends;
+
     /* Client only */
     bool show_progress;
     const char *phase;      /* for progress lines */
@@ -48,46 +53,45 @@ typedef struct perf_session {
     perf_meter_t meter;
 } perf_session_t;
 
-/* session.c: set-up and teardown */
+/* session.c: set-up and teardown, all in the main thread */
 
-/** Opens the library for @a plan, which stays borrowed. Returns NULL on failure. */
-perf_session_t *perf_session_create(const perf_plan_t *plan);
+/** Fills in a zeroed session. Abort and release it even after a failure. */
+bool perf_session_init(perf_session_t *session, perf_team_t *team, unsigned thread);
 
-/** Reaches the peer at the other end of session->control, and proves a lane to it. */
-bool perf_session_connect(perf_session_t *session);
+/** Creates the endpoint, and proves a lane for it. */
+bool perf_session_connect(perf_session_t *session, const ucp_address_t *address);
 
 /** Allocates buffers for messages of @a size, and trades keys if the test is one-sided. */
 bool perf_session_begin_size(perf_session_t *session, size_t size);
 
 void perf_session_end_size(perf_session_t *session);
 
-/** Returns once the peer has got here too. It goes over the control socket, so it is slow. */
-bool perf_session_barrier(perf_session_t *session);
-
-/** Closes the endpoint in good order, together with the peer. */
+/** Closes the endpoint in good order. */
 bool perf_session_disconnect(perf_session_t *session);
 
-/** Releases everything, session->control included, in whatever state it is. Accepts NULL. */
-void perf_session_destroy(perf_session_t *session);
+/** Withdraws whatever a failed run left with the worker. */
+void perf_session_abort(perf_session_t *session);
+
+/** Frees the session's memory, once the worker is gone. */
+void perf_session_release(perf_session_t *session, ucp_context_h context);
 
 /* operations.c: for test loops. All return false, with the error recorded, if the run must end. */
 
 /** Records that @a action failed, with the best explanation at hand. */
 void perf_explain_failure(perf_session_t *session, ucs_status_t status, const char *action);
 
-/** Whether the peer and the endpoint are both alive. Costs a system call. */
+/** Whether the peer, the endpoint and the other threads are all well. Costs a system call. */
 bool perf_check_peer(perf_session_t *session);
 
 /** The rare part of perf_spin(). */
-bool perf_pause(perf_session_t *session);
+bool perf_pause(perf_session_t *session, bool rests);
 
 /** One turn of a polling loop. @a spins counts the turns of this wait, from 1. */
 static inline bool perf_spin(perf_session_t *session, unsigned spins)
 {
-    bool idle = ucp_worker_progress(session->library.worker) == 0;
+    bool rests = ucp_worker_progress(session->worker) == 0 && spins > session->patience;
 
-    return (spins % PERF_SPINS_PER_CHECK != 0 && !(idle && session->shares_cpu)) ||
-           perf_pause(session);
+    return (spins % PERF_SPINS_PER_CHECK != 0 && !rests) || perf_pause(session, rests);
 }
 
 /** Keeps what a non-blocking call returned in the free @a slot. */
@@ -102,8 +106,8 @@ static inline bool perf_track(perf_session_t *session, void **slot, ucs_status_p
     return true;
 }
 
-/** Waits for the request in @a slot and frees both. Give @a info only for a tagged receive. */
-bool perf_complete(perf_session_t *session, void **slot, ucp_tag_recv_info_t *info);
+/** Waits for the request in @a slot and frees both. Give @a length only for a receive of data. */
+bool perf_complete(perf_session_t *session, void **slot, size_t *length);
 
 /** Waits until @a slot is free. */
 static inline bool perf_wait(perf_session_t *session, void **slot)
@@ -125,6 +129,18 @@ bool perf_flush(perf_session_t *session);
 /** Sends an empty message over the lane, for the peer's perf_await_signal(). */
 bool perf_signal(perf_session_t *session);
 bool perf_await_signal(perf_session_t *session);
+
+/** The tag of @a kind, a PERF_TAG_* value, between this thread and its counterpart. */
+static inline ucp_tag_t perf_tag(const perf_session_t *session, unsigned kind)
+{
+    return (ucp_tag_t)session->thread << 32 | kind;
+}
+
+/** The payload of this thread's message @a index. No other thread has the same. */
+static inline uint64_t perf_payload_number(const perf_session_t *session, uint64_t index)
+{
+    return index * session->plan->threads + session->thread;
+}
 
 /** The peer's counterpart of @a local, which points into this side's buffers. */
 static inline uint64_t perf_remote(const perf_session_t *session, const uint8_t *local)

@@ -5,75 +5,116 @@
 
 #include <tools/error.h>
 
-/* Below, a NULL report marks the server. */
-static bool run_phase(perf_session_t *session, const perf_report_t *report, const char *phase,
-                      uint64_t count)
+typedef struct phase {
+    const char *name;
+    uint64_t count; /* iterations of each thread */
+} phase_t;
+
+/*
+ * The barrier before a phase sleeps; the signals then find both sides polling when the clock
+ * starts. After the flush, nothing is still landing when the buffers are reset or released.
+ */
+static bool lead_phase(perf_session_t *session, const void *arg)
 {
-    const perf_test_t *test = session->plan->test;
-    bool ok;
+    const phase_t *phase = arg;
+
+    if (!perf_signal(session) || !perf_await_signal(session)) {
+        return false;
+    }
+    perf_start_timing(session, phase->name, phase->count);
+    if (!session->plan->test->client(session, phase->count)) {
+        return false;
+    }
+    perf_meter_stop(&session->meter);
+    return perf_flush(session);
+}
+
+static bool follow_phase(perf_session_t *session, const void *arg)
+{
+    const phase_t *phase = arg;
+
+    return perf_await_signal(session) && perf_signal(session) &&
+           session->plan->test->server(session, phase->count) && perf_flush(session);
+}
+
+static bool run_phase(perf_team_t *team, perf_job_t *job, const char *name, uint64_t count)
+{
+    const phase_t phase = {.name = name, .count = count};
 
     if (count == 0) {
         return true;
     }
-
-    /* The barrier sleeps; the signals then find both sides polling when the clock starts. */
-    perf_buffers_reset(&session->buffers);
-    if (!perf_session_barrier(session)) {
-        return false;
+    for (size_t i = 0; i < team->plan->threads; i++) {
+        perf_buffers_reset(&team->sessions[i].buffers);
     }
-    if (report == NULL) {
-        ok = perf_await_signal(session) && perf_signal(session) && test->server(session, count);
-    } else {
-        ok = perf_signal(session) && perf_await_signal(session);
-        perf_start_timing(session, phase, count);
-        ok = ok && test->client(session, count);
-        if (ok) {
-            perf_meter_stop(&session->meter);
-        }
-    }
-
-    /* Nothing may still be landing when the buffers are reset or released. */
-    return ok && perf_flush(session) && perf_session_barrier(session);
+    return perf_team_barrier(team) && perf_team_run(team, job, &phase) && perf_team_barrier(team);
 }
 
-static bool run_sizes(perf_session_t *session, perf_report_t *report)
+static void report_size(perf_team_t *team, perf_report_t *report, uint64_t size)
 {
-    const perf_plan_t *plan = session->plan;
-    uint64_t size = plan->min_size;
+    perf_session_t *first = team->sessions;
 
-    do {
-        if (!perf_session_begin_size(session, size) ||
-            !run_phase(session, report, "warming up", perf_plan_warmup(plan, size)) ||
-            !run_phase(session, report, "measuring", perf_plan_iterations(plan, size))) {
+    for (size_t i = 1; i < team->plan->threads; i++) {
+        perf_meter_merge(&first->meter, &team->sessions[i].meter);
+    }
+    perf_report_update_lanes(report, first->ep);
+    perf_report_result(report, size, &first->meter, first->sleeps);
+}
+
+/* Below, a NULL report marks the server. */
+static bool run_size(perf_team_t *team, perf_report_t *report, uint64_t size)
+{
+    const perf_plan_t *plan = team->plan;
+    perf_job_t *job = report != NULL ? lead_phase : follow_phase;
+
+    for (size_t i = 0; i < plan->threads; i++) {
+        if (!perf_session_begin_size(&team->sessions[i], size)) {
             return false;
         }
-        if (report != NULL) {
-            perf_report_update_lanes(report, session->ep);
-            perf_report_result(report, size, &session->meter);
-        }
-        perf_session_end_size(session);
-    } while (perf_plan_next_size(plan, &size));
-
-    /* Neither side closes while the other still looks at the lanes. */
-    return perf_session_barrier(session) && perf_session_disconnect(session);
-}
-
-static bool lead(perf_session_t *session, perf_report_t *report)
-{
-    perf_packed_plan_t packed;
-
-    perf_plan_pack(session->plan, &packed);
-    if (!perf_control_send(session->control, PERF_FRAME_PLAN, &packed, sizeof(packed)) ||
-        !perf_session_connect(session)) {
+    }
+    if (!run_phase(team, job, "warming up", perf_plan_warmup(plan, size)) ||
+        !run_phase(team, job, "measuring", perf_plan_iterations(plan, size))) {
         return false;
     }
-    if (session->shares_cpu) {
+    if (report != NULL) {
+        report_size(team, report, size);
+    }
+    for (size_t i = 0; i < plan->threads; i++) {
+        perf_session_end_size(&team->sessions[i]);
+    }
+    return true;
+}
+
+static bool run_sizes(perf_team_t *team, perf_report_t *report)
+{
+    uint64_t size = team->plan->min_size;
+
+    do {
+        if (!run_size(team, report, size)) {
+            return false;
+        }
+    } while (perf_plan_next_size(team->plan, &size));
+
+    /* Neither side closes while the other still looks at the lanes. */
+    return perf_team_barrier(team) && perf_team_disconnect(team);
+}
+
+static bool lead(perf_team_t *team, perf_report_t *report)
+{
+    perf_packed_plan_t packed;
+    size_t length = perf_plan_pack(team->plan, &packed);
+
+    if (!perf_control_send(team->control, PERF_FRAME_PLAN, &packed, length) ||
+        !perf_team_connect(team)) {
+        return false;
+    }
+    if (team->shares_cpu) {
         tool_note("both sides share one CPU, so the figures show mostly the scheduler");
     }
 
-    perf_report_update_lanes(report, session->ep);
+    perf_report_update_lanes(report, team->sessions->ep);
     perf_report_begin(report);
-    return run_sizes(session, report);
+    return run_sizes(team, report);
 }
 
 bool perf_run_client(const perf_options_t *options, perf_control_t *control)
@@ -83,35 +124,34 @@ bool perf_run_client(const perf_options_t *options, perf_control_t *control)
 
     /* The library comes first: bad settings should not cost the server its one client. */
     perf_report_init(&report, options->format, &options->plan);
-    perf_session_t *session = perf_session_create(&options->plan);
-    if (session == NULL) {
+    perf_team_t *team = perf_team_create(&options->plan);
+    if (team == NULL) {
         perf_control_destroy(control);
     } else {
-        session->show_progress = !options->final_only;
-        session->control =
-            control != NULL ? control : perf_net_connect(options->host, options->port);
-        ok = session->control != NULL && lead(session, &report);
-        if (session->ep != NULL) {
-            perf_report_update_lanes(&report, session->ep);
+        team->sessions->show_progress = !options->final_only;
+        team->control = control != NULL ? control : perf_net_connect(options->host, options->port);
+        ok = team->control != NULL && lead(team, &report);
+        if (team->sessions->ep != NULL) {
+            perf_report_update_lanes(&report, team->sessions->ep);
         }
     }
 
-    perf_session_destroy(session);
+    perf_team_destroy(team);
     perf_report_finish(&report);
     return ok;
 }
 
 bool perf_run_server(const perf_plan_t *plan, perf_control_t *control)
 {
-    perf_session_t *session = perf_session_create(plan);
+    perf_team_t *team = perf_team_create(plan);
 
-    if (session == NULL) {
+    if (team == NULL) {
         perf_control_destroy(control);
         return false;
     }
 
-    session->control = control;
-    bool ok = perf_session_connect(session) && run_sizes(session, NULL);
-    perf_session_destroy(session);
+    team->control = control;
+    bool ok = perf_team_connect(team) && run_sizes(team, NULL);
+    perf_team_destroy(team);
     return ok;
 }

@@ -45,8 +45,7 @@ static bool put_marked(perf_session_t *session, uint64_t iteration, uint64_t num
 
     perf_payload_fill(source, size, number);
     return start_put(session, 0, 0, size) && perf_wait(session, &session->window[0]) &&
-           tool_check(ucp_worker_fence(session->library.worker), "fence") &&
-           start_put(session, 0, size, 1);
+           tool_check(ucp_worker_fence(session->worker), "fence") && start_put(session, 0, size, 1);
 }
 
 static bool await_marked(perf_session_t *session, uint64_t iteration, uint64_t number)

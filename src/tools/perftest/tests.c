@@ -13,29 +13,55 @@ static const perf_test_t tests[] = {
      .features = UCP_FEATURE_TAG,
      .ping_pong = true,
      .outstanding = 1,
-     .client = perf_tag_ping,
-     .server = perf_tag_pong},
+     .client = perf_posted_ping,
+     .server = perf_posted_pong},
     {.name = "tag_bw",
      .summary = "stream of tagged messages",
      .features = UCP_FEATURE_TAG,
      .outstanding = STREAM_WINDOW,
-     .client = perf_tag_send_stream,
-     .server = perf_tag_receive_stream},
+     .client = perf_posted_send_stream,
+     .server = perf_posted_receive_stream},
     {.name = "tag_sync_lat",
      .summary = "tagged ping-pong with synchronous sends",
      .features = UCP_FEATURE_TAG,
      .ping_pong = true,
      .synchronous = true,
      .outstanding = 1,
-     .client = perf_tag_ping,
-     .server = perf_tag_pong},
+     .client = perf_posted_ping,
+     .server = perf_posted_pong},
     {.name = "tag_sync_bw",
      .summary = "stream of synchronous tagged messages",
      .features = UCP_FEATURE_TAG,
      .synchronous = true,
      .outstanding = STREAM_WINDOW,
-     .client = perf_tag_send_stream,
-     .server = perf_tag_receive_stream},
+     .client = perf_posted_send_stream,
+     .server = perf_posted_receive_stream},
+    {.name = "ucp_am_lat",
+     .summary = "ping-pong of active messages",
+     .features = UCP_FEATURE_AM,
+     .ping_pong = true,
+     .outstanding = 1,
+     .client = perf_am_ping,
+     .server = perf_am_pong},
+    {.name = "ucp_am_bw",
+     .summary = "stream of active messages",
+     .features = UCP_FEATURE_AM,
+     .outstanding = STREAM_WINDOW,
+     .client = perf_am_send_stream,
+     .server = perf_am_receive_stream},
+    {.name = "stream_lat",
+     .summary = "ping-pong over a byte stream",
+     .features = UCP_FEATURE_STREAM,
+     .ping_pong = true,
+     .outstanding = 1,
+     .client = perf_posted_ping,
+     .server = perf_posted_pong},
+    {.name = "stream_bw",
+     .summary = "one-way byte stream",
+     .features = UCP_FEATURE_STREAM,
+     .outstanding = STREAM_WINDOW,
+     .client = perf_posted_send_stream,
+     .server = perf_posted_receive_stream},
     {.name = "ucp_put_lat",
      .summary = "ping-pong of puts, each side polling its memory",
      .features = UCP_FEATURE_RMA,
@@ -87,25 +113,11 @@ static const perf_test_t tests[] = {
 
 #define NUM_TESTS (sizeof(tests) / sizeof(tests[0]))
 
-/* Names that ucx_perftest users will try, for parts of UCP that the library lacks. */
-static const struct {
-    const char *prefix;
-    const char *feature;
-} unsupported[] = {{"ucp_am_", "active messages"}, {"stream_", "streams"}};
-
 const perf_test_t *perf_test_find(const char *name)
 {
     for (size_t i = 0; i < NUM_TESTS; i++) {
         if (strcmp(name, tests[i].name) == 0) {
             return &tests[i];
-        }
-    }
-
-    for (size_t i = 0; i < sizeof(unsupported) / sizeof(unsupported[0]); i++) {
-        if (strncmp(name, unsupported[i].prefix, strlen(unsupported[i].prefix)) == 0) {
-            tool_set_error("test '%s' is not supported: the library has no %s", name,
-                           unsupported[i].feature);
-            return NULL;
         }
     }
 

@@ -38,13 +38,26 @@ static inline bool perf_test_is_atomic(const perf_test_t *test)
     return (test->features & (UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64)) != 0;
 }
 
+static inline bool perf_test_is_am(const perf_test_t *test)
+{
+    return (test->features & UCP_FEATURE_AM) != 0;
+}
+
+static inline bool perf_test_is_byte_stream(const perf_test_t *test)
+{
+    return (test->features & UCP_FEATURE_STREAM) != 0;
+}
+
 static inline bool perf_test_is_one_sided(const perf_test_t *test)
 {
     return (test->features & UCP_FEATURE_RMA) != 0 || perf_test_is_atomic(test);
 }
 
-/* test_tag.c */
-perf_loop_t perf_tag_ping, perf_tag_pong, perf_tag_send_stream, perf_tag_receive_stream;
+/* test_posted.c */
+perf_loop_t perf_posted_ping, perf_posted_pong, perf_posted_send_stream, perf_posted_receive_stream;
+
+/* test_am.c */
+perf_loop_t perf_am_ping, perf_am_pong, perf_am_send_stream, perf_am_receive_stream;
 
 /* test_rma.c */
 perf_loop_t perf_put_ping, perf_put_pong, perf_put_stream, perf_put_target;

@@ -1,94 +1,87 @@
-/* Tagged messages: ping-pong and stream, with plain or synchronous sends. */
+/*
+ * Messages that meet a posted receive, as ping-pong and as a stream. They are tagged, with plain or
+ * synchronous sends, or they are equal lengths of a byte stream.
+ */
 #include "payload.h"
 #include "session.h"
 #include "tests.h"
 
-#include <tools/error.h>
-
-/* The count and datatype arguments of a tag call. */
-typedef struct message {
-    size_t count;
-    ucp_request_param_t param;
-} message_t;
-
 /* What stays the same from call to call is prepared outside the loop. */
 typedef struct messages {
     perf_session_t *session;
-    message_t out;
-    message_t in;
+    bool is_byte_stream;
+    ucp_tag_t tag;
+    ucp_request_param_t out;
+    ucp_request_param_t in;
 } messages_t;
 
 static messages_t prepare(perf_session_t *session)
 {
-    message_t message = {.count = session->buffers.size};
-
-    if (session->buffers.iovs != NULL) {
-        message.count = session->plan->num_pieces;
-        message.param.op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE;
-        message.param.datatype = ucp_dt_make_iov();
-    }
+    messages_t messages = {.session = session,
+                           .is_byte_stream = perf_test_is_byte_stream(session->plan->test),
+                           .tag = perf_tag(session, PERF_TAG_DATA),
+                           .out = perf_buffers_param(&session->buffers),
+                           .in = perf_buffers_param(&session->buffers)};
 
     /* A request for every receive, to read the length from. */
-    messages_t messages = {.session = session, .out = message, .in = message};
-    messages.in.param.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
+    messages.in.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
+    if (messages.is_byte_stream) {
+        messages.in.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+        messages.in.flags = UCP_STREAM_RECV_FLAG_WAITALL;
+    }
     return messages;
 }
 
-static bool start_send(const messages_t *messages, size_t slot, uint64_t number)
+static bool start_send(const messages_t *messages, size_t slot, uint64_t index)
 {
     perf_session_t *session = messages->session;
     const perf_buffers_t *buffers = &session->buffers;
-    const message_t *out = &messages->out;
-    const void *buffer = perf_source(buffers, slot);
+    const void *buffer = perf_source_elements(buffers, slot);
+    const size_t count = buffers->elements;
+    ucs_status_ptr_t result;
 
     if (session->plan->verify) {
-        perf_payload_fill(perf_source(buffers, slot), buffers->size, number);
-    }
-    if (buffers->iovs != NULL) {
-        buffer = buffers->iovs + perf_buffer_index(buffers, slot) * out->count;
+        perf_payload_fill(perf_source(buffers, slot), buffers->size,
+                          perf_payload_number(session, index));
     }
 
-    ucs_status_ptr_t result =
-        session->plan->test->synchronous
-            ? ucp_tag_send_sync_nbx(session->ep, buffer, out->count, PERF_TAG_DATA, &out->param)
-            : ucp_tag_send_nbx(session->ep, buffer, out->count, PERF_TAG_DATA, &out->param);
+    if (messages->is_byte_stream) {
+        result = ucp_stream_send_nbx(session->ep, buffer, count, &messages->out);
+    } else if (session->plan->test->synchronous) {
+        result = ucp_tag_send_sync_nbx(session->ep, buffer, count, messages->tag, &messages->out);
+    } else {
+        result = ucp_tag_send_nbx(session->ep, buffer, count, messages->tag, &messages->out);
+    }
     return perf_track(session, &session->window[slot], result, "send");
 }
 
 static bool start_receive(const messages_t *messages, size_t slot, void **request)
 {
     perf_session_t *session = messages->session;
-    const perf_buffers_t *buffers = &session->buffers;
-    const message_t *in = &messages->in;
-    void *buffer = perf_sink(buffers, slot);
+    void *buffer = perf_sink_elements(&session->buffers, slot);
+    const size_t count = session->buffers.elements;
+    size_t unused;
 
-    if (buffers->iovs != NULL) {
-        buffer = buffers->iovs + (buffers->count + perf_buffer_index(buffers, slot)) * in->count;
-    }
-
-    ucs_status_ptr_t result = ucp_tag_recv_nbx(session->library.worker, buffer, in->count,
-                                               PERF_TAG_DATA, UINT64_MAX, &in->param);
+    ucs_status_ptr_t result =
+        messages->is_byte_stream
+            ? ucp_stream_recv_nbx(session->ep, buffer, count, &unused, &messages->in)
+            : ucp_tag_recv_nbx(session->worker, buffer, count, messages->tag, UINT64_MAX,
+                               &messages->in);
     return perf_track(session, request, result, "receive");
 }
 
-static bool finish_receive(perf_session_t *session, size_t slot, void **request, uint64_t number)
+static bool finish_receive(perf_session_t *session, size_t slot, void **request, uint64_t index)
 {
     const perf_buffers_t *buffers = &session->buffers;
-    ucp_tag_recv_info_t info;
+    size_t length;
 
-    if (!perf_complete(session, request, &info)) {
-        return false;
-    }
-    if (info.length != buffers->size) {
-        return tool_fail("verification failed: received %zu bytes, not %zu", info.length,
-                         buffers->size);
-    }
-    return !session->plan->verify ||
-           perf_payload_check(perf_sink(buffers, slot), buffers->size, number);
+    return perf_complete(session, request, &length) && perf_check_length(length, buffers->size) &&
+           (!session->plan->verify || perf_payload_check(perf_sink(buffers, slot), buffers->size,
+                                                         perf_payload_number(session, index)));
 }
 
 /* Each side posts its next receive just after its send, while that is on its way. */
-bool perf_tag_ping(perf_session_t *session, uint64_t count)
+bool perf_posted_ping(perf_session_t *session, uint64_t count)
 {
     const messages_t messages = prepare(session);
 
@@ -102,7 +95,7 @@ bool perf_tag_ping(perf_session_t *session, uint64_t count)
     return true;
 }
 
-bool perf_tag_pong(perf_session_t *session, uint64_t count)
+bool perf_posted_pong(perf_session_t *session, uint64_t count)
 {
     const messages_t messages = prepare(session);
 
@@ -120,7 +113,7 @@ bool perf_tag_pong(perf_session_t *session, uint64_t count)
     return true;
 }
 
-bool perf_tag_send_stream(perf_session_t *session, uint64_t count)
+bool perf_posted_send_stream(perf_session_t *session, uint64_t count)
 {
     const messages_t messages = prepare(session);
     size_t slot = 0;
@@ -135,7 +128,7 @@ bool perf_tag_send_stream(perf_session_t *session, uint64_t count)
     return perf_drain(session) && perf_await_signal(session);
 }
 
-bool perf_tag_receive_stream(perf_session_t *session, uint64_t count)
+bool perf_posted_receive_stream(perf_session_t *session, uint64_t count)
 {
     const messages_t messages = prepare(session);
     const uint64_t window = session->plan->outstanding;
