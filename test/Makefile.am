@@ -31,16 +31,19 @@ test_harness_libharness_la_SOURCES = \
 	test/harness/case.cc test/harness/case.h \
 	test/harness/check.cc test/harness/check.h \
 	test/harness/guests.cc test/harness/guests.h \
+	test/harness/inbox.cc test/harness/inbox.h \
 	test/harness/lanes.cc test/harness/lanes.h \
 	test/harness/launch.cc test/harness/launch.h \
 	test/harness/main.cc \
 	test/harness/node.cc test/harness/node.h \
 	test/harness/op.cc test/harness/op.h \
+	test/harness/payload.h \
 	test/harness/rank.cc test/harness/rank.h \
 	test/harness/region.cc test/harness/region.h
 test_harness_libharness_la_CPPFLAGS = $(suite_cppflags)
 
 test_conformance_conformance_test_SOURCES = \
+	test/conformance/active_messages.cc \
 	test/conformance/atomics.cc \
 	test/conformance/datatypes.cc \
 	test/conformance/endpoints.cc \
@@ -49,6 +52,7 @@ test_conformance_conformance_test_SOURCES = \
 	test/conformance/queries.cc \
 	test/conformance/requests.cc \
 	test/conformance/rma.cc \
+	test/conformance/streams.cc \
 	test/conformance/tags.cc \
 	test/conformance/threads.cc
 test_conformance_conformance_test_CPPFLAGS = $(suite_cppflags)
@@ -64,6 +68,7 @@ test_faults_faults_test_SOURCES = \
 	test/faults/dead_peer.cc \
 	test/faults/flood.cc \
 	test/faults/guest.cc \
+	test/faults/messages.cc \
 	test/faults/process.cc test/faults/process.h \
 	test/faults/sandbox.cc \
 	test/faults/slow_peer.cc \

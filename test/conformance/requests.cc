@@ -366,3 +366,33 @@ CASE(request_does_not_change_while_the_user_sleeps, Options().on(PAIR))
         rank.barrier();
     }
 }
+
+CASE(request_query_describes_an_operation, Options().logs())
+{
+    const Buffer buffer(1234);
+    char text[200];
+    ucp_request_attr_t attr{};
+    attr.field_mask = UCP_REQUEST_ATTR_FIELD_INFO_STRING | UCP_REQUEST_ATTR_FIELD_INFO_STRING_SIZE |
+                      UCP_REQUEST_ATTR_FIELD_STATUS | UCP_REQUEST_ATTR_FIELD_MEM_TYPE;
+    attr.debug_string = text;
+    attr.debug_string_size = sizeof(text);
+    attr.mem_type = UCS_MEMORY_TYPE_UNKNOWN;
+
+    Op send;
+    CHECK_OK(ucp_request_query(send.send_sync(rank.peer(), buffer, 1).request(), &attr));
+    CHECK(attr.status == UCS_INPROGRESS && attr.mem_type == UCS_MEMORY_TYPE_HOST);
+    check_contains(text, "send of 1234 bytes with peer");
+    check_contains(text, std::string(" on ") + rank.lane.active + "/");
+    rank.barrier();
+
+    const Buffer received(buffer.size());
+    Op().recv(rank, received, 1).succeeds();
+    rank.progress_until([&] { return send.done(); });
+    attr.debug_string_size = 9;
+    CHECK_OK(ucp_request_query(send.request(), &attr));
+    CHECK(attr.status == UCS_OK && text == std::string("finished"));
+
+    attr.field_mask = UCP_REQUEST_ATTR_FIELD_INFO_STRING;
+    CHECK_STATUS(ucp_request_query(send.request(), &attr), UCS_ERR_INVALID_PARAM);
+    CHECK(ucp_request_alloc(rank.worker) == nullptr);
+}

@@ -1,6 +1,7 @@
 // No allocation per message in the steady state.
 #include "call_counts.h"
 #include "harness/case.h"
+#include "harness/inbox.h"
 
 namespace
 {
@@ -70,6 +71,26 @@ CASE(steady_unexpected_messages, Options().on(FAULTS).set("RNDV_THRESH", "64K"))
 {
     for (const size_t size : SIZES) {
         check_steady_tags(rank, size, false);
+    }
+}
+
+CASE(steady_active_messages_and_streams, Options().on(FAULTS).set("RNDV_THRESH", "64K"))
+{
+    for (const size_t size : SIZES) {
+        const Buffer sent(size, 1);
+        const Buffer received(size);
+        Inbox inbox(rank, 0);
+        check_steady(rank, [&] {
+            Op ops[2];
+            ops[0].am_send(rank.peer(), 0, "header", sent);
+            Op().am_recv(rank, inbox.next().data, received).receives(0, size);
+            ops[1].stream_send(rank.peer(), sent);
+            Op().stream_recv(rank.peer(), received).receives(0, size);
+            for (Op &op : ops) {
+                op.succeeds();
+            }
+        });
+        received.check(1);
     }
 }
 

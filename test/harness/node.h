@@ -46,7 +46,7 @@ struct Endpoint {
     // What the error callback saw.
     unsigned failures = 0;
     ucs_status_t failure = UCS_OK;
-    Clock::time_point failed_at;
+    Clock::time_point failed_at{};
 
     std::vector<Path> paths() const;
     // Flushes, which connects, and returns the one active path.

@@ -2,6 +2,8 @@
 
 #include "region.h"
 
+#include <cstring>
+
 // The operation whose starting call this thread is inside.
 static thread_local const Op *starting;
 
@@ -51,6 +53,24 @@ const ucp_request_param_t *Op::prepare_recv(Node &node, ucp_datatype_t type)
     return &param;
 }
 
+const ucp_request_param_t *Op::prepare_with_length(Node &node, ucp_datatype_t type)
+{
+    prepare_send(node, type);
+    param.cb.recv_stream = [](void *, ucs_status_t status, size_t length, void *user_data) {
+        auto *op = static_cast<Op *>(user_data);
+        check(starting != op, "no callback before the call returns", op->created_at_);
+        op->info.length = length;
+        op->completed(status);
+    };
+    return &param;
+}
+
+void Op::set_flags(uint32_t flags)
+{
+    param.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+    param.flags = flags;
+}
+
 Op &Op::started(ucs_status_ptr_t result)
 {
     starting = nullptr;
@@ -98,6 +118,39 @@ Op &Op::recv_probed(Node &node, Data data, ucp_tag_message_h message)
                                         prepare_recv(node, data.type)));
 }
 
+Op &Op::am_send(Endpoint &endpoint, unsigned id, const std::string &header, Data data,
+                uint32_t flags)
+{
+    // The header is the caller's again as soon as the call returns.
+    std::string copy = header;
+    set_flags(flags | UCP_AM_SEND_FLAG_COPY_HEADER);
+    started(ucp_am_send_nbx(endpoint.handle, id, copy.data(), copy.size(), data.buffer, data.count,
+                            prepare_send(*endpoint.node, data.type)));
+    explicit_bzero(copy.data(), copy.size());
+    return *this;
+}
+
+Op &Op::am_recv(Node &node, void *descriptor, Data data)
+{
+    param.op_attr_mask |= UCP_OP_ATTR_FIELD_RECV_INFO;
+    param.recv_info.length = &info.length;
+    return started(ucp_am_recv_data_nbx(node.worker, descriptor, data.buffer, data.count,
+                                        prepare_with_length(node, data.type)));
+}
+
+Op &Op::stream_recv(Endpoint &endpoint, Data data, uint32_t flags)
+{
+    set_flags(flags);
+    return started(ucp_stream_recv_nbx(endpoint.handle, data.buffer, data.count, &info.length,
+                                       prepare_with_length(*endpoint.node, data.type)));
+}
+
+Op &Op::stream_send(Endpoint &endpoint, Data data)
+{
+    return started(ucp_stream_send_nbx(endpoint.handle, data.buffer, data.count,
+                                       prepare_send(*endpoint.node, data.type)));
+}
+
 Op &Op::put(const Remote &remote, size_t offset, Data data)
 {
     return started(ucp_put_nbx(remote.endpoint.handle, data.buffer, data.count,
@@ -136,8 +189,7 @@ Op &Op::flush(Node &node)
 
 Op &Op::close(Endpoint &endpoint, uint32_t close_flags)
 {
-    param.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
-    param.flags = close_flags;
+    set_flags(close_flags);
     started(ucp_ep_close_nbx(endpoint.handle, prepare_send(*endpoint.node, Data().type)));
     endpoint.handle = nullptr;
     return *this;

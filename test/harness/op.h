@@ -3,7 +3,7 @@
 //   Op().send(peer, buffer, tag).succeeds();
 //
 // Every Op also checks the rules of callbacks: one call per request and none without a request, on
-// the user's thread, and for anything but a receive not before the starting call has returned.
+// the user's thread, and for anything but a tag receive not before the starting call has returned.
 #ifndef TEST_HARNESS_OP_H
 #define TEST_HARNESS_OP_H
 
@@ -29,6 +29,12 @@ class Op
     Op &send_sync(Endpoint &endpoint, Data data, ucp_tag_t tag);
     Op &recv(Node &node, Data data, ucp_tag_t tag, ucp_tag_t mask = EXACT);
     Op &recv_probed(Node &node, Data data, ucp_tag_message_h message);
+    Op &am_send(Endpoint &endpoint, unsigned id, const std::string &header, Data data,
+                uint32_t flags = 0);
+    // These two leave the length in `info`.
+    Op &am_recv(Node &node, void *descriptor, Data data);
+    Op &stream_recv(Endpoint &endpoint, Data data, uint32_t flags = UCP_STREAM_RECV_FLAG_WAITALL);
+    Op &stream_send(Endpoint &endpoint, Data data);
     Op &put(const Remote &remote, size_t offset, Data data);
     Op &get(const Remote &remote, size_t offset, Data data);
     // The operand's size is the atomic's width. With a reply buffer, the atomic fetches.
@@ -68,6 +74,8 @@ class Op
   private:
     const ucp_request_param_t *prepare_send(Node &node, ucp_datatype_t type);
     const ucp_request_param_t *prepare_recv(Node &node, ucp_datatype_t type);
+    const ucp_request_param_t *prepare_with_length(Node &node, ucp_datatype_t type);
+    void set_flags(uint32_t flags);
     Op &started(ucs_status_ptr_t result);
     void completed(ucs_status_t status);
 

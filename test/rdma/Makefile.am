@@ -14,6 +14,7 @@ test_rdma_rdma_test_SOURCES = \
 	test/rdma/peers.cc \
 	test/rdma/scenario.cc test/rdma/scenario.h \
 	test/rdma/set_up.cc \
+	test/rdma/still_clock.cc test/rdma/still_clock.h \
 	test/rdma/sweep.cc \
 	test/rdma/transfers.cc
 test_rdma_rdma_test_CPPFLAGS = $(suite_cppflags)

@@ -1,5 +1,6 @@
 // How data crosses the lanes, by the interposer's counts and under loss.
 #include "scenario.h"
+#include "still_clock.h"
 
 #include <algorithm>
 #include <regex.h>
@@ -111,17 +112,41 @@ CASE(small_sends_are_inline_and_few_are_signalled, Options().on(RC))
     CHECK_BELOW(after.signalled - before.signalled, after.posted - before.posted);
 }
 
+// A burst ends at a pause, or when the service thread steps in. A slow machine would cause both, so
+// the sends are made with the clock stopped, and inside a callback, which keeps that thread out.
 CASE(burst_takes_fewer_doorbells_than_messages, Options().on(RDMA))
 {
     constexpr uint64_t COUNT = 200;
-    const uint64_t before = observe().doorbells;
-    for (uint64_t i = 0; i < COUNT; ++i) {
-        rank.is(0) ? send_checked(rank.peer(), 8, i) : recv_checked(rank, 8, i);
+    if (rank.is(1)) {
+        for (uint64_t i = 0; i < COUNT; ++i) {
+            recv_checked(rank, 8, i);
+        }
+        return;
     }
-    Op().flush(rank.peer()).succeeds();
+
+    ucp_request_param_t param{};
+    param.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA;
+    param.user_data = &rank.peer();
+    param.cb.recv = [](void *, ucs_status_t, const ucp_tag_recv_info_t *, void *endpoint) {
+        const StillClock still;
+        for (uint64_t i = 0; i < COUNT; ++i) {
+            const Buffer buffer(8, i);
+            CHECK(!Op().send(*static_cast<Endpoint *>(endpoint), buffer, i).has_request());
+            sleep_for(100us);
+        }
+    };
+    void *trigger = ucp_tag_recv_nbx(rank.worker, nullptr, 0, COUNT, EXACT, &param);
+    const uint64_t before = observe().doorbells;
+    ucp_request_cancel(rank.worker, trigger);
     const uint64_t doorbells = observe().doorbells - before;
-    CHECK(rank.is(1) || doorbells > 0);
-    CHECK_BELOW(doorbells, COUNT);
+    ucp_request_free(trigger);
+
+    // The first leaves at once, and no burst has a lead of more than 64.
+    CHECK(doorbells > 0);
+    CHECK_BELOW(doorbells, 65);
+    const uint64_t joined = observe().doorbells;
+    Op().flush(rank.peer()).succeeds();
+    CHECK_BELOW(observe().doorbells - joined, (COUNT - doorbells) / 2);
 }
 
 CASE(repeated_buffer_is_registered_once, Options().on(RC))

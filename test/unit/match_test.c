@@ -23,7 +23,7 @@ static void arrive(model_t *model, ucp_tag_t tag)
     for (unsigned i = 0; i < model->step; i++) {
         ucp_request_t *receive = &model->receives[i];
 
-        if (model->posted[i] && ((receive->message.tag ^ tag) & receive->tagged.mask) == 0) {
+        if (model->posted[i] && ((receive->message.tag ^ tag) & receive->message.mask) == 0) {
             REQUIRE(found == receive);
             ucp_match_withdraw(&model->match, receive);
             model->posted[i] = false;
@@ -51,7 +51,7 @@ static void post(model_t *model, ucp_tag_t tag, ucp_tag_t mask)
         }
     }
     REQUIRE(found == NULL);
-    model->receives[model->step] = (ucp_request_t){.tagged = {.tag = tag, .mask = mask}};
+    model->receives[model->step] = (ucp_request_t){.message = {.tag = tag, .mask = mask}};
     model->posted[model->step] = true;
     ucp_match_post(&model->match, &model->receives[model->step]);
 }
