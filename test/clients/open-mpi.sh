@@ -1,64 +1,66 @@
 #!/bin/bash
-# The system's Open MPI, unmodified, runs real programs on the library over both lanes.
+# The system's Open MPI, its OpenSHMEM and mpi4py, unmodified, run on the library over both lanes.
 # shellcheck disable=SC2317 # The cases are called through run_case.
-# shellcheck source=test/lib.sh
-. "$LANEWAY_TEST_SRCDIR/test/lib.sh"
-# shellcheck source=test/clients/carried.sh
-. "$LANEWAY_TEST_SRCDIR/test/clients/carried.sh"
+# shellcheck source=test/clients/mpi.sh
+. "$LANEWAY_TEST_SRCDIR/test/clients/mpi.sh"
 
-# mpi LANE PROGRAM [ARGUMENT...]: two ranks; their output goes to the files "out" and "log".
-mpi() {
-    local lane=$1
-    shift
-    need_command mpirun.openmpi
-    OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 TMPDIR=$PWD \
-        UCX_NET_DEVICES=lo LANEWAY_TLS=self,$lane LANEWAY_LOG_LEVEL=info \
-        timeout --kill-after=5 180 mpirun.openmpi -n 2 --oversubscribe --bind-to none \
-        --mca oob_tcp_if_include lo --mca btl self --mca mpi_yield_when_idle 1 \
-        --mca pml ucx --mca osc ucx --mca pml_ucx_tls any --mca pml_ucx_devices any \
-        "${UNDER_LANEWAY[@]}" "$@" >out 2>log ||
-        fail "mpirun exited with $?:"$'\n'"$(tail -n 40 out log)"
-    expect_no_match log '^laneway\[.*\] (warning|error): '
-}
+# The one that Debian's mpi4py is for.
+readonly PYTHON=/usr/bin/python3
 
 # hpcc reads the first word of each line; the first two lines and one separator are free text.
 write_hpcc_input() {
-    printf '%s\n' 'One problem of order 256' 'on a grid of 1 by 2' HPL.out 8 \
-        1 256 1 32 0 1 1 2 16.0 1 2 1 4 1 2 1 1 1 1 1 1 2 64 0 0 1 8 \
+    printf '%s\n' 'One problem of order 256' 'on a grid with two columns' HPL.out 8 \
+        1 256 1 32 0 1 $((RANKS / 2)) 2 16.0 1 2 1 4 1 2 1 1 1 1 1 1 2 64 0 0 1 8 \
         'PTRANS takes no further sizes' 0 0 0 0 >hpccinf.txt
 }
 
 hpcc_passes() {
     need_command hpcc
     write_hpcc_input
-    mpi "$1" hpcc
+    launch hpcc
     expect_match hpccoutf.txt '^Success=1$'
     expect_match hpccoutf.txt '^HPL_N=256$'
     expect_match hpccoutf.txt '^MPIRandomAccess_Errors=0$'
     expect_no_match hpccoutf.txt 'FAILED'
-    expect_carried log "$1/.*" 1000 0
+    each_rank_carried 1000 0
 }
 
-netpipe_passes() {
-    need_command NPopenmpi
-    mpi "$1" NPopenmpi -i -u 1048576 -n 5
-    cat out log >all
-    expect_match all ' 786433 bytes .*Integrity check passed'
-    expect_no_match all 'Integrity check failed'
-    expect_carried log "$1/.*" 100 0
-}
-
-one_sided_passes() {
-    need_command mpicc.openmpi
-    mpicc.openmpi -O1 -o one_sided "$LANEWAY_TEST_SRCDIR/test/clients/one_sided.c"
-    mpi "$1" ./one_sided
+open_shmem() {
+    need_command oshcc
+    launch "$(build oshcc open_shmem)"
     expect_match out '^passed$'
-    expect_carried log "$1/.*" 1 600
+    each_rank_carried 0 100
 }
 
-for lane in shm tcp; do
-    run_case "open_mpi_hpcc_over_$lane" hpcc_passes "$lane"
-    run_case "open_mpi_netpipe_over_$lane" netpipe_passes "$lane"
-    run_case "open_mpi_one_sided_over_$lane" one_sided_passes "$lane"
-done
+launch_python() {
+    "$PYTHON" -c 'import mpi4py' || skip "python3-mpi4py is not installed"
+    launch "$PYTHON" -B -m "$@"
+}
+
+mpi4py_program() {
+    launch_python mpi4py "$CLIENTS/with_mpi4py.py"
+    expect_match out '^passed$'
+    each_rank_carried 30 1
+}
+
+mpi4py_ring() {
+    launch_python mpi4py.bench ringtest --size 100000 --loop 50
+    expect_match out "^time for 50 loops = .*\($RANKS processes, 100000 bytes\)"
+    expect_no_match log 'does not match'
+    each_rank_carried 50 0
+}
+
+MPI=openmpi
+over_each_lane point_to_point '2 4' our_program point_to_point 200 0
+over_each_lane collectives '2 4' our_program collectives 25 0
+over_each_lane one_sided '2 4' our_program one_sided 1 200
+over_each_lane hpcc '2 4' hpcc_passes
+over_each_lane netpipe 2 netpipe NPopenmpi
+over_each_lane scalapack 4 scalapack
+over_each_lane coarray_atomics 4 coarrays atomics 1 1
+over_each_lane coarray_transpose 2 coarrays coarray_distributed_transpose 1 1
+over_each_lane mpi4py '2 4' mpi4py_program
+over_each_lane mpi4py_bench '2 4' mpi4py_ring
+MPI=oshmem
+over_each_lane heap_and_static_data '2 4' open_shmem
 finish

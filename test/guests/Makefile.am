@@ -4,6 +4,7 @@ EXTRA_DIST += \
 	test/guests/image.sh \
 	test/guests/info.sh \
 	test/guests/init.sh \
+	test/guests/mpi.sh \
 	test/guests/network.sh \
 	test/guests/pair.sh \
 	test/guests/run.sh \

@@ -1,18 +1,18 @@
 #!/bin/bash
 # Inside both guests, from the build folder: the test programs, with the interposer preloaded.
-# GTEST_FILTER names cases, and may also list the suites of one guest, "interposer" and "info".
+# GTEST_FILTER names cases, and may also list the suites "interposer", "info" and "mpi".
 set -u
 here=$(dirname "$(realpath "$0")")
 
 readonly INTERPOSER=test/interposer/.libs/libinterposer.so
 
 # On guest_tcp, two cases show that the guests themselves are sound.
-readonly EVERYTHING=(interposer info 'rc.*' 'rc_nosrq.*' 'ud.*' 'choice.*'
+readonly EVERYTHING=(interposer info mpi 'rc.*' 'rc_nosrq.*' 'ud.*' 'choice.*'
     guest_tcp.tag_expected guest_tcp.leave_by_exit_after_one_send)
 
 # A sanitizer about doubles the time. So it leaves out the cases that are mostly about the layers
 # above the lanes, and runs on rc_nosrq only those that strain what differs from rc: its rings.
-readonly SANITIZED_SUBSET=(interposer info 'rc.*' 'ud.*' 'choice.*'
+readonly SANITIZED_SUBSET=(interposer info mpi 'rc.*' 'ud.*' 'choice.*'
     'rc_nosrq.'{'tag_many_*','leave_*','peer_*','sweep_*','forced_*',endpoint_both_sides_dial_at_once}
     '-*.atomic_*' '*.datatype_*' '*.legacy_*' '*.request_*' '*.unreachable_when_packets_are_lost')
 
@@ -53,6 +53,9 @@ export GTEST_FILTER
 status=0
 run_in_step test/conformance/conformance_test
 run_in_step test/rdma/rdma_test
+if [[ :$GTEST_FILTER: == *:mpi:* ]]; then
+    "$here/mpi.sh" || status=1
+fi
 run_alone interposer env "LD_PRELOAD=$LANEWAY_TEST_PRELOAD" test/interposer/self_test
 run_alone info "$here/info.sh"
 exit "$status"

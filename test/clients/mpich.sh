@@ -1,0 +1,14 @@
+#!/bin/bash
+# The system's MPICH, unmodified, runs on the library over both lanes.
+# shellcheck source=test/clients/mpi.sh
+. "$LANEWAY_TEST_SRCDIR/test/clients/mpi.sh"
+
+MPI=mpich
+over_each_lane point_to_point '2 4' our_program point_to_point 200 0
+over_each_lane collectives '2 4' our_program collectives 25 0
+over_each_lane one_sided '2 4' our_program one_sided 60 2
+over_each_lane netpipe 2 netpipe NPmpich2
+over_each_lane scalapack '2 4' scalapack
+over_each_lane coarray_atomics 4 coarrays atomics 1 0
+over_each_lane coarray_transpose 2 coarrays coarray_distributed_transpose 1 1
+finish
