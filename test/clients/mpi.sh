@@ -89,13 +89,16 @@ scalapack() {
     each_rank_carried 20 0
 }
 
-# coarrays NAME MESSAGES RMA_OPERATIONS: one of OpenCoarrays' own tests, which are one-sided MPI.
+# coarrays NAME RMA_OPERATIONS: one of OpenCoarrays' own tests, which are one-sided MPI. Some ranks
+# are only targets, so the operations are those of all.
 coarrays() {
-    local program
+    local program operations
     packaged program "open-coarrays/$MPI/bin/OpenCoarrays-*-tests/$1"
     launch "$program"
     expect_match out '[Tt]est passed'
-    each_rank_carried "$2" "$3"
+    each_rank_carried 1 0
+    operations=$(awk -v lane="^$LANE/" '$5 ~ lane && $6 == "carried" { n += $10 } END { print n }' log)
+    [ "$operations" -ge "$2" ] || fail "only $operations RMA operations:"$'\n'"$(cat log)"
 }
 
 # over_each_lane NAME RANK_COUNTS COMMAND [ARGUMENT...]

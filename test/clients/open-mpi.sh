@@ -57,8 +57,8 @@ over_each_lane one_sided '2 4' our_program one_sided 1 200
 over_each_lane hpcc '2 4' hpcc_passes
 over_each_lane netpipe 2 netpipe NPopenmpi
 over_each_lane scalapack 4 scalapack
-over_each_lane coarray_atomics 4 coarrays atomics 1 1
-over_each_lane coarray_transpose 2 coarrays coarray_distributed_transpose 1 1
+over_each_lane coarray_atomics 4 coarrays atomics 15
+over_each_lane coarray_strides 4 coarrays strided_sendget 5
 over_each_lane mpi4py '2 4' mpi4py_program
 over_each_lane mpi4py_bench '2 4' mpi4py_ring
 MPI=oshmem

@@ -75,6 +75,34 @@ reports_by_setting() {
     done
 }
 
+a_connection_is_not_traffic() {
+    "${REPORT[@]}" "$SUBJECT" flush 2>err
+    expect_equal "$(grep -c "$NOTHING: 'subject' initialised UCP" err)" 2
+}
+
+the_target_of_puts_does_not_warn() {
+    "${REPORT[@]}" "$SUBJECT" put 2>err
+    expect_match err ' 8 RMA operations'
+    expect_no_match err warning
+}
+
+# A filter cuts loopback, which leaves a link-local address: the last resort.
+reports_a_downgrade() {
+    local host
+    need_command nft
+    new_host host
+    on_host "$host" ip link add link0 up type veth peer name link1
+    on_host "$host" ip link set link1 up
+    add_address "$host" link0 169.254.1.1/16
+    wait_until link_is_up "$host" link0
+    on_host "$host" nft 'add table inet cut; add chain inet cut in { type filter hook input priority 0; }
+        add rule inet cut in ip daddr 169.254.1.1 accept
+        add rule inet cut in tcp flags syn reject with tcp reset'
+    LANEWAY_TLS=tcp LANEWAY_NET_DEVICES=lo,link0 on_host "$host" "${REPORT[@]}" "$SUBJECT" send 2>err
+    expect_match err 'report: peer .*: tcp/link0 carried 1 messages .*; at 169\.254\.1\.1:'
+    expect_match err 'report: peer .*: downgraded from tcp/lo to 127\.0\.0\.1.*: .*refused'
+}
+
 is_silent_unless_asked() {
     "${UNDER_LANEWAY[@]}" "$SUBJECT" send 2>err
     "${UNDER_LANEWAY[@]}" "$SUBJECT" idle 2>>err
@@ -138,22 +166,26 @@ stops_and_continues() {
     expect_equal "$(tail -n 1 out)" 0
 }
 
+open_files() {
+    find "/proc/$1/fd" -lname '/*' -printf '%l\n' | sort
+}
+
 leaves_nothing_when_killed() {
     local child children
     mkdir temporary
     HOME=$PWD/temporary TMPDIR=$PWD/temporary start_counter
     children=$(pgrep -P "$tool")
-    find "/proc/$tool/fd" -lname '/*' -printf '%f\n' | grep -vx '[012]' >files || true
+    diff <(open_files "$tool") <(open_files "$command")
     kill -KILL "$tool"
     for child in $children; do
         wait_until is_in_state Z "$child"
     done
-    expect_empty files
     expect_equal "$(ls -A temporary)" ''
 }
 
 for name in builds_subject keeps_the_users_variables keeps_the_users_files twice_is_as_once \
     warns_without_ucp warns_of_an_idle_program reports_by_setting is_silent_unless_asked \
+    a_connection_is_not_traffic the_target_of_puts_does_not_warn reports_a_downgrade \
     reports_through_a_script dies_of_the_commands_signal keeps_the_signal_state \
     delivers_each_signal_once stops_and_continues leaves_nothing_when_killed; do
     run_case "run_$name" "$name"

@@ -1,22 +1,155 @@
 #include "report.h"
 
 #include "peer.h"
+#include "roll_call.h"
+
+#include <ucp/wireup/rank.h>
 
 #include <ucs/debug/log.h>
 
+#include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
 
-void ucp_report_peer(ucp_peer_t *peer)
+/* After the destructors that have no priority, among them the one that lingers. */
+#define LAST_DESTRUCTOR 101
+
+/* These hold a process's id and not a flag, so that a forked child starts afresh. */
+static _Atomic pid_t reporter;
+static _Atomic pid_t carrier;
+
+/* The peers that were alive at exit have had their lines. */
+static atomic_bool has_exited;
+
+void ucp_report_begin(const ucs_settings_t *settings)
 {
-    if (peer->conn != NULL && !peer->key.is_mirror) {
-        ucs_info("peer %016" PRIx64 ": %s/%s carried %" PRIu64 " messages and %" PRIu64
-                 " RMA operations, %" PRIu64 " bytes out and %" PRIu64 " bytes in",
-                 peer->key.worker_id, ucs_lane_name(peer->conn->device->transport->lane),
-                 peer->conn->device->name, peer->messages_sent, peer->rma_operations,
-                 peer->channel.written, peer->channel.received);
+    if (settings->report && atomic_exchange(&reporter, getpid()) != getpid()) {
+        ucp_roll_call_answer_as_reporter();
     }
 }
 
-void ucp_report_at_exit(UCS_UNUSED ucp_worker_t *worker)
+/* A flush or a close connects too, but with nothing to wait for it sends no frame. */
+static bool has_carried(const ucp_peer_t *peer)
 {
+    return peer->channel.written != 0 || peer->channel.received != 0;
+}
+
+static void describe_traffic(const ucp_peer_t *peer, ucs_reason_t *line)
+{
+    ucs_reason_format(line,
+                      "peer %016" PRIx64 ": %s/%s carried %" PRIu64 " messages and %" PRIu64
+                      " RMA operations, %" PRIu64 " bytes out and %" PRIu64 " bytes in",
+                      peer->key.worker_id, ucs_lane_name(peer->conn->device->transport->lane),
+                      peer->conn->device->name, peer->messages_sent, peer->rma_operations,
+                      peer->channel.written, peer->channel.received);
+}
+
+/* Only a side that dialled has tried other paths. */
+static void report_downgrades(const ucp_peer_t *peer)
+{
+    const ucp_dialler_t *lanes = &peer->wireup.lanes;
+    const ucp_candidate_t *used = NULL;
+
+    for (unsigned i = 0; i < lanes->count; i++) {
+        if (lanes->candidates[i].state == UCP_CANDIDATE_ACTIVE &&
+            lanes->candidates[i].device == peer->conn->device) {
+            used = &lanes->candidates[i];
+        }
+    }
+    used = used != NULL ? used : ucp_wireup_candidate_of(peer, peer->conn);
+    if (used == NULL) {
+        return;
+    }
+
+    for (const ucp_candidate_t *missed = lanes->candidates; missed != used; missed++) {
+        if (missed->state == UCP_CANDIDATE_FAILED && ucp_rank_is_downgrade(missed, used)) {
+            ucs_log_always("report", "peer %016" PRIx64 ": downgraded from %s/%s%s%s: %s",
+                           peer->key.worker_id, ucs_lane_name(missed->lane), missed->device->name,
+                           missed->remote_text[0] != '\0' ? " to " : "", missed->remote_text,
+                           missed->reason != NULL ? missed->reason : "out of memory");
+        }
+    }
+    if (used->unmarked) {
+        ucs_log_always("report", "peer %016" PRIx64 ": downgraded to no traffic class",
+                       peer->key.worker_id);
+    }
+}
+
+static void report(const ucp_peer_t *peer)
+{
+    ucs_reason_t line;
+
+    if (peer->conn == NULL) {
+        ucs_log_always("report", "peer %016" PRIx64 ": has no lane: %s", peer->key.worker_id,
+                       peer->channel.error != UCS_OK ? ucp_peer_failure_text(peer)
+                                                     : "it is still connecting");
+    } else {
+        describe_traffic(peer, &line);
+        ucs_log_always("report", "%s%s%s", line.text, peer->conn->remote[0] != '\0' ? "; at " : "",
+                       peer->conn->remote);
+        report_downgrades(peer);
+    }
+    if (has_carried(peer)) {
+        atomic_store(&carrier, getpid());
+    }
+}
+
+void ucp_report_peer(ucp_peer_t *peer)
+{
+    const ucs_settings_t *settings = &peer->worker->context->settings;
+    ucs_reason_t line;
+
+    if (peer->key.is_mirror || !ucp_peer_is_started(peer) || atomic_load(&has_exited)) {
+        return;
+    }
+    if (settings->report) {
+        ucp_report_begin(settings);
+        report(peer);
+    } else if (peer->conn != NULL) {
+        describe_traffic(peer, &line);
+        ucs_info("%s", line.text);
+    }
+}
+
+void ucp_report_at_exit(ucp_worker_t *worker)
+{
+    for (ucp_peer_t *peer = worker->peers; peer != NULL; peer = peer->hh.next) {
+        ucp_report_peer(peer);
+    }
+}
+
+/* An MPI that has passed UCP over never has the settings read. */
+static bool is_asked_by_environment(void)
+{
+    ucs_settings_t *settings = malloc(sizeof(*settings));
+    const char *value = getenv("LANEWAY_REPORT");
+    bool is_asked = false;
+    ucs_reason_t why;
+
+    if (settings != NULL && value != NULL) {
+        ucs_settings_init(settings);
+        is_asked =
+            ucs_settings_set(settings, "REPORT", value, NULL, &why) == UCS_OK && settings->report;
+    }
+    free(settings);
+    return is_asked;
+}
+
+static __attribute__((destructor(LAST_DESTRUCTOR))) void warn_if_unused(void)
+{
+    const char *cause = NULL;
+
+    atomic_store(&has_exited, true);
+    if (atomic_load(&reporter) == getpid() && atomic_load(&carrier) != getpid()) {
+        cause = "initialised UCP, but neither sent nor received through it";
+    } else if (atomic_load(&reporter) == 0 && ucp_process_is_mpi_rank() &&
+               is_asked_by_environment()) {
+        cause = "is an MPI rank, and its MPI did not choose UCP";
+        ucp_roll_call_answer_as_reporter();
+    }
+    if (cause != NULL) {
+        ucs_log_always("warning", "nothing went through Laneway: '%s' %s",
+                       program_invocation_short_name, cause);
+    }
 }

@@ -1,8 +1,14 @@
-/* Telling what each peer's lanes have carried. */
+/* Telling what each peer's lanes have carried: in the log, or as the report that REPORT asks for.
+ */
 #ifndef UCP_REPORT_H
 #define UCP_REPORT_H
 
 #include "types.h"
+
+#include <ucs/config/settings.h>
+
+/** If @a settings ask for the report, the process will warn at exit unless it has had traffic. */
+void ucp_report_begin(const ucs_settings_t *settings);
 
 /** For a peer that is about to end, and still has its lane. */
 void ucp_report_peer(ucp_peer_t *peer);

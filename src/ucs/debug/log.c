@@ -28,19 +28,16 @@ static const char *level_name(ucs_log_level_t level)
     return level <= UCS_LOG_LEVEL_INFO ? "info" : "debug";
 }
 
-void ucs_vlog(ucs_log_level_t level, const char *format, va_list args)
+static __attribute__((format(printf, 2, 0))) void write_line(const char *label, const char *format,
+                                                             va_list args)
 {
     int saved_errno = errno;
     char line[LOG_LINE_MAX];
     char host[64] = "";
     size_t length;
 
-    if (level > atomic_load_explicit(&log_level, memory_order_relaxed)) {
-        return;
-    }
-
     gethostname(host, sizeof(host) - 1);
-    snprintf(line, sizeof(line), "laneway[%s:%d] %s: ", host, (int)getpid(), level_name(level));
+    snprintf(line, sizeof(line), "laneway[%s:%d] %s: ", host, (int)getpid(), label);
     length = strlen(line);
 
     errno = saved_errno;
@@ -51,6 +48,22 @@ void ucs_vlog(ucs_log_level_t level, const char *format, va_list args)
     while (write(STDERR_FILENO, line, length) < 0 && errno == EINTR) {
     }
     errno = saved_errno;
+}
+
+void ucs_vlog(ucs_log_level_t level, const char *format, va_list args)
+{
+    if (level <= atomic_load_explicit(&log_level, memory_order_relaxed)) {
+        write_line(level_name(level), format, args);
+    }
+}
+
+void ucs_log_always(const char *label, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    write_line(label, format, args);
+    va_end(args);
 }
 
 void ucs_log(ucs_log_level_t level, const char *format, ...)

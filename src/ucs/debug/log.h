@@ -14,6 +14,10 @@ void ucs_log(ucs_log_level_t level, const char *format, ...) __attribute__((form
 void ucs_vlog(ucs_log_level_t level, const char *format, va_list args)
     __attribute__((format(printf, 2, 0)));
 
+/** For lines that the user has asked for, whatever the level. @a label stands for the level. */
+void ucs_log_always(const char *label, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
 #define ucs_error(...) ucs_log(UCS_LOG_LEVEL_ERROR, __VA_ARGS__)
 #define ucs_warn(...)  ucs_log(UCS_LOG_LEVEL_WARN, __VA_ARGS__)
 #define ucs_info(...)  ucs_log(UCS_LOG_LEVEL_INFO, __VA_ARGS__)
