@@ -3,7 +3,7 @@
 from array import array
 from concurrent.futures import ThreadPoolExecutor
 
-from mpi4py import MPI
+from mpi4py import MPI  # type: ignore[import-not-found]
 
 THREADS = 3
 ROUNDS = 10
@@ -13,14 +13,14 @@ left = (world.rank - 1) % world.size
 right = (world.rank + 1) % world.size
 
 
-def exchange_objects(tag):
+def exchange_objects(tag: int) -> None:
     for length in range(0, 300_000, 300_000 // ROUNDS):
         sent = (world.rank, bytes([tag]) * length)
         received = world.sendrecv(sent, right, tag, source=left, recvtag=tag)
         assert received == (left, bytes([tag]) * length)
 
 
-def put_into_window():
+def put_into_window() -> None:
     memory = array("l", [-1] * world.size)
     window = MPI.Win.Create(memory, memory.itemsize, comm=world)
     mine = array("l", [world.rank])
