@@ -48,6 +48,7 @@ AS_IF([test "$sanitizers" = thread], [
 ])
 AC_SUBST([SANITIZER_FLAGS])
 AM_CONDITIONAL([SANITIZED], [test "$sanitizers" != no])
+AM_CONDITIONAL([THREAD_SANITIZED], [test "$sanitizers" = thread])
 
 dnl LANEWAY_MISSING(WHAT, DEBIAN-PACKAGE)
 AC_DEFUN([LANEWAY_MISSING],

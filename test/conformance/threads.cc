@@ -1,5 +1,6 @@
 // The thread modes of a worker.
 #include "harness/case.h"
+#include "harness/listening.h"
 #include "sleeper.h"
 
 #include <condition_variable>
@@ -224,6 +225,47 @@ CASE(threads_use_everything_beside_the_service_thread,
     rank.barrier();
     CHECK_EQ(region.load<uint64_t>(Member::ADDED), THREADS * rounds);
     CHECK_EQ(region.load<uint64_t>(Member::SERVED), THREADS * rounds / ROUNDS_PER_PAUSE);
+}
+
+// The listener's worker goes on taking requests while other threads accept them on their own.
+CASE(threads_accept_on_their_own_workers, Options().on(FAULTS).from(Start::CLOSED))
+{
+    // The harness's own context counts its requests in a way that suits only one worker at a time.
+    ucp_params_t params{};
+    params.field_mask = UCP_PARAM_FIELD_FEATURES;
+    params.features = ALL_FEATURES;
+    const ucp_worker_params_t plain{};
+    CHECK_OK(ucp_init(&params, nullptr, &rank.context));
+    CHECK_OK(ucp_worker_create(rank.context, &plain, &rank.worker));
+
+    constexpr uint64_t WORD = 0x5eed;
+    Service service(rank);
+    std::vector<std::thread> threads;
+    std::atomic<unsigned> finished{0};
+    for (unsigned i = 0; i < THREADS; ++i) {
+        ucp_conn_request_h request = service.listener ? service.listener->next() : nullptr;
+        threads.emplace_back([&, request] {
+            mark_user_thread();
+            Node node;
+            CHECK_OK(ucp_worker_create(rank.context, &plain, &node.worker));
+            Endpoint &endpoint = create(node, request != nullptr ? accept_params(request)
+                                                                 : call_params(service.address));
+            uint64_t word = request != nullptr ? 0 : WORD;
+            ucs_status_ptr_t transfer =
+                request != nullptr ? receive_word(endpoint, word) : send_word(endpoint, word);
+            wait_until(node, [&] { return is_over(transfer); });
+            CHECK_OK(wait_for(node, transfer));
+            CHECK_EQ(word, WORD);
+            // The server leaves first, and only once it has the word.
+            wait_until(node, [&] { return request != nullptr || endpoint.failures == 1; });
+            node.destroy();
+            ++finished;
+        });
+    }
+    rank.progress_until([&] { return finished == THREADS; });
+    for (std::thread &thread : threads) {
+        thread.join();
+    }
 }
 
 CASE(threads_share_a_multi_worker, Options().threads(UCS_THREAD_MODE_MULTI))

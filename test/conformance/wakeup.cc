@@ -1,10 +1,10 @@
 // A sleeping worker wakes for every event, whoever takes it from the lane, and for little else.
 #include "harness/case.h"
+#include "harness/listening.h"
 #include "sleeper.h"
 
 #include <algorithm>
 #include <csignal>
-#include <cstring>
 #include <random>
 #include <thread>
 
@@ -27,7 +27,7 @@ enum class Moment {
 constexpr Moment ALL_MOMENTS[] = {Moment::BEFORE_THE_ARM, Moment::BEFORE_THE_SLEEP,
                                   Moment::DURING_THE_SLEEP};
 
-// Rank 0's part: lets rank 1 cause the event, and must then be told before it looks.
+// The sleeper's part: lets the other rank cause the event, and must then be told before it looks.
 void expect_wakeup(Rank &rank, Moment moment, const Condition &happened, Where where = Where())
 {
     Sleeper sleeper(rank);
@@ -44,7 +44,7 @@ void expect_wakeup(Rank &rank, Moment moment, const Condition &happened, Where w
     sleeper.until(happened, where);
 }
 
-// Rank 1's part, before it causes the event.
+// The other rank's part, before it causes the event.
 void await_sleeper(Rank &rank, Moment moment)
 {
     rank.await_signal();
@@ -262,6 +262,25 @@ CASE(wakeup_for_a_first_connection, Options().on(PAIR).from(Start::MET))
     } else {
         await_sleeper(rank, Moment::DURING_THE_SLEEP);
         send_checked(rank.peer(), 8, TAG);
+    }
+}
+
+CASE(wakeup_for_a_connection_request_and_its_rejection, Options().on(PAIR).from(Start::MET))
+{
+    Service service(rank);
+    for (const Moment moment : ALL_MOMENTS) {
+        if (service.listener) {
+            expect_wakeup(rank, moment, [&] { return !service.listener->requests.empty(); });
+            await_sleeper(rank, moment);
+            CHECK_OK(ucp_listener_reject(service.listener->handle, service.listener->next()));
+        } else {
+            await_sleeper(rank, moment);
+            Endpoint &client = create(rank, call_params(service.address));
+            expect_wakeup(rank, moment, [&] { return client.failures == 1; });
+            CHECK_STATUS(client.failure, UCS_ERR_REJECTED);
+            Op().close(client, UCP_EP_CLOSE_FLAG_FORCE).wait();
+        }
+        rank.barrier();
     }
 }
 
