@@ -31,7 +31,7 @@ test_harness_libharness_la_SOURCES = \
 	test/harness/case.cc test/harness/case.h \
 	test/harness/check.cc test/harness/check.h \
 	test/harness/guests.cc test/harness/guests.h \
-	test/harness/inbox.cc test/harness/inbox.h \
+	test/harness/mailbox.cc test/harness/mailbox.h \
 	test/harness/lanes.cc test/harness/lanes.h \
 	test/harness/launch.cc test/harness/launch.h \
 	test/harness/main.cc \

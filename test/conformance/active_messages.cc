@@ -1,6 +1,6 @@
 // Active messages, through both APIs.
 #include "harness/case.h"
-#include "harness/inbox.h"
+#include "harness/mailbox.h"
 #include "harness/payload.h"
 
 namespace
@@ -28,7 +28,7 @@ size_t longest_header(const Node &node)
 }
 
 // Returns, on rank 1, whether the handler got a handle and not the data.
-bool transfer(Rank &rank, Inbox &inbox, Payload &sent, Payload &received, size_t size,
+bool transfer(Rank &rank, Mailbox &mailbox, Payload &sent, Payload &received, size_t size,
               const std::string &header, uint32_t flags)
 {
     Op send;
@@ -37,7 +37,7 @@ bool transfer(Rank &rank, Inbox &inbox, Payload &sent, Payload &received, size_t
         send.am_send(rank.peer(), ID, header, sent.data(), flags);
     }
     if (rank.is(1)) {
-        const Letter letter = inbox.next();
+        const Letter letter = mailbox.next();
         CHECK(letter.header == header && letter.reply_ep == nullptr);
         is_rendezvous = letter.is_rendezvous;
         CHECK_EQ(letter.length, size);
@@ -56,7 +56,7 @@ bool transfer(Rank &rank, Inbox &inbox, Payload &sent, Payload &received, size_t
 
 void transfer_every_size(Rank &rank, uint32_t flags)
 {
-    Inbox inbox(rank, ID);
+    Mailbox mailbox(rank, ID);
     const size_t header_lengths[] = {0, 13, longest_header(rank)};
     size_t turn = 0;
     rank.barrier();
@@ -65,7 +65,7 @@ void transfer_every_size(Rank &rank, uint32_t flags)
         note(std::to_string(size) + " bytes after " + std::to_string(header.size()));
         Contiguous sent(size, size);
         Contiguous received(size, BLANK);
-        const bool is_rendezvous = transfer(rank, inbox, sent, received, size, header, flags);
+        const bool is_rendezvous = transfer(rank, mailbox, sent, received, size, header, flags);
         if (rank.is(1) && (flags != 0 || size <= KIB || size == LARGE)) {
             CHECK_EQ(is_rendezvous, flags != 0 ? flags == RNDV : size == LARGE);
         }
@@ -73,12 +73,12 @@ void transfer_every_size(Rank &rank, uint32_t flags)
 }
 
 // Sends one message that asks for a reply, and gives the endpoint that rank 1's handler got.
-ucp_ep_h reply_ep_for(Rank &rank, Inbox &inbox, Endpoint *sender)
+ucp_ep_h reply_ep_for(Rank &rank, Mailbox &mailbox, Endpoint *sender)
 {
     if (rank.is(0)) {
         Op().am_send(*sender, ID, "", {}, REPLY).succeeds();
     }
-    return rank.is(1) ? inbox.check_next(0, 0).reply_ep : nullptr;
+    return rank.is(1) ? mailbox.check_next(0, 0).reply_ep : nullptr;
 }
 
 } // namespace
@@ -101,23 +101,23 @@ CASE(am_forced_rendezvous_at_every_size, Options())
 
 CASE(am_is_eager_with_rendezvous_off, Options().set("RNDV_THRESH", "inf"))
 {
-    Inbox inbox(rank, ID);
+    Mailbox mailbox(rank, ID);
     Contiguous sent(LARGE, LARGE);
     Contiguous received(LARGE, BLANK);
     rank.barrier();
-    CHECK(!transfer(rank, inbox, sent, received, LARGE, "header", 0));
+    CHECK(!transfer(rank, mailbox, sent, received, LARGE, "header", 0));
 }
 
 CASE(datatype_pairs_in_active_messages, Options())
 {
-    Inbox inbox(rank, ID);
+    Mailbox mailbox(rank, ID);
     rank.barrier();
     for (const size_t size : {100 + 0 * KIB, 20 * KIB, 300 * KIB}) {
         for (const Layout &from : {CONTIGUOUS, IOV, GENERIC}) {
             for (const Layout &to : {IOV, GENERIC}) {
                 note(std::to_string(size) + " bytes, " + from.name + " to " + to.name);
                 for (const uint32_t flags : {EAGER, RNDV}) {
-                    transfer(rank, inbox, *from.make(size, size), *to.make(size, BLANK), size,
+                    transfer(rank, mailbox, *from.make(size, size), *to.make(size, BLANK), size,
                              "header", flags);
                 }
             }
@@ -132,18 +132,18 @@ CASE(am_order_across_apis_and_protocols, Options())
     const size_t count = rank.repeats(280);
     const auto size_of = [](size_t number) { return SIZES[number % std::size(SIZES)]; };
     size_t arrived = 0;
-    Inbox::Handler check_next = [&](const Letter &letter) {
+    Mailbox::Handler check_next = [&](const Letter &letter) {
         CHECK(!letter.is_rendezvous);
         CHECK_EQ(letter.length, size_of(arrived));
         check_pattern(letter.data, letter.length, arrived++);
         return UCS_OK;
     };
-    const Inbox inbox(rank, ID, check_next);
+    const Mailbox mailbox(rank, ID, check_next);
     CHECK_OK(ucp_worker_set_am_handler(
         rank.worker, OLD_ID,
         [](void *arg, void *data, size_t length, ucp_ep_h reply_ep, unsigned flags) {
             CHECK(reply_ep != nullptr && flags == UCP_CB_PARAM_FLAG_DATA);
-            return (*static_cast<Inbox::Handler *>(arg))({"", data, length, false, reply_ep});
+            return (*static_cast<Mailbox::Handler *>(arg))({"", data, length, false, reply_ep});
         },
         &check_next, UCP_AM_FLAG_WHOLE_MSG));
     rank.barrier();
@@ -166,7 +166,7 @@ CASE(am_order_across_apis_and_protocols, Options())
     }
     if (rank.is(1)) {
         rank.progress_until([&] { return arrived == count; });
-        CHECK_EQ(inbox.calls, (count + 1) / 2);
+        CHECK_EQ(mailbox.calls, (count + 1) / 2);
     }
 }
 
@@ -176,7 +176,7 @@ CASE(am_handler_fetches_defers_discards_or_refuses, Options())
     const Buffer received(sent.size());
     const Buffer short_of_room(sent.size() / 2);
     Op fetch(UCP_OP_ATTR_FLAG_NO_IMM_CMPL);
-    Inbox inbox(rank, ID, [&](const Letter &letter) {
+    Mailbox mailbox(rank, ID, [&](const Letter &letter) {
         if (letter.header == "fetch") {
             fetch.am_recv(rank, letter.data, received);
         }
@@ -200,8 +200,8 @@ CASE(am_handler_fetches_defers_discards_or_refuses, Options())
     }
     rank.barrier();
     if (rank.is(1)) {
-        ucp_am_data_release(rank.worker, inbox.next().data);
-        Op().am_recv(rank, inbox.next().data, short_of_room).fails(UCS_ERR_MESSAGE_TRUNCATED);
+        ucp_am_data_release(rank.worker, mailbox.next().data);
+        Op().am_recv(rank, mailbox.next().data, short_of_room).fails(UCS_ERR_MESSAGE_TRUNCATED);
         short_of_room.check_guards();
         fetch.receives(0, sent.size());
         received.check(1);
@@ -217,7 +217,7 @@ CASE(am_kept_data_outgrows_the_budget, Options().set("UNEXPECTED_BUDGET", "1M"))
 {
     constexpr size_t COUNT = 250;
     constexpr size_t SIZE = 7000;
-    Inbox inbox(rank, ID);
+    Mailbox mailbox(rank, ID);
     rank.barrier();
     std::deque<Buffer> buffers;
     std::deque<Op> sends;
@@ -227,11 +227,11 @@ CASE(am_kept_data_outgrows_the_budget, Options().set("UNEXPECTED_BUDGET", "1M"))
     }
     if (rank.is(1)) {
         sleep_for(50ms);
-        CHECK_EQ(inbox.calls, 0);
-        rank.progress_until([&] { return inbox.calls == COUNT; });
+        CHECK_EQ(mailbox.calls, 0);
+        rank.progress_until([&] { return mailbox.calls == COUNT; });
         // The last is left for the worker's end to free.
         for (size_t i = 0; i < COUNT - 1; ++i) {
-            CHECK(inbox.check_next(SIZE, i).header == header_of(i));
+            CHECK(mailbox.check_next(SIZE, i).header == header_of(i));
         }
     }
     all_succeed(sends);
@@ -240,22 +240,22 @@ CASE(am_kept_data_outgrows_the_budget, Options().set("UNEXPECTED_BUDGET", "1M"))
 CASE(am_reply_endpoint_is_the_receivers_own, Options())
 {
     Endpoint &second = rank.connect(rank.peer_address);
-    Inbox inbox(rank, ID);
+    Mailbox mailbox(rank, ID);
     rank.barrier();
     for (Endpoint *endpoint : {&second, &rank.peer()}) {
-        ucp_ep_h reply_ep = reply_ep_for(rank, inbox, endpoint);
+        ucp_ep_h reply_ep = reply_ep_for(rank, mailbox, endpoint);
         CHECK(!rank.is(1) || reply_ep == endpoint->handle);
     }
 }
 
 CASE(am_reply_endpoint_comes_before_the_receiver_makes_it, Options().on(PAIR))
 {
-    Inbox inbox(rank, ID);
+    Mailbox mailbox(rank, ID);
     rank.barrier();
     Endpoint *sender = rank.is(0) ? &rank.connect(rank.peer_address) : nullptr;
-    Endpoint early = {&rank, reply_ep_for(rank, inbox, sender)};
+    Endpoint early = {&rank, reply_ep_for(rank, mailbox, sender)};
     if (rank.is(0)) {
-        CHECK(inbox.check_next(500, 1).reply_ep == sender->handle);
+        CHECK(mailbox.check_next(500, 1).reply_ep == sender->handle);
     } else {
         CHECK(early.handle != nullptr && early.handle != rank.peer().handle);
         Op().am_send(early, ID, "", Buffer(500, 1), REPLY).succeeds();
@@ -266,9 +266,9 @@ CASE(am_reply_endpoint_comes_before_the_receiver_makes_it, Options().on(PAIR))
     rank.barrier();
 
     // Even with its partner closed, a message can be answered.
-    Endpoint late = {&rank, reply_ep_for(rank, inbox, sender)};
+    Endpoint late = {&rank, reply_ep_for(rank, mailbox, sender)};
     if (rank.is(0)) {
-        inbox.check_next(10, 2);
+        mailbox.check_next(10, 2);
     } else {
         Op().am_send(late, ID, "", Buffer(10, 2)).succeeds();
     }
@@ -285,7 +285,7 @@ CASE(am_handler_answers_at_once, Options().on(PAIR))
         ++count;
         CHECK(ucp_am_send_nbx(endpoint, ID, &count, sizeof(count), nullptr, 0, &param) == nullptr);
     };
-    const Inbox inbox(rank, ID, [&](const Letter &letter) {
+    const Mailbox mailbox(rank, ID, [&](const Letter &letter) {
         ++count;
         CHECK(letter.header == std::string(reinterpret_cast<char *>(&count), sizeof(count)));
         if (count < last) {
@@ -302,7 +302,7 @@ CASE(am_handler_answers_at_once, Options().on(PAIR))
 
 CASE(am_without_a_handler_is_dropped_with_one_warning, Options().logs())
 {
-    Inbox inbox(rank, ID);
+    Mailbox mailbox(rank, ID);
     rank.barrier();
     if (rank.is(0)) {
         const Buffer buffer(100, 1);
@@ -311,7 +311,7 @@ CASE(am_without_a_handler_is_dropped_with_one_warning, Options().logs())
         Op().am_send(rank.peer(), ID, "", buffer).succeeds();
     }
     if (rank.is(1)) {
-        inbox.check_next(100, 1);
+        mailbox.check_next(100, 1);
         const std::string log = rank.take_log();
         check_contains(log, "id 4, which has no handler");
         CHECK_EQ(std::count(log.begin(), log.end(), '\n'), 1);
@@ -325,11 +325,11 @@ CASE(am_data_has_the_alignment_asked_for, Options().on(BASELINE))
     params.field_mask = UCP_WORKER_PARAM_FIELD_AM_ALIGNMENT;
     params.am_alignment = 512;
     CHECK_OK(ucp_worker_create(rank.context, &params, &aligned.worker));
-    Inbox inbox(aligned, ID);
+    Mailbox mailbox(aligned, ID);
     Endpoint &endpoint = aligned.connect(aligned.address());
     for (const size_t size : {1 + 0 * KIB, 9 * KIB, 256 * KIB, LARGE}) {
         const Buffer buffer(size, size);
         Op().am_send(endpoint, ID, header_of(size % 77), buffer, EAGER).succeeds();
-        CHECK_EQ(reinterpret_cast<uintptr_t>(inbox.check_next(size, size).data) % 512, 0);
+        CHECK_EQ(reinterpret_cast<uintptr_t>(mailbox.check_next(size, size).data) % 512, 0);
     }
 }

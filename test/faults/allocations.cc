@@ -1,7 +1,7 @@
 // No allocation per message in the steady state.
 #include "call_counts.h"
 #include "harness/case.h"
-#include "harness/inbox.h"
+#include "harness/mailbox.h"
 
 namespace
 {
@@ -79,11 +79,11 @@ CASE(steady_active_messages_and_streams, Options().on(FAULTS).set("RNDV_THRESH",
     for (const size_t size : SIZES) {
         const Buffer sent(size, 1);
         const Buffer received(size);
-        Inbox inbox(rank, 0);
+        Mailbox mailbox(rank, 0);
         check_steady(rank, [&] {
             Op ops[2];
             ops[0].am_send(rank.peer(), 0, "header", sent);
-            Op().am_recv(rank, inbox.next().data, received).receives(0, size);
+            Op().am_recv(rank, mailbox.next().data, received).receives(0, size);
             ops[1].stream_send(rank.peer(), sent);
             Op().stream_recv(rank.peer(), received).receives(0, size);
             for (Op &op : ops) {

@@ -1,6 +1,6 @@
 // Active messages and streams when the peer goes, floods, or the call is wrong.
 #include "harness/case.h"
-#include "harness/inbox.h"
+#include "harness/mailbox.h"
 #include "process.h"
 
 #include <csignal>
@@ -23,7 +23,7 @@ void check_refusal(Rank &rank, ucs_status_t actual, ucs_status_t expected, const
 CASE(messages_of_a_killed_peer_precede_its_error, Options().on(FAULTS).with_victim().logs())
 {
     const Buffer large(LARGE, SEED);
-    Inbox inbox(rank, ID, [&](const Letter &) {
+    Mailbox mailbox(rank, ID, [&](const Letter &) {
         CHECK_EQ(rank.peer().failures, 0);
         return UCS_INPROGRESS;
     });
@@ -47,14 +47,14 @@ CASE(messages_of_a_killed_peer_precede_its_error, Options().on(FAULTS).with_vict
         sleep_for(10ms); // The service thread finds out.
         patience.pause(false);
     }
-    CHECK_EQ(inbox.calls, 0);
+    CHECK_EQ(mailbox.calls, 0);
     rank.progress_until([&] { return rank.peer().failures > 0; });
 
     // The one that could not be fetched never reaches the handler.
-    CHECK_EQ(inbox.calls, 3);
-    inbox.check_next(100, 1);
-    Op().am_recv(rank, inbox.next().data, large).fails(UCS_ERR_CONNECTION_RESET);
-    CHECK(inbox.check_next(200, 2).reply_ep == rank.peer().handle);
+    CHECK_EQ(mailbox.calls, 3);
+    mailbox.check_next(100, 1);
+    Op().am_recv(rank, mailbox.next().data, large).fails(UCS_ERR_CONNECTION_RESET);
+    CHECK(mailbox.check_next(200, 2).reply_ep == rank.peer().handle);
 
     Op().stream_recv(rank.peer(), Buffer(301)).is_refused(UCS_ERR_CONNECTION_RESET);
     const Buffer rest(300);
@@ -115,7 +115,7 @@ CASE(messages_wait_for_a_receiver_that_makes_no_call,
     constexpr size_t COUNT = 2000;
     const Buffer sent(4 * KIB, SEED);
     size_t arrived = 0;
-    const Inbox inbox(rank, ID, [&](const Letter &letter) {
+    const Mailbox mailbox(rank, ID, [&](const Letter &letter) {
         CHECK(letter.header == std::to_string(arrived++));
         check_pattern(letter.data, sent.size(), SEED);
         return UCS_OK;
@@ -143,7 +143,7 @@ CASE(messages_wait_for_a_receiver_that_makes_no_call,
 CASE(messages_are_freed_with_their_worker, Options().on(FAULTS).logs())
 {
     const Buffer large(LARGE);
-    Inbox inbox(rank, ID);
+    Mailbox mailbox(rank, ID);
     rank.barrier();
     rank.part();
     if (rank.is(0)) {
@@ -161,14 +161,14 @@ CASE(messages_are_freed_with_their_worker, Options().on(FAULTS).logs())
         return;
     }
     size_t length = 0;
-    inbox.next();
+    mailbox.next();
     rank.progress_until(
         [&] { return ucp_stream_recv_data_nb(rank.peer().handle, &length) != nullptr; });
     rank.signal();
     rank.await_signal();
     sleep_for(50ms);
     rank.destroy();
-    CHECK(inbox.calls == 1 && rank.take_log().empty());
+    CHECK(mailbox.calls == 1 && rank.take_log().empty());
 }
 
 CASE(messages_refuse_bad_input, Options().on(BASELINE).logs())

@@ -1,6 +1,6 @@
 // Handlers of active messages.
-#ifndef TEST_HARNESS_INBOX_H
-#define TEST_HARNESS_INBOX_H
+#ifndef TEST_HARNESS_MAILBOX_H
+#define TEST_HARNESS_MAILBOX_H
 
 #include "node.h"
 
@@ -16,15 +16,15 @@ struct Letter {
 };
 
 // Is the handler of one id while it exists. Unless told otherwise, it keeps every message.
-class Inbox
+class Mailbox
 {
   public:
     using Handler = std::function<ucs_status_t(const Letter &)>;
 
-    Inbox(Node &node, unsigned id, Handler handler = nullptr);
-    Inbox(const Inbox &) = delete;
-    Inbox &operator=(const Inbox &) = delete;
-    ~Inbox();
+    Mailbox(Node &node, unsigned id, Handler handler = nullptr);
+    Mailbox(const Mailbox &) = delete;
+    Mailbox &operator=(const Mailbox &) = delete;
+    ~Mailbox();
 
     // Waits for the oldest message that is kept. The caller must receive or release its data.
     Letter next(Where where = Where());

@@ -1,13 +1,13 @@
-#include "inbox.h"
+#include "mailbox.h"
 
 #include "buffer.h"
 
-Inbox::Inbox(Node &node, unsigned id, Handler handler)
+Mailbox::Mailbox(Node &node, unsigned id, Handler handler)
     : node_(node), id_(id), handler_(std::move(handler))
 {
     install([](void *arg, const void *header, size_t header_length, void *data, size_t length,
                const ucp_am_recv_param_t *param) {
-        auto &self = *static_cast<Inbox *>(arg);
+        auto &self = *static_cast<Mailbox *>(arg);
         const bool is_rendezvous = (param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0;
         const bool has_reply_ep = (param->recv_attr & UCP_AM_RECV_ATTR_FIELD_REPLY_EP) != 0;
         const Letter letter = {{static_cast<const char *>(header), header_length},
@@ -26,14 +26,14 @@ Inbox::Inbox(Node &node, unsigned id, Handler handler)
     });
 }
 
-Inbox::~Inbox()
+Mailbox::~Mailbox()
 {
     if (node_.worker != nullptr) {
         install(nullptr);
     }
 }
 
-void Inbox::install(ucp_am_recv_callback_t callback)
+void Mailbox::install(ucp_am_recv_callback_t callback)
 {
     ucp_am_handler_param_t param{};
     param.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_CB |
@@ -44,7 +44,7 @@ void Inbox::install(ucp_am_recv_callback_t callback)
     CHECK_OK(ucp_worker_set_am_recv_handler(node_.worker, &param));
 }
 
-Letter Inbox::next(Where where)
+Letter Mailbox::next(Where where)
 {
     node_.progress_until([this] { return !kept_.empty(); }, where);
     Letter letter = std::move(kept_.front());
@@ -52,7 +52,7 @@ Letter Inbox::next(Where where)
     return letter;
 }
 
-Letter Inbox::check_next(size_t length, uint64_t seed, Where where)
+Letter Mailbox::check_next(size_t length, uint64_t seed, Where where)
 {
     Letter letter = next(where);
     check(!letter.is_rendezvous, "the message comes with its data", where);
