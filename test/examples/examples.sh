@@ -125,7 +125,7 @@ client_finds_no_server() {
     start_server
     stop_server
     client <<<hello >out 2>log || status=$?
-    expect_no_answer "$status" log '[Uu]nreachable|[Nn]ot connected'
+    expect_no_answer "$status" log 'Not connected'
 }
 
 # is_asleep PID: its main thread is blocked, and uses no CPU time for a while.
