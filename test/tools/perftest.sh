@@ -48,7 +48,7 @@ threads() {
     expect_json out "all(.results[]; .iterations == 120 and .lane == \"$1\")"
 }
 
-# asleep LANE TEST SWEEP: after a missed wakeup, an operation takes a second, or half in a ping-pong.
+# asleep LANE TEST SWEEP: a missed wakeup costs a second, or half of one in a ping-pong.
 asleep() {
     UCX_TLS=$1 perftest -t "$2" --sweep "$3" -E sleep -n 45 -w 2 -O 8 --verify --json >out
     expect_json out '.verified and .wait == "sleep" and (.results | length) == 2'

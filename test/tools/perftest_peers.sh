@@ -193,7 +193,7 @@ for lane in shm tcp; do
         run_case "killed_client/$lane/$test" killed client "$lane" "$test"
     done
     for victim in server client; do
-        run_case "killed_$victim/$lane/rndv" killed "$victim" "$lane" ucp_am_bw -s 1M --protocol rndv
+        run_case "killed_$victim/$lane/rndv" killed "$victim" "$lane" ucp_am_bw --protocol rndv
         run_case "killed_$victim/$lane/asleep" killed "$victim" "$lane" stream_lat -E sleep
         run_case "killed_$victim/$lane/threads" killed "$victim" "$lane" ucp_am_lat -T 3
     done
