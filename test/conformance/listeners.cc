@@ -107,7 +107,7 @@ CASE(listener_accepts_on_the_best_lane, unconnected())
     CHECK(rank.exchange(client_sees) == server_sees);
 }
 
-CASE(listener_rejects, unconnected())
+CASE(listener_rejects, unconnected(BULK))
 {
     Service service(rank);
     const Buffer large(LARGE, TAG);
@@ -128,7 +128,7 @@ CASE(listener_rejects, unconnected())
     Ends(rank, service).check_traffic(rank);
 }
 
-CASE(listener_is_absent, unconnected())
+CASE(listener_is_absent, unconnected(BASELINE))
 {
     Service service(rank);
     service.listener.reset();
@@ -219,13 +219,42 @@ CASE(listener_connection_carries_rma, unconnected(PAIR))
     region.check(TAG);
 }
 
-CASE(listener_client_closes, unconnected(PAIR))
+CASE(listener_connection_carries_replies_and_a_last_stream, unconnected(PAIR))
 {
-    check_close(rank, 0, 0);
+    Service service(rank);
+    ucp_ep_h reply_endpoint = nullptr;
+    ucp_am_handler_param_t handler{};
+    handler.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_CB |
+                         UCP_AM_HANDLER_PARAM_FIELD_ARG;
+    handler.arg = static_cast<void *>(&reply_endpoint);
+    handler.cb = [](void *seen, const void *, size_t, void *, size_t,
+                    const ucp_am_recv_param_t *param) {
+        *static_cast<ucp_ep_h *>(seen) = param->reply_ep;
+        return UCS_OK;
+    };
+    CHECK_OK(ucp_worker_set_am_recv_handler(rank.worker, &handler));
+
+    Endpoint &endpoint = Ends(rank, service).mine();
+    ucp_request_param_t param{};
+    param.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
+    param.flags = UCP_AM_SEND_FLAG_REPLY;
+    CHECK_OK(wait_for(rank, ucp_am_send_nbx(endpoint.handle, 0, nullptr, 0, "?", 1, &param)));
+    rank.progress_until([&] { return reply_endpoint != nullptr; });
+    CHECK(reply_endpoint == endpoint.handle);
+    rank.barrier();
+
+    if (rank.is(0)) {
+        stream_send(endpoint, 7);
+    } else {
+        await_failure(endpoint, UCS_ERR_CONNECTION_RESET);
+        CHECK_EQ(stream_receive(endpoint), 7);
+    }
+    Op().close(endpoint).succeeds();
 }
 
-CASE(listener_server_closes, unconnected(PAIR))
+CASE(listener_either_end_closes, unconnected(PAIR))
 {
+    check_close(rank, 0, 0);
     check_close(rank, 1, 0);
 }
 
@@ -291,7 +320,7 @@ CASE(listener_request_goes_to_another_worker, unconnected(PAIR))
     CHECK(!rank.has_message(TAG));
 }
 
-CASE(listener_legacy_handler_gets_an_endpoint, unconnected(PAIR))
+CASE(listener_legacy_handler_gets_an_endpoint, unconnected(BASELINE))
 {
     const SocketAddress any(wildcard_ip(rank.lane));
     ucp_listener_h listener = nullptr;
@@ -316,7 +345,8 @@ CASE(listener_legacy_handler_gets_an_endpoint, unconnected(PAIR))
     const SocketAddress address(server_ip(rank.lane), rank.exchange(bound.port()));
 
     if (rank.is(0)) {
-        recv_checked(*create(rank, call_params(address)).node, 8, TAG);
+        create(rank, call_params(address));
+        recv_checked(rank, 8, TAG);
     } else {
         rank.progress_until([&] { return server.handle != nullptr; });
         ucp_listener_destroy(listener);
@@ -356,7 +386,7 @@ CASE(listener_sees_the_clients_address_and_id, unconnected(BASELINE))
     }
 }
 
-CASE(endpoint_without_loopback_pairs_with_the_next, Options())
+CASE(endpoint_without_loopback_pairs_with_the_next, Options().on(BULK))
 {
     const std::string own = rank.address();
     ucp_ep_params_t params{};

@@ -89,9 +89,7 @@ void receive_batch(Rank &rank)
     }
 }
 
-} // namespace
-
-CASE(cycles_by_socket_address, Options().on(FAULTS).within(300s))
+void cycle_by_socket_address(Rank &rank)
 {
     Service service(rank);
     int closer = 0;
@@ -103,6 +101,8 @@ CASE(cycles_by_socket_address, Options().on(FAULTS).within(300s))
                                            : accept_params(service.listener->next()),
                                 &endpoint));
         }
+        endpoints.front().check_lane(rank.lane);
+        rank.barrier();
         if (rank.is(closer)) {
             send_and_close(endpoints);
         } else {
@@ -116,7 +116,7 @@ CASE(cycles_by_socket_address, Options().on(FAULTS).within(300s))
     });
 }
 
-CASE(cycles_by_worker_address, Options().on(FAULTS).within(300s))
+void cycle_by_worker_address(Rank &rank)
 {
     check_cycles(rank, [&] {
         std::deque<Endpoint> endpoints(BATCH);
@@ -130,7 +130,7 @@ CASE(cycles_by_worker_address, Options().on(FAULTS).within(300s))
 
 // Endpoints between two workers share a lane. Here each cycle has a worker, and so a lane, of its
 // own.
-CASE(cycles_by_new_workers, Options().on(FAULTS).within(300s))
+void cycle_by_new_workers(Rank &rank)
 {
     check_cycles(rank, [&] {
         if (rank.is(1)) {
@@ -147,4 +147,24 @@ CASE(cycles_by_new_workers, Options().on(FAULTS).within(300s))
             Op().close(node.endpoints.front()).succeeds();
         }
     });
+}
+
+void cycle_in_every_way(Rank &rank)
+{
+    cycle_by_socket_address(rank);
+    cycle_by_worker_address(rank);
+    cycle_by_new_workers(rank);
+}
+
+} // namespace
+
+// The two shared-memory rows connect and close alike, so one will do.
+CASE(cycles_over_shm_leak_nothing, Options().on(BASELINE).within(600s))
+{
+    cycle_in_every_way(rank);
+}
+
+CASE(cycles_over_tcp_leak_nothing, Options().on(FAULTS | NETWORK).within(600s))
+{
+    cycle_in_every_way(rank);
 }

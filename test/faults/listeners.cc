@@ -204,7 +204,7 @@ CASE(listener_on_the_ipv6_wildcard_takes_ipv4_too, Options().on(FAULTS))
     create(rank, accept_params(request));
 }
 
-// One request is in the program's hands, and the other has had no progress call.
+// One request is in the program's hands, one has had no progress call, and one has only just come.
 CASE(listener_destroyed_rejects_its_requests, any_lane().logs())
 {
     for (const bool with_worker : {false, true}) {
@@ -218,6 +218,7 @@ CASE(listener_destroyed_rejects_its_requests, any_lane().logs())
         const size_t before = open_descriptors().size();
         Endpoint &unseen = create(rank, call_params(address));
         await_descriptors(rank, before + 2);
+        Endpoint &latest = create(rank, call_params(address));
 
         if (with_worker) {
             server.destroy();
@@ -228,7 +229,7 @@ CASE(listener_destroyed_rejects_its_requests, any_lane().logs())
             check_contains(rank.take_log(), "listener was destroyed");
             server.progress_for(5ms);
         }
-        for (Endpoint *client : {&held, &unseen}) {
+        for (Endpoint *client : {&held, &unseen, &latest}) {
             await_failure(*client, UCS_ERR_REJECTED);
             Op().close(*client).succeeds();
         }
@@ -282,6 +283,49 @@ CASE(listener_forced_close_before_the_answer_lingers, any_lane().set("LINGER", "
     call_and_close();
     await_descriptors(rank, descriptors + 1);
     check_contains(rank.take_log(), "LINGER");
+}
+
+// Past the receiver's budget, completed sends are still at the sender when it closes.
+CASE(listener_close_hands_over_parked_sends,
+     Options().on(FAULTS).from(Start::MET).set("UNEXPECTED_BUDGET", "1M"))
+{
+    constexpr unsigned COUNT = 800;
+    Service service(rank);
+    for (const uint32_t flags : {0U, unsigned{UCP_EP_CLOSE_FLAG_FORCE}}) {
+        Endpoint &endpoint = Ends(rank, service).mine();
+        for (unsigned i = 0; i < COUNT && rank.is(0); ++i) {
+            send_checked(endpoint, 4 * KIB, i);
+        }
+        if (rank.is(1)) {
+            await_failure(endpoint, UCS_ERR_CONNECTION_RESET);
+        }
+        Op().close(endpoint, flags).succeeds();
+        rank.barrier();
+        for (unsigned i = 0; i < COUNT && rank.is(1); ++i) {
+            recv_checked(rank, 4 * KIB, i);
+        }
+        rank.barrier();
+    }
+}
+
+CASE(listener_close_frees_both_ends_by_itself, Options().on(FAULTS).from(Start::MET))
+{
+    Service service(rank);
+    const size_t descriptors = open_descriptors().size();
+    rank.barrier();
+    const Ends ends(rank, service);
+    ends.check_traffic(rank);
+    if (rank.is(0)) {
+        Op().close(*ends.client).succeeds();
+    }
+    // Neither program makes a call, and the server's endpoint stays open.
+    for (Patience patience; open_descriptors().size() != descriptors;) {
+        patience.pause(false);
+    }
+    if (rank.is(1)) {
+        await_failure(*ends.server, UCS_ERR_CONNECTION_RESET);
+        Op().close(*ends.server).succeeds();
+    }
 }
 
 CASE(listener_process_is_killed, Options().on(FAULTS).with_victim())

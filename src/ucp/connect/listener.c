@@ -80,8 +80,16 @@ ucs_status_t ucp_listener_create(ucp_worker_h worker, const ucp_listener_params_
     return UCS_OK;
 }
 
+static void reject_caller(UCS_UNUSED uct_listener_t *socket, int fd)
+{
+    ucp_intro_turn_away(fd, UCP_INTRO_REJECT);
+}
+
 static void destroy(ucp_listener_t *listener)
 {
+    /* The kernel would only reset the callers in its backlog. */
+    listener->socket.accepted = reject_caller;
+    uct_listener_accept(&listener->socket, SOMAXCONN);
     uct_listener_stop(&listener->socket);
     ucp_conn_requests_reject(listener);
     TAILQ_REMOVE(&listener->worker->wireup.listeners.open, listener, link);

@@ -48,12 +48,10 @@ static void pause_listening(uct_listener_t *listener)
     ucs_timer_start(loop, &listener->resume, PAUSE_TIME);
 }
 
-static void accept_callers(ucs_watch_t *watch, UCS_UNUSED uint32_t events)
+void uct_listener_accept(uct_listener_t *listener, unsigned limit)
 {
-    uct_listener_t *listener = ucs_container_of(watch, uct_listener_t, watch);
-
-    for (int i = 0; i < ACCEPTS_PER_EVENT; i++) {
-        int fd = ucs_fd_own(accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    for (unsigned i = 0; i < limit; i++) {
+        int fd = ucs_fd_own(accept4(listener->watch.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
 
         if (fd < 0) {
             if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
@@ -63,6 +61,11 @@ static void accept_callers(ucs_watch_t *watch, UCS_UNUSED uint32_t events)
         }
         listener->accepted(listener, fd);
     }
+}
+
+static void accept_callers(ucs_watch_t *watch, UCS_UNUSED uint32_t events)
+{
+    uct_listener_accept(ucs_container_of(watch, uct_listener_t, watch), ACCEPTS_PER_EVENT);
 }
 
 ucs_status_t uct_listener_start(uct_listener_t *listener, int fd, ucs_reason_t *why)

@@ -20,6 +20,9 @@ struct uct_listener {
 ucs_status_t uct_listener_start(uct_listener_t *listener, int fd, ucs_reason_t *why);
 void uct_listener_stop(uct_listener_t *listener);
 
+/** Takes up to @a limit callers from the kernel's backlog now. */
+void uct_listener_accept(uct_listener_t *listener, unsigned limit);
+
 /** Makes an owned, non-blocking socket. Returns -1 and says why on failure. */
 int uct_socket_create(int family, int type, ucs_reason_t *why);
 
