@@ -256,10 +256,10 @@ static bool run_round(ucp_peer_t *peer, bool *needs_user_call)
     ucp_rkey_advance_attaching(peer);
     *needs_user_call = !ucp_eps_advance(peer);
     *needs_user_call |= !ucp_rendezvous_advance_sends(peer);
-    ucp_parked_advance(peer);
     if (ucs_unlikely(peer->parting)) {
-        ucp_connection_part(peer->connection);
+        ucp_connection_part(peer->connection); /* may ask for the parked payloads to be pushed */
     }
+    ucp_parked_advance(peer);
     if (channel->ack_due) {
         ucp_channel_queue_ack(channel, false);
     }
