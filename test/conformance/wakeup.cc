@@ -421,45 +421,46 @@ CASE(wakeup_misses_none_in_wait, Options().on(PAIR).within(120s))
     }
 }
 
-// By way of the service thread, every round would take two milliseconds or more.
+// By way of the service thread, at least every other sleep would last a millisecond. A busy machine
+// only makes it take longer to find a run of rounds that is quicker than that.
 CASE(wakeup_comes_straight_from_the_lane, Options().on(FAULTS))
 {
+    constexpr unsigned RUN = 30;
     Sleeper sleeper(rank);
     Relay relay(rank, [&](const Condition &holds) { sleeper.until(holds); });
-    unsigned quick_sleeps = 0;
-    rank.barrier();
-
-    // A busy machine only makes this take more rounds.
-    for (uint64_t round = 0; rank.exchange(quick_sleeps) + quick_sleeps < 200;) {
-        for (const uint64_t end = round + 100; round < end; ++round) {
-            const unsigned sleeps_before = sleeper.sleeps;
-            const Clock::time_point start = Clock::now();
+    uint64_t round = 0;
+    for (bool was_quick = false; rank.exchange(was_quick ? 1 : 0) == 0 && !was_quick;) {
+        const unsigned sleeps_before = sleeper.sleeps;
+        const Clock::time_point start = Clock::now();
+        for (const uint64_t end = round + RUN; round < end; ++round) {
             play_round(rank, relay, round);
-            quick_sleeps += sleeper.sleeps != sleeps_before && Clock::now() - start < 500us;
         }
-        CHECK_BELOW(round, 5000);
+        const unsigned sleeps = sleeper.sleeps - sleeps_before;
+        was_quick = sleeps >= RUN / 2 && Clock::now() - start < sleeps * 300us;
     }
 }
 
+// A slow rank's last acknowledgements may fall into the first span, and an emulated processor is
+// also charged for the time that its host took away. Neither can make a span look cheaper.
 CASE(wakeup_sleep_costs_under_one_percent, Options())
 {
     constexpr Clock::duration SPAN = 1s;
+    constexpr int SPANS_MAX = 4;
     rank.check_traffic();
     rank.barrier();
     const Sleeper sleeper(rank);
-    sleeper.settle();
 
-    const Clock::time_point end = Clock::now() + SPAN;
-    const Clock::duration cpu_before = cpu_time();
-    unsigned wakeups = 0;
-    while (Clock::now() < end && sleeper.wakes_within(end - Clock::now())) {
-        ++wakeups;
-        while (rank.progress() || !sleeper.arm()) {
+    for (int span = 1;; ++span) {
+        sleeper.settle();
+        const Clock::duration cpu_before = cpu_time();
+        const bool woke = sleeper.wakes_within(SPAN);
+        const Clock::duration cpu = cpu_time() - cpu_before;
+        if ((!woke && cpu < SPAN / 100) || span == SPANS_MAX) {
+            CHECK(!woke);
+            CHECK_BELOW(microseconds(cpu), microseconds(SPAN) / 100);
+            return;
         }
     }
-    CHECK_BELOW(microseconds(cpu_time() - cpu_before), microseconds(SPAN) / 100);
-    // A late acknowledgement may still come.
-    CHECK_BELOW(wakeups, 4);
 }
 
 CASE(wakeup_wait_leaves_the_worker_to_others, Options().threads(UCS_THREAD_MODE_MULTI))
