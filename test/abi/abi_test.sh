@@ -173,6 +173,25 @@ exports_what_is_declared() {
     diff declared exported
 }
 
+# UCXX links only libucp, and counts on that to bring in the log call of libucs.
+takes_a_clients_log() {
+    cat >log.c <<'END'
+#include <ucp/api/ucp.h>
+
+int main(void)
+{
+    ucs_log_component_config_t component = {UCS_LOG_LEVEL_INFO, "UCXX", NULL};
+
+    ucs_log_dispatch("file.c", 1, "main", UCS_LOG_LEVEL_INFO, &component, "line %d", 7);
+    return 0;
+}
+END
+    "${cc[@]}" -I"$ours" log.c "$library" -Wl,-rpath,"${library%/*}" -o log
+    "${UNDER_LANEWAY[@]}" ./log >out 2>err
+    expect_empty out
+    expect_match err '^UCXX\[.*\] info: line 7$'
+}
+
 installs_out_of_the_way() {
     find "$LANEWAY_TEST_PREFIX" ! -type d -printf '%P\n' >installed
     expect_no_match installed '\.la$|^lib/[^/]*$|^include/uc[ps]/'
@@ -240,6 +259,7 @@ run_case headers_compile_alone_as_c headers_compile_alone c c99 "${cc[@]}"
 run_case headers_compile_alone_as_cxx headers_compile_alone c++ c++11 "${cxx[@]}"
 run_case has_ucx_soname has_ucx_soname
 run_case exports_what_is_declared exports_what_is_declared
+run_case takes_a_clients_log takes_a_clients_log
 run_case installs_out_of_the_way installs_out_of_the_way
 run_case c_links_through_pkg_config links_through_pkg_config c "${cc[@]}"
 run_case cxx_links_through_pkg_config links_through_pkg_config c++ "${cxx[@]}"

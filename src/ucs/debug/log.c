@@ -1,5 +1,6 @@
 #include "log.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -28,8 +29,8 @@ static const char *level_name(ucs_log_level_t level)
     return level <= UCS_LOG_LEVEL_INFO ? "info" : "debug";
 }
 
-static __attribute__((format(printf, 2, 0))) void write_line(const char *label, const char *format,
-                                                             va_list args)
+static __attribute__((format(printf, 3, 0))) void write_line(const char *author, const char *label,
+                                                             const char *format, va_list args)
 {
     int saved_errno = errno;
     char line[LOG_LINE_MAX];
@@ -37,7 +38,7 @@ static __attribute__((format(printf, 2, 0))) void write_line(const char *label, 
     size_t length;
 
     gethostname(host, sizeof(host) - 1);
-    snprintf(line, sizeof(line), "laneway[%s:%d] %s: ", host, (int)getpid(), label);
+    snprintf(line, sizeof(line), "%.16s[%s:%d] %s: ", author, host, (int)getpid(), label);
     length = strlen(line);
 
     errno = saved_errno;
@@ -53,7 +54,7 @@ static __attribute__((format(printf, 2, 0))) void write_line(const char *label, 
 void ucs_vlog(ucs_log_level_t level, const char *format, va_list args)
 {
     if (level <= atomic_load_explicit(&log_level, memory_order_relaxed)) {
-        write_line(level_name(level), format, args);
+        write_line("laneway", level_name(level), format, args);
     }
 }
 
@@ -62,7 +63,28 @@ void ucs_log_always(const char *label, const char *format, ...)
     va_list args;
 
     va_start(args, format);
-    write_line(label, format, args);
+    write_line("laneway", label, format, args);
+    va_end(args);
+}
+
+void ucs_log_dispatch(const char *file, unsigned line, const char *function, ucs_log_level_t level,
+                      ucs_log_component_config_t *component, const char *format, ...)
+{
+    int saved_errno = errno;
+    /* When preloaded, this also gets the calls of a real UCX and of UCC, which have their log. */
+    __typeof__(ucs_log_dispatch) *next = dlsym(RTLD_NEXT, "ucs_log_dispatch");
+    va_list args;
+
+    errno = saved_errno;
+    va_start(args, format);
+    if (next != NULL) {
+        char text[LOG_LINE_MAX];
+
+        vsnprintf(text, sizeof(text), format, args);
+        next(file, line, function, level, component, "%s", text);
+    } else {
+        write_line(component != NULL ? component->name : "UCX", level_name(level), format, args);
+    }
     va_end(args);
 }
 
