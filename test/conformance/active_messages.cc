@@ -44,7 +44,10 @@ bool transfer(Rank &rank, Mailbox &mailbox, Payload &sent, Payload &received, si
         if (!is_rendezvous) {
             check_pattern(letter.data, size, size);
         }
-        Op().am_recv(rank, letter.data, received.data()).receives(0, size);
+        Op fetch;
+        fetch.am_recv(rank, letter.data, received.data());
+        CHECK(fetch.has_request() || !is_rendezvous); // MPICH 5 crashes otherwise
+        fetch.receives(0, size);
         received.check(size);
     }
     if (rank.is(0)) {

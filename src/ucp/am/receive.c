@@ -34,6 +34,7 @@ void ucp_am_data_release(ucp_worker_h worker, void *data)
 static ucs_status_ptr_t receive_data(ucp_worker_t *worker, ucp_am_message_t *message, void *buffer,
                                      size_t count, const ucp_request_param_t *param)
 {
+    ucp_request_param_t outcome = *param;
     ucp_request_t *receive;
     ucs_status_t status;
 
@@ -56,12 +57,14 @@ static ucs_status_ptr_t receive_data(ucp_worker_t *worker, ucp_am_message_t *mes
     ucp_request_note_match(receive, 0, message->length);
     if (message->announced) {
         ucp_rendezvous_receive(receive, message->peer, ucp_am_message_offer(message));
+        /* If a fetch returns NULL, MPICH 5 releases a request that it made up on its stack. */
+        outcome.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
     } else {
         ucp_request_unpack(receive, message->data, message->length);
         ucp_request_complete(receive, UCS_OK);
     }
     give_up(worker, message);
-    return ucp_request_return(receive, param);
+    return ucp_request_return(receive, &outcome);
 }
 
 ucs_status_ptr_t ucp_am_recv_data_nbx(ucp_worker_h worker, void *data_desc, void *buffer,

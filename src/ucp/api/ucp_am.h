@@ -76,7 +76,8 @@ ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header, s
 
 /**
  * Moves a message's payload to @a buffer. @a data_desc is the handler's `data`, of either kind, and
- * is used up even if the call fails.
+ * is used up even if the call fails. A payload that is still at the sender never arrives without a
+ * request.
  */
 ucs_status_ptr_t ucp_am_recv_data_nbx(ucp_worker_h worker, void *data_desc, void *buffer,
                                       size_t count, const ucp_request_param_t *param);
