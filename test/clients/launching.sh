@@ -54,14 +54,16 @@ tune_file_wins() {
     expect_match out '^kept$'
 }
 
+# With ob1 to fall back on, the list of transports decides whether UCX is chosen.
 synonyms_win() {
     local name
     prepare openmpi
+    launcher+=(--mca pml ^cm)
+    succeeds "${REPORT[@]}" "${launcher[@]}" "$program"
+    expect_carried log shm/memory 25 0
     for name in pml_ucx_tls osc_ucx_tls opal_common_ucx_tls; do
-        if "${UNDER_LANEWAY[@]}" sh -c "${launcher[*]} --mca $name none \"\$0\"" "$program" 2>log; then
-            fail "$name=none had no effect"
-        fi
-        expect_match log 'PML ucx cannot be selected'
+        succeeds "${REPORT[@]}" sh -c "${launcher[*]} --mca $name none \"\$0\"" "$program"
+        expect_bypassed
     done
 }
 

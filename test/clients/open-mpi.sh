@@ -27,6 +27,10 @@ hpcc_passes() {
 
 open_shmem() {
     need_command oshcc
+    if [ "${LANEWAY_TEST_SANITIZED:-}" = 1 ]; then
+        # The heap's usual address is in ASan's shadow memory.
+        export OMPI_MCA_sshmem_base_start_address=0x200000000000
+    fi
     launch "$(build oshcc open_shmem)"
     expect_match out '^passed$'
     each_rank_carried 0 100

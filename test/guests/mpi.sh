@@ -19,6 +19,7 @@ serve_commands() {
     done
 }
 
+# One size, between NetPIPE's own small messages: it ends a series of sizes early if it is slow.
 netpipe_over() {
     need_command mpirun.mpich
     need_command NPmpich2
@@ -32,13 +33,13 @@ END
     ASAN_OPTIONS=${ASAN_OPTIONS:+$ASAN_OPTIONS:}detect_leaks=0 LANEWAY_TLS=self,$1 \
         timeout --kill-after=5 240 env "LD_PRELOAD=$LANEWAY_TEST_PRELOAD" laneway run --report -- \
         mpirun.mpich -launcher ssh -launcher-exec "$PWD/ssh" -iface eth0 -wdir /tmp \
-        -hosts 10.77.0.1,10.77.0.2 -n 2 NPmpich2 -i -u 524288 -n 2 >log 2>&1 ||
+        -hosts 10.77.0.1,10.77.0.2 -n 2 NPmpich2 -i -l 262144 -u 262144 -n 8 >log 2>&1 ||
         fail "mpirun exited with $?:"$'\n'"$(tail -n 40 log)"
-    expect_match log ' 393217 bytes .*Integrity check passed'
+    expect_match log ' 26214[45] bytes +8 times .*Integrity check passed'
     expect_no_match log 'Integrity check failed|laneway.* (warning|error): '
     # A rank's line may follow a part of one of NetPIPE's.
     grep -o 'laneway\[.*' log >report
-    expect_carried report "$1/rxe0:1" 60 0
+    expect_carried report "$1/rxe0:1" 8 0
     expect_match report '^laneway\[node1:'
     expect_match report '^laneway\[node2:'
 }
