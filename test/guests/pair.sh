@@ -60,6 +60,12 @@ make_initrd() {
     (cd "$root" && find . | cpio --create --format=newc --quiet) >>"$scratch/initrd"
 }
 
+# A guest reads this machine's cycle counter. Its own calibration can be seven times off when the
+# machine is busy, and then so is its clock. BogoMIPS are twice the counter's MHz.
+clock_option() {
+    awk '$1 == "bogomips" { printf "tsc_early_khz=%d", $3 * 500; exit }' /proc/cpuinfo
+}
+
 # boot NODE: guest 1 listens on the cables. Stream sockets lose nothing in a burst.
 boot() {
     local node=$1 listens=off index options=()
@@ -75,7 +81,7 @@ boot() {
     # The parent-death signal ends the guest even if this script is killed outright.
     env -C "$scratch" setpriv --pdeathsig KILL qemu-system-x86_64 "${MACHINE[@]}" "${options[@]}" \
         -virtfs local,path=results,mount_tag=results,security_model=none \
-        -kernel "$image/vmlinuz" -initrd initrd -append "$KERNEL_OPTIONS NODE=$node" \
+        -kernel "$image/vmlinuz" -initrd initrd -append "$KERNEL_OPTIONS $(clock_option) NODE=$node" \
         -serial "file:results/console$node.log" </dev/null >"$results/qemu$node.log" 2>&1 &
     guests+=("$!")
 }
