@@ -20,7 +20,7 @@ export OMPI_MCA_mpi_yield_when_idle=1 MPIR_CVAR_ENABLE_HEAVY_YIELD=1
 home=
 lane=
 
-# launch COMMAND [ARGUMENT...]: leaves the output in the file "log".
+# launch COMMAND [ARGUMENT...]: leaves stdout in the file "out", and stderr in "log".
 launch() {
     local front=(env "LANEWAY_TLS=self,$lane" "${LANEWAY_RUN[@]}" --report --)
 
@@ -31,8 +31,10 @@ launch() {
             OMPI_MCA_pml=ucx OMPI_MCA_osc=ucx OMPI_MCA_pml_ucx_tls=any OMPI_MCA_pml_ucx_devices=any
             MPIR_CVAR_NOLOCAL=1 MPIR_CVAR_CH4_NETMOD=ucx)
     fi
-    TMPDIR=$PWD timeout --kill-after=5 600 "${front[@]}" "$@" >log 2>&1 ||
-        fail "$1 exited with $?:"$'\n'"$(tail -n 60 log)"
+    TMPDIR=$PWD timeout --kill-after=5 600 "${front[@]}" "$@" >out 2>log ||
+        fail "$1 exited with $?:"$'\n'"$(tail -n 40 out log)"
+    # A report may follow another rank's unfinished line.
+    sed -Ei 's/(.)(laneway\[)/\1\n\2/' log
 }
 
 # carried PROCESSES MESSAGES RMA_OPERATIONS: so many processes each sent at least so much.
@@ -60,7 +62,7 @@ compile() {
 mpi_program() {
     compile mpicc "$4"
     mpi "$1" "${@:5}" "./$4"
-    expect_match log '^passed$'
+    expect_match out '^passed$'
     carried "$1" "$2" "$3"
 }
 
@@ -68,20 +70,20 @@ mpi_program() {
 open_shmem() {
     compile oshcc open_shmem
     launch "$home/bin/oshrun" --oversubscribe --bind-to none -n "$1" ./open_shmem
-    expect_match log '^passed$'
+    expect_match out '^passed$'
     carried "$1" 0 25
 }
 
 # mpi4py_suite RANKS MESSAGES RMA_OPERATIONS MODULE...
 mpi4py_suite() {
     mpi "$1" "$home/bin/python" "$home/test/main.py" --no-builddir "${@:4}"
-    expect_equal "$(grep -Eoc 'Ran [1-9][0-9]* tests' log)" "$1"
+    expect_equal "$(grep -Eo 'Ran [1-9][0-9]* tests' log | wc -l)" "$1"
     carried "$1" "$2" "$3"
 }
 
 nixl_agents() {
     launch "$home/bin/python" "$PROGRAMS/nixl_agents.py" "$1"
-    expect_match log '^nixl_agents: ok$'
+    expect_match out '^nixl_agents: ok$'
     carried 2 200 1000
 }
 
@@ -91,13 +93,13 @@ nixl_example() {
 
     LD_LIBRARY_PATH=$libraries:$packages/nixl_cu12.libs NIXL_PLUGIN_DIR=$libraries/plugins \
         launch "$packages/nixl_cu12.scripts/nixl_example"
-    expect_match log 'Test done'
+    expect_match out 'Test done'
     carried 1 1 1
 }
 
 ucxx_peers() {
     launch "$home/bin/python" "$PROGRAMS/ucxx_peers.py" "$1"
-    expect_match log '^ucxx_peers: ok$'
+    expect_match out '^ucxx_peers: ok$'
     carried 2 100 0
 }
 
@@ -105,7 +107,7 @@ ucxx_peers() {
 ucxx_benchmark() {
     launch "$home/bin/python" -m ucxx.benchmarks.send_recv --backend "$1" --progress-mode "$2" \
         --n-bytes 1000000 --n-iter 50 --no-detailed-report "${@:3}"
-    expect_match log '^Bandwidth \(median\)'
+    expect_match out '^Bandwidth \(median\)'
     carried 2 50 0
 }
 
