@@ -336,3 +336,83 @@ CASE(am_data_has_the_alignment_asked_for, Options().on(BASELINE))
         CHECK_EQ(reinterpret_cast<uintptr_t>(mailbox.check_next(size, size).data) % 512, 0);
     }
 }
+
+CASE(am_handler_progresses_until_the_next_message, Options().on(PAIR))
+{
+    bool has_second = false;
+    bool has_first = false;
+    const Mailbox mailbox(rank, ID, [&](const Letter &letter) {
+        if (letter.header == "first") {
+            rank.progress_until([&] { return has_second; });
+            has_first = true;
+        }
+        has_second = true;
+        return UCS_OK;
+    });
+    rank.barrier();
+    if (rank.is(0)) {
+        rank.await_signal();
+        Op().am_send(rank.peer(), ID, "first", {}).succeeds();
+        Op().am_send(rank.peer(), ID, "second", {}).succeeds();
+        Op().flush(rank.peer()).succeeds();
+        rank.signal();
+    } else {
+        rank.signal();
+        rank.await_signal();
+        rank.progress_until([&] { return has_first; });
+    }
+}
+
+CASE(am_close_delivers_eager_messages_to_an_idle_receiver, Options().on(PAIR))
+{
+    const size_t sizes[] = {40 * KIB, 8, MIB, 100};
+    Mailbox mailbox(rank, ID);
+    rank.barrier();
+    rank.part();
+    if (rank.is(1)) {
+        rank.signal();
+        rank.await_other_exit();
+        for (const size_t size : sizes) {
+            mailbox.check_next(size, size);
+        }
+        return;
+    }
+
+    rank.await_signal();
+    std::deque<Buffer> buffers;
+    std::deque<Op> sends;
+    for (const size_t size : sizes) {
+        sends.emplace_back().am_send(rank.peer(), ID, "", buffers.emplace_back(size, size), EAGER);
+    }
+    Op().close(rank.peer()).succeeds();
+    for (const Op &send : sends) {
+        CHECK(send.done());
+    }
+    all_succeed(sends);
+}
+
+// The first is too large to be fetched before its turn, so the error is known before it is lost.
+CASE(am_precede_the_error_of_a_forced_close, Options().on(PAIR).set("UNEXPECTED_BUDGET", "1M"))
+{
+    Mailbox mailbox(rank, ID, [&](const Letter &) {
+        CHECK_EQ(rank.peer().failures, 0);
+        return UCS_INPROGRESS;
+    });
+    rank.barrier();
+    if (rank.is(0)) {
+        const Buffer large(LARGE);
+        Op cancelled;
+        rank.await_signal();
+        cancelled.am_send(rank.peer(), ID, "", large, EAGER);
+        Op().am_send(rank.peer(), ID, "", Buffer(50, 1), REPLY).succeeds();
+        Op().close(rank.peer(), UCP_EP_CLOSE_FLAG_FORCE).succeeds();
+        cancelled.fails(UCS_ERR_CANCELED);
+        return;
+    }
+    rank.signal();
+    await_failure_without_progress(rank.peer());
+    rank.progress_until([&] { return rank.peer().failures > 0; });
+    CHECK_EQ(mailbox.calls, 1);
+    CHECK(mailbox.check_next(50, 1).reply_ep == rank.peer().handle);
+    Op().close(rank.peer()).succeeds();
+}

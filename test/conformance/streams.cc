@@ -1,5 +1,6 @@
 // Streams.
 #include "harness/case.h"
+#include "harness/mailbox.h"
 #include "harness/payload.h"
 
 namespace
@@ -231,8 +232,34 @@ CASE(stream_receive_ends_by_cancel_or_close, Options().set("UNEXPECTED_BUDGET", 
     rank.barrier();
 
     // What is sent to a closed endpoint is dropped, and must not wait for a reader.
+    // Nor does the endpoint that stands in for it, to take replies, keep any.
+    Mailbox mailbox(rank, 0);
+    rank.barrier();
+    if (!rank.is(1)) {
+        Op().am_send(rank.peer(), 0, "", {}, UCP_AM_SEND_FLAG_REPLY).succeeds();
+    } else if (!rank.is(0)) {
+        mailbox.check_next(0, 0);
+    }
+    rank.barrier();
     if (!rank.is(1)) {
         send_checked_stream(rank.peer(), LARGE, SEED);
+    }
+}
+
+CASE(stream_closed_by_force_before_its_endpoint_exists, Options().on(PAIR))
+{
+    if (rank.is(0)) {
+        Endpoint &second = rank.connect(rank.peer_address);
+        send_checked_stream(second, 100, SEED);
+        Op().close(second, UCP_EP_CLOSE_FLAG_FORCE).succeeds();
+    }
+    await_arrival(rank);
+    if (rank.is(1)) {
+        Endpoint &second = rank.connect(rank.peer_address);
+        recv_checked_stream(second, 100, SEED);
+        Op().stream_recv(second, Buffer(1)).is_refused(UCS_ERR_CONNECTION_RESET);
+        rank.progress_until([&] { return second.failures == 1; });
+        Op().close(second).succeeds();
     }
 }
 

@@ -20,7 +20,8 @@ void check_refusal(Rank &rank, ucs_status_t actual, ucs_status_t expected, const
 
 } // namespace
 
-CASE(messages_of_a_killed_peer_precede_its_error, Options().on(FAULTS).with_victim().logs())
+CASE(messages_of_a_killed_peer_precede_its_error,
+     Options().on(FAULTS).set("UNEXPECTED_BUDGET", "1M").with_victim().logs())
 {
     const Buffer large(LARGE, SEED);
     Mailbox mailbox(rank, ID, [&](const Letter &) {
@@ -35,18 +36,17 @@ CASE(messages_of_a_killed_peer_precede_its_error, Options().on(FAULTS).with_vict
         unfetched[1].am_send(rank.peer(), ID, "", large, UCP_AM_SEND_FLAG_RNDV);
         Op().am_send(rank.peer(), ID, "", Buffer(200, 2), UCP_AM_SEND_FLAG_REPLY).succeeds();
         Op().stream_send(rank.peer(), Buffer(300, 3)).succeeds();
-        Op().flush(rank.peer()).succeeds();
+        // This endpoint's own flush would wait for the fetch.
+        Endpoint &second = rank.connect(rank.peer_address);
+        send_checked(second, 1, SEED);
+        Op().flush(second).succeeds();
         raise(SIGKILL);
     }
 
     rank.part();
     rank.signal();
     rank.await_other_exit();
-    char cause[200];
-    for (Patience patience; laneway_ep_error(rank.peer().handle, cause, sizeof(cause)) == UCS_OK;) {
-        sleep_for(10ms); // The service thread finds out.
-        patience.pause(false);
-    }
+    await_failure_without_progress(rank.peer());
     CHECK_EQ(mailbox.calls, 0);
     rank.progress_until([&] { return rank.peer().failures > 0; });
 
@@ -107,6 +107,25 @@ CASE(messages_stream_outlives_its_sender, Options().on(FAULTS))
     received.check(SEED);
     rank.progress_until([&] { return second.failures > 0; });
     Op().close(second).succeeds();
+}
+
+// Many of the cancels find a frame that has landed in part. No receive can ever be full.
+CASE(messages_stream_cancel_under_way_loses_nothing, Options().on(FAULTS))
+{
+    const Buffer buffer(32 * MIB, rank.is(1) ? SEED : BLANK);
+    if (rank.is(1)) {
+        Op().stream_send(rank.peer(), buffer).succeeds();
+        return;
+    }
+    for (size_t offset = 0; offset < buffer.size();) {
+        Op recv;
+        recv.stream_recv(rank.peer(), {buffer.bytes() + offset, buffer.size() - offset + 1});
+        rank.progress();
+        recv.cancel();
+        recv.fails(UCS_ERR_CANCELED);
+        offset += recv.info.length;
+    }
+    buffer.check(SEED);
 }
 
 CASE(messages_wait_for_a_receiver_that_makes_no_call,

@@ -59,6 +59,16 @@ void Endpoint::check_lane(const Lane &lane, Where where)
     check_contains(path.remote, lane.remote, where);
 }
 
+void await_failure_without_progress(const Endpoint &endpoint, Where where)
+{
+    char cause[200];
+    for (Patience patience(where);
+         laneway_ep_error(endpoint.handle, cause, sizeof(cause)) == UCS_OK;) {
+        sleep_for(10ms);
+        patience.pause(false);
+    }
+}
+
 Node::~Node()
 {
     destroy();

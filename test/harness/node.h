@@ -54,6 +54,9 @@ struct Endpoint {
     void check_lane(const Lane &lane, Where where = Where());
 };
 
+// Waits until the service thread has seen the endpoint fail. No callback runs.
+void await_failure_without_progress(const Endpoint &endpoint, Where where = Where());
+
 enum class Errors {
     HANDLED,  // With an error callback.
     UNHANDLED // Without, as MPI libraries do.

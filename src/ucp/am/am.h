@@ -26,14 +26,15 @@ typedef struct ucp_worker_am {
     ucp_am_handler_t *handlers; /* by id */
     unsigned handler_count;
     size_t alignment;             /* of each message's data */
+    size_t fetched_bytes;         /* taken by fetched messages that wait for their handler */
     ucp_am_message_list_t handed; /* to a handler, and not yet given back */
 } ucp_worker_am_t;
 
 typedef struct ucp_peer_am {
     ucp_am_message_list_t queue;
     size_t queue_length;
-    ucp_upcall_t upcall;        /* scheduled while there is a queue, unless `fetching` */
-    bool fetching;              /* the first of the queue waits for its data */
+    ucp_upcall_t upcall;        /* scheduled while the first of the queue is whole */
+    bool holds_errors;          /* an endpoint's error callback waits for the queue */
     ucp_am_message_t *arriving; /* it waits for its AM_DATA frame */
 } ucp_peer_am_t;
 
@@ -61,6 +62,9 @@ void ucp_am_drop_arrival(ucp_peer_t *peer);
 ucs_status_t ucp_am_init(ucp_worker_am_t *am, const ucp_worker_params_t *params);
 
 void ucp_am_peer_init(ucp_peer_am_t *am);
+
+/** Whether messages for @a ep still wait. Its error callback is then scheduled again later. */
+bool ucp_am_holds_error(ucp_ep_t *ep);
 
 /** Frees the handlers and every message, after all peers have ended. */
 void ucp_am_cleanup(ucp_worker_t *worker);

@@ -37,9 +37,7 @@ static void enqueue(ucp_peer_t *peer, ucp_am_message_t *message)
 {
     TAILQ_INSERT_TAIL(&peer->am.queue, message, link);
     peer->am.queue_length++;
-    if (!peer->am.fetching) {
-        ucp_upcall_schedule(&peer->worker->upcalls, &peer->am.upcall);
-    }
+    ucp_am_schedule_delivery(peer);
 }
 
 void ucp_am_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload)
@@ -77,8 +75,14 @@ void ucp_am_handle_announce(ucp_peer_t *peer, const ucp_any_frame_t *frame, cons
     *ucp_am_message_offer(message) = *offer;
     enqueue(peer, message);
 
+    if (!(frame->am.flags & UCP_AM_FRAME_FETCH)) {
+        return;
+    }
+    if (ucp_am_may_fetch_ahead(message)) {
+        ucp_am_fetch(message);
+    }
     /* It may have been announced only because the sender's window was too small for it. */
-    if ((frame->am.flags & UCP_AM_FRAME_FETCH) && offer->length <= UCP_FRAME_PAYLOAD_MAX) {
+    if (offer->length <= UCP_FRAME_PAYLOAD_MAX) {
         ucp_flow_review(peer, UCP_ACCOUNT_AM);
     }
 }

@@ -90,6 +90,18 @@ ucs_status_t ucp_worker_set_am_handler(ucp_worker_h worker, uint16_t id, ucp_am_
     return set_handler(worker, id, (ucp_am_handler_t){.old_callback = cb, .arg = arg});
 }
 
+static bool can_deliver(const ucp_peer_t *peer)
+{
+    return peer->am.queue_length != 0 && !TAILQ_FIRST(&peer->am.queue)->fetching;
+}
+
+void ucp_am_schedule_delivery(ucp_peer_t *peer)
+{
+    if (can_deliver(peer)) {
+        ucp_upcall_schedule(&peer->worker->upcalls, &peer->am.upcall);
+    }
+}
+
 static ucp_am_message_t *dequeue(ucp_peer_t *peer)
 {
     ucp_am_message_t *message = TAILQ_FIRST(&peer->am.queue);
@@ -106,54 +118,6 @@ static void discard(ucp_am_message_t *message, ucs_status_t status)
         ucp_rendezvous_decline(message->peer, ucp_am_message_offer(message), status);
     }
     ucp_am_message_destroy(message);
-}
-
-/* A failed fetch is a send that failed or was cancelled, so its message is dropped. */
-static void end_fetch(UCS_UNUSED void *request, ucs_status_t status, UCS_UNUSED size_t length,
-                      void *arg)
-{
-    ucp_peer_t *peer = arg;
-
-    peer->am.fetching = false;
-    if (status == UCS_OK || peer->am.queue_length > 1) {
-        ucp_upcall_schedule(&peer->worker->upcalls, &peer->am.upcall);
-    }
-    if (status != UCS_OK) {
-        ucp_am_message_destroy(dequeue(peer));
-    }
-}
-
-/* Replaces the first of the queue, which is announced, with a message that will hold the data. */
-static void start_fetch(ucp_peer_t *peer)
-{
-    ucp_am_message_t *announced = dequeue(peer);
-    ucp_am_frame_t frame = {
-        .frame.endpoint = announced->endpoint, .id = announced->id, .flags = announced->flags};
-    ucp_am_message_t *message = ucp_am_message_create(peer, &frame, announced->header,
-                                                      announced->header_length, announced->length);
-    ucp_request_t *fetch =
-        message != NULL ? ucp_request_create_internal(peer->worker, UCP_REQUEST_RECEIVE, NULL, peer)
-                        : NULL;
-
-    if (fetch == NULL) {
-        ucs_error("peer %016" PRIx64 ": no memory for an active message of %zu bytes",
-                  peer->key.worker_id, announced->length);
-        if (message != NULL) {
-            ucp_am_message_destroy(message);
-        }
-        discard(announced, UCS_ERR_NO_MEMORY);
-        return;
-    }
-    TAILQ_INSERT_HEAD(&peer->am.queue, message, link);
-    peer->am.queue_length++;
-    peer->am.fetching = true;
-
-    fetch->flags |= UCP_REQUEST_AM;
-    fetch->callback.with_length = end_fetch;
-    ucp_data_init_contiguous(&fetch->data, message->data, message->length);
-    ucp_request_note_match(fetch, 0, message->length);
-    ucp_rendezvous_receive(fetch, peer, ucp_am_message_offer(announced));
-    ucp_am_message_destroy(announced);
 }
 
 static ucs_status_t call(ucp_am_handler_t handler, ucp_am_message_t *message, ucp_ep_t *reply_ep)
@@ -190,6 +154,7 @@ static void hand_over(ucp_am_handler_t handler, ucp_am_message_t *message)
 
     /* What the user chooses to keep must not stop the sender. */
     ucp_am_message_return_credit(message);
+    ucp_am_schedule_delivery(peer); /* the handler may progress, and wait for the next message */
     message->in_handler = true;
     status = call(handler, message, reply_ep);
     message->in_handler = false;
@@ -203,11 +168,13 @@ static void hand_over(ucp_am_handler_t handler, ucp_am_message_t *message)
 
 static void deliver_first(ucp_peer_t *peer)
 {
-    const ucp_am_message_t *message = TAILQ_FIRST(&peer->am.queue);
+    ucp_am_message_t *message = TAILQ_FIRST(&peer->am.queue);
     ucp_am_handler_t *handler = handler_of(&peer->worker->am, message->id);
 
-    if (ucs_unlikely(handler == NULL ||
-                     (handler->callback == NULL && handler->old_callback == NULL))) {
+    if (ucs_unlikely(message->lost)) {
+        ucp_am_message_destroy(dequeue(peer));
+    } else if (ucs_unlikely(handler == NULL ||
+                            (handler->callback == NULL && handler->old_callback == NULL))) {
         if (handler == NULL || !handler->warned_of_absence) {
             ucs_warn("peer %016" PRIx64 ": dropping active messages of id %u, which has no handler",
                      peer->key.worker_id, message->id);
@@ -218,15 +185,38 @@ static void deliver_first(ucp_peer_t *peer)
         discard(dequeue(peer), UCS_ERR_NO_ELEM);
     } else if (message->announced &&
                ((message->flags & UCP_AM_FRAME_FETCH) || handler->callback == NULL)) {
-        start_fetch(peer);
+        ucp_am_fetch(message);
     } else {
         hand_over(*handler, dequeue(peer));
     }
 }
 
-static bool can_deliver(const ucp_peer_t *peer)
+bool ucp_am_holds_error(ucp_ep_t *ep)
 {
-    return peer->am.queue_length != 0 && !peer->am.fetching;
+    ucp_peer_am_t *am = &ep->peer->am;
+    const ucp_am_message_t *message;
+
+    TAILQ_FOREACH (message, &am->queue, link) {
+        if (message->endpoint == ep->partner) {
+            break;
+        }
+    }
+    ep->error_is_held = message != NULL;
+    am->holds_errors |= ep->error_is_held;
+    return ep->error_is_held;
+}
+
+static void retry_held_errors(ucp_peer_t *peer)
+{
+    ucp_ep_t *ep;
+
+    peer->am.holds_errors = false;
+    TAILQ_FOREACH (ep, &peer->eps, peer_link) {
+        if (ep->error_is_held) {
+            ep->error_is_held = false;
+            ucp_upcall_schedule(&peer->worker->upcalls, &ep->error_upcall);
+        }
+    }
 }
 
 static void deliver_queue(ucp_upcall_t *upcall)
@@ -239,10 +229,10 @@ static void deliver_queue(ucp_upcall_t *upcall)
         deliver_first(peer);
     }
     /* Only the queue keeps an ended peer, and so its upcall, in being. */
-    if (can_deliver(peer)) {
-        ucp_upcall_schedule(&worker->upcalls, upcall);
-    } else {
-        ucp_upcall_cancel(&worker->upcalls, upcall);
+    ucp_upcall_cancel(&worker->upcalls, upcall);
+    ucp_am_schedule_delivery(peer);
+    if (ucs_unlikely(peer->am.holds_errors)) {
+        retry_held_errors(peer);
     }
     ucp_peer_unref(peer);
     ucp_worker_send_replies(worker);

@@ -38,6 +38,10 @@ ucp_am_message_t *ucp_am_message_create(ucp_peer_t *peer, const ucp_am_frame_t *
 
 void ucp_am_message_return_credit(ucp_am_message_t *message)
 {
+    if (message->fetched) {
+        message->peer->worker->am.fetched_bytes -= message->size;
+        message->fetched = false;
+    }
     if (message->credit != 0) {
         ucp_flow_release(message->peer, UCP_ACCOUNT_AM, message->credit);
         message->credit = 0;

@@ -21,6 +21,9 @@ struct ucp_am_message {
     uint16_t header_length;
     uint16_t flags; /* the frame's */
     bool announced : 1;
+    bool fetching : 1; /* its data is on its way */
+    bool fetched : 1;  /* it counts in the worker's fetched_bytes */
+    bool lost : 1;     /* its fetch failed, and so did its send */
     bool in_handler : 1;
     bool given_up : 1; /* inside its handler, whose return frees it */
     char header[];
@@ -31,6 +34,8 @@ struct ucp_am_message {
 _Static_assert(sizeof(ucp_am_message_t) + sizeof(void *) + UCP_AM_ALIGNMENT_MIN <=
                    UCS_BUFFER_HEADROOM,
                "credits assume this overhead");
+
+/* message.c */
 
 /** Copies the header, and leaves room for @a length bytes. Returns NULL when out of memory. */
 ucp_am_message_t *ucp_am_message_create(ucp_peer_t *peer, const ucp_am_frame_t *frame,
@@ -53,5 +58,18 @@ static inline ucp_offer_t *ucp_am_message_offer(const ucp_am_message_t *message)
 {
     return (ucp_offer_t *)message->data;
 }
+
+/* delivery.c */
+
+/** Has the peer's queue delivered in the next progress call, if it can be. */
+void ucp_am_schedule_delivery(ucp_peer_t *peer);
+
+/* fetch.c */
+
+/** Whether @a announced can be fetched before its turn, within the budget. */
+bool ucp_am_may_fetch_ahead(const ucp_am_message_t *announced);
+
+/** Replaces @a announced in its queue with a message that will hold the data, or marks it lost. */
+void ucp_am_fetch(ucp_am_message_t *announced);
 
 #endif

@@ -79,15 +79,15 @@ static size_t announced_length(const ucp_am_envelope_t *envelope)
     return envelope->header_length + sizeof(ucp_offer_t);
 }
 
-static void announce(ucp_request_t *send, uint16_t flags)
+static void announce(ucp_request_t *send, bool eager)
 {
     const ucp_am_envelope_t *envelope = &send->message.am;
     ucp_am_announce_frame_t header = {
         .am = am_frame(UCP_FRAME_AM_ANNOUNCE, send->ep, envelope, envelope->header_length),
     };
 
-    if (ucp_rendezvous_await_answer(send)) {
-        header.am.flags |= flags;
+    if (eager ? ucp_rendezvous_await_fetch(send) : ucp_rendezvous_await_answer(send)) {
+        header.am.flags |= eager ? UCP_AM_FRAME_FETCH : 0;
         ucp_rendezvous_offer(send, &header.offer);
         ucp_peer_send(send->peer, &header.am.frame, sizeof(header), envelope->header);
         ucp_eager_note_sent(send->ep, UCP_ACCOUNT_AM, announced_length(envelope));
@@ -120,7 +120,7 @@ bool ucp_am_issue(ucp_request_t *send)
     if (!ucp_credit_covers(credit, ucp_credit_cost(announced_length(envelope)))) {
         return false;
     }
-    announce(send, eager ? UCP_AM_FRAME_FETCH : 0);
+    announce(send, eager);
     return true;
 }
 

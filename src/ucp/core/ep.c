@@ -33,7 +33,9 @@ static void call_error_callback(ucp_upcall_t *upcall)
 {
     ucp_ep_t *ep = ucs_container_of(upcall, ucp_ep_t, error_upcall);
 
-    ep->error_handler.cb(ep->error_handler.arg, ep, ep->status);
+    if (!ucp_am_holds_error(ep)) {
+        ep->error_handler.cb(ep->error_handler.arg, ep, ep->status);
+    }
 }
 
 static void schedule_error_callback(ucp_ep_t *ep)
@@ -120,6 +122,8 @@ static ucs_status_t create_for_address(ucp_worker_t *worker, const ucp_ep_params
     if (ep->status != UCS_OK) {
         schedule_error_callback(ep);
         ucp_peer_forget_if_unused(peer);
+    } else if (ep->aborted_early && ep->handles_errors) {
+        ucp_ep_fail(ep, UCS_ERR_CONNECTION_RESET);
     }
     *ep_p = ep;
     return UCS_OK;
@@ -283,6 +287,8 @@ void ucp_ep_handle_abort(ucp_peer_t *peer, const ucp_any_frame_t *frame,
         ucp_connection_hear(peer->connection, frame->frame.endpoint);
     } else if (ep != NULL && ep->handles_errors) {
         ucp_ep_fail(ep, UCS_ERR_CONNECTION_RESET);
+    } else if (ep != NULL && ep->unclaimed) {
+        ep->aborted_early = true;
     }
 }
 

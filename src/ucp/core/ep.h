@@ -13,15 +13,16 @@ struct ucp_ep {
     ucp_worker_t *worker;
     ucp_peer_t *peer;
     uint32_t ordinal;
-    uint32_t
-        partner; /* the number of the peer's endpoint that it pairs with: nearly always its own */
+    uint32_t partner; /* the number of the peer's endpoint that it pairs with */
     ucs_status_t status;
     ucs_status_t rma_error; /* a refusal that the next flush reports */
     bool waiting;           /* on the peer's list */
     bool unflushed;         /* on the worker's list */
     bool unclaimed;         /* made for incoming traffic, and not by ucp_ep_create() so far */
     bool closing;
-    bool lost_work; /* it failed with operations undone */
+    bool aborted_early; /* its partner was closed by force while it was unclaimed */
+    bool error_is_held; /* its callback waits for active messages that came before the error */
+    bool lost_work;     /* it failed with operations undone */
     bool handles_errors;
     bool has_direct_puts;  /* that no frame has followed yet */
     unsigned direct_count; /* puts and gets that the device is working on... */

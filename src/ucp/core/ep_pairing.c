@@ -46,13 +46,22 @@ ucp_ep_t *ucp_ep_partner(ucp_peer_t *sender, uint32_t ordinal)
     return peer != NULL ? find_open(peer, ordinal) : NULL;
 }
 
+/* It takes replies in place of a closed endpoint, and will never be claimed. */
+static bool is_stand_in(const ucp_ep_t *ep)
+{
+    return ep->unclaimed && ep->ordinal <= ep->peer->eps_created && ep != ep->peer->waiting_twin;
+}
+
 ucp_ep_t *ucp_ep_for_stream(ucp_peer_t *sender, uint32_t ordinal)
 {
     ucp_peer_t *peer = owner_of_endpoints(sender);
     ucp_ep_t *ep = ucp_ep_partner(sender, ordinal);
 
-    if (ep != NULL || peer == NULL || peer->connection != NULL || ordinal <= peer->eps_created) {
-        return ep;
+    if (ep != NULL) {
+        return is_stand_in(ep) ? NULL : ep;
+    }
+    if (peer == NULL || peer->connection != NULL || ordinal <= peer->eps_created) {
+        return NULL;
     }
     ep = make_unclaimed(peer, ordinal);
     if (ep == NULL && peer->unclaimed_eps == UNCLAIMED_MAX) {

@@ -2,7 +2,8 @@
  * Moving a payload once its receive is known. The receiver either reads it out of the sender's
  * memory and says DONE, or says READY and has it sent as frames.
  *
- * From the announcement or the match until the end, both requests are on their peer's `transfers`.
+ * From the announcement or the match until the end, both requests are on their peer's `transfers`,
+ * except a send that waits for no receive, which stays among its endpoint's operations.
  */
 #ifndef UCP_RENDEZVOUS_H
 #define UCP_RENDEZVOUS_H
@@ -26,6 +27,9 @@ typedef struct ucp_peer_rendezvous {
 
 /** Makes @a send wait for the peer's answer. Returns false if it completed instead, in error. */
 bool ucp_rendezvous_await_answer(ucp_request_t *send);
+
+/** The same, but a later flush or close of its endpoint waits for it. */
+bool ucp_rendezvous_await_fetch(ucp_request_t *send);
 
 /** Fills in where the receiver can find the payload of @a send. */
 void ucp_rendezvous_offer(ucp_request_t *send, ucp_offer_t *offer);

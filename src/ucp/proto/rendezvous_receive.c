@@ -47,10 +47,12 @@ static void ask_for_frames(ucp_request_t *receive)
         .send_id = receive->message.remote_id,
         .length = receive->message.wanted,
     };
+    /* A tag's sender succeeds whatever becomes of the receive. */
+    ucs_status_t answer = (receive->flags & UCP_REQUEST_AM) ? UCS_ERR_NO_MEMORY : UCS_OK;
 
     receive->data.offset = 0;
     if (!ucp_request_assign_id(receive)) {
-        ucp_peer_reply_id(peer, UCP_FRAME_RNDV_DONE, header.send_id);
+        ucp_rendezvous_decline(peer, &(ucp_offer_t){.send_id = header.send_id}, answer);
         return;
     }
     if (is_readable(receive) && peer->rendezvous.timed_receives++ == 0) {

@@ -9,8 +9,13 @@
 
 bool ucp_rendezvous_await_answer(ucp_request_t *send)
 {
-    ucp_request_dequeue(send);
     ucp_request_enrol(send, &send->peer->transfers);
+    return ucp_rendezvous_await_fetch(send);
+}
+
+bool ucp_rendezvous_await_fetch(ucp_request_t *send)
+{
+    ucp_request_dequeue(send);
     send->message.remote_id = 0;
     send->message.loan = NULL;
     return ucp_request_assign_id(send);
@@ -172,15 +177,21 @@ bool ucp_rendezvous_advance_sends(ucp_peer_t *peer)
     return unhindered;
 }
 
-void ucp_rendezvous_abort_sends(ucp_ep_t *ep, ucs_status_t status)
+static void abort_offered(const ucp_request_list_t *roster, const ucp_ep_t *ep, ucs_status_t status)
 {
     ucp_request_t *next;
 
-    for (ucp_request_t *send = TAILQ_FIRST(&ep->peer->transfers); send != NULL; send = next) {
+    for (ucp_request_t *send = TAILQ_FIRST(roster); send != NULL; send = next) {
         next = TAILQ_NEXT(send, roster_link);
-        if (send->ep == ep) {
+        if (send->ep == ep && send->kind == UCP_REQUEST_SEND && send->id != 0) {
             ucp_peer_revoke(ep->peer);
             abort_send(send, status);
         }
     }
+}
+
+void ucp_rendezvous_abort_sends(ucp_ep_t *ep, ucs_status_t status)
+{
+    abort_offered(&ep->peer->transfers, ep, status);
+    abort_offered(&ep->operations, ep, status);
 }

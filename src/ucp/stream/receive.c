@@ -81,8 +81,11 @@ ucs_status_ptr_t ucp_stream_recv_nbx(ucp_ep_h ep, void *buffer, size_t count, si
 
 bool ucp_stream_withdraw(ucp_request_t *receive)
 {
-    if (receive->roster == NULL ||
-        (receive->ep->stream.landing && receive == TAILQ_FIRST(receive->roster))) {
+    if (receive->roster == NULL) {
+        return false;
+    }
+    if (receive->ep->stream.landing && receive == TAILQ_FIRST(receive->roster)) {
+        receive->result = UCS_ERR_CANCELED;
         return false;
     }
     ucp_request_enrol(receive, NULL);

@@ -124,7 +124,7 @@ static void read_chunks(ucp_stream_t *stream, ucp_request_t *receive, size_t len
 
 void ucp_stream_complete_if_served(ucp_request_t *receive)
 {
-    if (receive->data.offset == receive->data.length ||
+    if (receive->data.offset == receive->data.length || receive->result != UCS_OK ||
         (!receive->stream.waits_for_all && receive->data.offset != 0)) {
         ucp_request_complete(receive, UCS_OK);
     }

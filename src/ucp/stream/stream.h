@@ -60,7 +60,10 @@ void ucp_stream_drop_arrival(ucp_peer_t *peer);
 
 /* receive.c */
 
-/** Takes a waiting receive off its endpoint. Returns false if it is over, or bytes are landing. */
+/**
+ * Takes a waiting receive off its endpoint. Returns false if it is over, or if a frame is landing
+ * in it: it then ends as cancelled with that frame.
+ */
 bool ucp_stream_withdraw(ucp_request_t *receive);
 
 /* stream.c */
