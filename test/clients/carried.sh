@@ -8,6 +8,8 @@
 expect_carried() {
     local provers
     provers=$(awk -v lane="^$2\$" -v messages="$3" -v operations="$4" '
+        # The launcher may have put the line behind a part of one from another rank.
+        { sub(/^.*laneway\[/, "laneway[") }
         $1 ~ /^laneway\[/ && $3 == "peer" && $6 == "carried" {
             if ($5 ~ lane) {
                 sent[$1] += $7

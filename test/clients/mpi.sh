@@ -66,7 +66,8 @@ our_program() {
 netpipe() {
     need_command "$1"
     launch "$1" -i -u 1048576 -n 5
-    cat out log >all
+    # Without the report, which may have cut a line in two.
+    sed -z 's/laneway\[[^\n]*\n//g' out log >all
     expect_match all ' 786433 bytes .*Integrity check passed'
     expect_no_match all 'Integrity check failed'
     each_rank_carried 100 0

@@ -35,7 +35,8 @@ END
         mpirun.mpich -launcher ssh -launcher-exec "$PWD/ssh" -iface eth0 -wdir /tmp \
         -hosts 10.77.0.1,10.77.0.2 -n 2 NPmpich2 -i -l 262144 -u 262144 -n 8 >log 2>&1 ||
         fail "mpirun exited with $?:"$'\n'"$(tail -n 40 log)"
-    expect_match log ' 26214[45] bytes +8 times .*Integrity check passed'
+    sed -z 's/laneway\[[^\n]*\n//g' log >results
+    expect_match results ' 26214[45] bytes +8 times .*Integrity check passed'
     expect_no_match log 'Integrity check failed|laneway.* (warning|error): '
     # A rank's line may follow a part of one of NetPIPE's.
     grep -o 'laneway\[.*' log >report
