@@ -492,6 +492,49 @@ CASE(wakeup_wait_leaves_the_worker_to_others, Options().threads(UCS_THREAD_MODE_
     }
 }
 
+// The get's answer comes behind the message, so the blocking call is sure to take that in.
+CASE(wakeup_for_what_a_blocking_call_took_in, Options().on(PAIR))
+{
+    const Region region(rank, Backing::REGISTERED, 8);
+    const Remote remote = rank.share(region);
+    uint64_t word = 0;
+    CHECK_OK(ucp_get(rank.peer().handle, &word, sizeof(word), remote.address, remote.rkey));
+    rank.barrier();
+    if (rank.is(1)) {
+        send_checked(rank.peer(), 8, 1);
+        rank.signal();
+    } else {
+        const Sleeper sleeper(rank);
+        rank.await_signal();
+        CHECK_OK(ucp_get(rank.peer().handle, &word, sizeof(word), remote.address, remote.rkey));
+        CHECK(rank.has_message(1) && !sleeper.arm());
+    }
+    rank.barrier();
+}
+
+CASE(wakeup_threads_that_take_turns_may_all_sleep,
+     Options().on(BASELINE).threads(UCS_THREAD_MODE_MULTI))
+{
+    const Sleeper sleeper(rank);
+    std::atomic<unsigned> turn{0};
+    unsigned armed_in_a_row = 0;
+    const auto take_turns = [&](unsigned mine) {
+        mark_user_thread();
+        for (bool more = true; more; ++turn) {
+            idle_until([&] { return turn % 2 == mine; });
+            more = armed_in_a_row < 4;
+            if (more) {
+                armed_in_a_row = !rank.progress() && sleeper.arm() ? armed_in_a_row + 1 : 0;
+            }
+        }
+    };
+    rank.check_traffic();
+    std::thread other(take_turns, 1);
+    take_turns(0);
+    other.join();
+    CHECK_EQ(armed_in_a_row, 4);
+}
+
 CASE(wakeup_wait_mem_rests_until_a_put, Options().on(PAIR))
 {
     for (const Backing backing : BOTH_BACKINGS) {

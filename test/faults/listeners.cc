@@ -285,6 +285,74 @@ CASE(listener_forced_close_before_the_answer_lingers, any_lane().set("LINGER", "
     check_contains(rank.take_log(), "LINGER");
 }
 
+CASE(listener_close_is_rid_of_a_client_that_never_dials, any_lane().set("LINGER", "300ms").logs())
+{
+    const std::string request = real_request(rank);
+    Listener listener(rank, SocketAddress("127.0.0.1"));
+    const size_t descriptors = open_descriptors().size();
+    const int caller = dial_and_say(listener.address(), request);
+    rank.take_log();
+    Op().close(listener.accept(), UCP_EP_CLOSE_FLAG_FORCE).succeeds();
+    await_descriptors(rank, descriptors + 1);
+    CHECK(rank.take_log().empty());
+    close(caller);
+}
+
+CASE(listener_close_is_rid_of_a_client_that_holds_on,
+     Options().on(FAULTS).from(Start::MET).set("LINGER", "300ms").logs())
+{
+    const pid_t other = other_pid(rank);
+    Service service(rank);
+    const size_t descriptors = open_descriptors().size();
+    rank.barrier();
+    Endpoint &endpoint = Ends(rank, service).mine();
+    const Buffer large(LARGE);
+    if (rank.is(0)) {
+        // It is stopped with its send unmatched, so it never says that it is done.
+        Op send;
+        send.send(endpoint, large, TAG);
+        Op().flush(endpoint).succeeds();
+        raise(SIGSTOP);
+        send.fails(UCS_ERR_CONNECTION_RESET);
+    } else {
+        rank.progress_until([&] { return is_stopped(other); });
+    }
+    Op().close(endpoint, UCP_EP_CLOSE_FLAG_FORCE).succeeds();
+    await_descriptors(rank, descriptors);
+    CHECK(rank.is(0) || kill(other, SIGCONT) == 0);
+}
+
+// The acknowledgement and the close wait in the stopped client's lane, and come in one read.
+CASE(listener_close_leaves_an_acknowledged_flush_alone, Options().on(FAULTS).from(Start::MET))
+{
+    const pid_t other = other_pid(rank);
+    Service service(rank);
+    const Region region(rank, Backing::REGISTERED, 8);
+    const std::string theirs = rank.exchange(region.describe());
+    const Ends ends(rank, service);
+    ends.check_traffic(rank);
+    if (rank.is(1)) {
+        recv_checked(rank, 8, TAG);
+        rank.progress_until([&] { return is_stopped(other); });
+        rank.progress_for(30ms);
+        Op().close(*ends.server).succeeds();
+        rank.progress_for(30ms);
+        CHECK(kill(other, SIGCONT) == 0);
+        return;
+    }
+
+    const Remote remote(*ends.client, theirs);
+    uint64_t word = 1;
+    Op flush;
+    Op().put(remote, 0, Data::of(word)).succeeds();
+    send_checked(*ends.client, 8, TAG);
+    flush.flush(*ends.client);
+    raise(SIGSTOP);
+    flush.succeeds();
+    await_failure(*ends.client, UCS_ERR_CONNECTION_RESET);
+    Op().close(*ends.client).succeeds();
+}
+
 // Past the receiver's budget, completed sends are still at the sender when it closes.
 CASE(listener_close_hands_over_parked_sends,
      Options().on(FAULTS).from(Start::MET).set("UNEXPECTED_BUDGET", "1M"))

@@ -2,8 +2,8 @@
 
 #include "op.h"
 
-unsigned requests_initialised;
-unsigned requests_cleaned_up;
+std::atomic<unsigned> requests_initialised;
+std::atomic<unsigned> requests_cleaned_up;
 
 static thread_local bool on_user_thread;
 

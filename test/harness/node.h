@@ -7,6 +7,7 @@
 
 #include <laneway.h>
 
+#include <atomic>
 #include <deque>
 
 constexpr uint64_t ALL_FEATURES = UCP_FEATURE_TAG | UCP_FEATURE_RMA | UCP_FEATURE_AMO32 |
@@ -21,8 +22,8 @@ struct RequestArea {
 };
 
 // Calls of request_init and request_cleanup in this process.
-extern unsigned requests_initialised;
-extern unsigned requests_cleaned_up;
+extern std::atomic<unsigned> requests_initialised;
+extern std::atomic<unsigned> requests_cleaned_up;
 
 // Callbacks fail the case on any thread that has not called this.
 void mark_user_thread();

@@ -36,30 +36,42 @@ static void check_silence(ucp_connection_t *connection, uint64_t now)
     }
 }
 
-/* A forced close has left completed sends for a listener that has yet to answer. */
+/* The program has no handle left, so the other end must not be able to hold the connection. */
 static void check_linger(ucp_connection_t *connection, uint64_t now)
 {
     ucp_peer_t *peer = connection->peer;
     uint64_t limit = peer->worker->context->settings.linger_ns;
+    bool is_established = ucp_connection_is_established(connection);
 
-    if (connection->call != NULL && connection->ep_closed && now - connection->closed_at >= limit) {
-        ucs_warn("peer %016" PRIx64 ": its listener has not answered within %.1f s (LINGER) of "
-                 "the close, so what was sent to it is lost",
-                 peer->key.worker_id, ucs_time_to_seconds(limit));
-        ucp_connection_fail(connection, UCS_ERR_CANCELED, "the endpoint is closed");
+    if (!connection->ep_closed || now - connection->closed_at < limit ||
+        (is_established && !ucp_connection_only_awaits_other(connection))) {
+        return;
     }
+    if (!is_established && peer->messages_sent + peer->rma_operations != 0) {
+        ucs_warn("peer %016" PRIx64 ": the connection has not come up within %.1f s (LINGER) of "
+                 "the close, so what was sent on it is lost",
+                 peer->key.worker_id, ucs_time_to_seconds(limit));
+    }
+    ucp_connection_fail(connection, UCS_ERR_CANCELED, "the endpoint is closed");
 }
 
 static void look(ucs_timer_t *timer)
 {
     ucp_connection_t *connection = ucs_container_of(timer, ucp_connection_t, watch);
-    ucs_loop_t *loop = &connection->peer->worker->loop;
+    uint64_t now = ucs_loop_now(&connection->peer->worker->loop);
 
     if (!ucp_connection_is_established(connection)) {
-        check_silence(connection, ucs_loop_now(loop));
-        check_linger(connection, ucs_loop_now(loop));
-        ucs_timer_start(loop, timer, LOOK_INTERVAL);
+        check_silence(connection, now);
+    } else if (!connection->ep_closed) {
+        return;
     }
+    check_linger(connection, now);
+    ucp_connection_watch(connection);
+}
+
+void ucp_connection_watch(ucp_connection_t *connection)
+{
+    ucs_timer_start(&connection->peer->worker->loop, &connection->watch, LOOK_INTERVAL);
 }
 
 ucs_status_t ucp_connection_create(ucp_worker_t *worker, bool is_client, ucp_peer_t **peer_p,
@@ -85,7 +97,7 @@ ucs_status_t ucp_connection_create(ucp_worker_t *worker, bool is_client, ucp_pee
     peer->connection = connection;
     peer->wireup.own_id = alias;
     ucp_peer_start_queueing(peer);
-    ucs_timer_start(&worker->loop, &connection->watch, LOOK_INTERVAL);
+    ucp_connection_watch(connection);
     *peer_p = peer;
     return UCS_OK;
 }

@@ -33,7 +33,7 @@ typedef struct ucp_connection {
     uct_ip_t remote;
     uint32_t socket_megabits; /* at the client: 0 unless the server allows data on the socket */
     struct ucp_call *call;    /* at the client, until the listener has answered */
-    ucs_timer_t watch;        /* until there is a lane */
+    ucs_timer_t watch;        /* until there is a lane, and after the close */
 
     bool ep_closed;
     uint64_t closed_at;
@@ -56,6 +56,8 @@ uct_conn_t *ucp_connection_adopt(ucp_connection_t *connection, int fd, bool conn
 
 /** Breaks the peer with an error that names the socket. */
 void ucp_connection_fail(ucp_connection_t *connection, ucs_status_t status, const char *cause);
+
+void ucp_connection_watch(ucp_connection_t *connection);
 
 /** For a peer that is ending. */
 void ucp_connection_stop(ucp_connection_t *connection);
@@ -88,6 +90,9 @@ void ucp_connection_note_ep_closed(ucp_connection_t *connection);
 
 /** Takes an EP_ABORT frame that names @a ordinal. */
 void ucp_connection_hear(ucp_connection_t *connection, uint32_t ordinal);
+
+/** Whether letting go now would lose nothing that this side has sent or is receiving. */
+bool ucp_connection_only_awaits_other(const ucp_connection_t *connection);
 
 /** For a connection that is parting, in each advance. In the end it breaks the peer. */
 void ucp_connection_part(ucp_connection_t *connection);

@@ -7,6 +7,7 @@
  *
  * A side lets go once both have said DONE, which takes neither program. Until then a send that
  * waits for its receive keeps the connection, but only while one program has its endpoint open.
+ * A side that has closed and is done waits for the other for no longer than LINGER.
  */
 #include "connection.h"
 
@@ -23,6 +24,7 @@ void ucp_connection_note_ep_closed(ucp_connection_t *connection)
     peer->parting = true;
     connection->ep_closed = true;
     connection->closed_at = ucs_loop_now(&peer->worker->loop);
+    ucp_connection_watch(connection);
     /* With nothing to deliver, a client takes its request back. */
     if (connection->call != NULL && peer->channel.queued == 0) {
         ucp_connection_end_call(connection);
@@ -33,8 +35,11 @@ void ucp_connection_note_ep_closed(ucp_connection_t *connection)
 
 void ucp_connection_hear(ucp_connection_t *connection, uint32_t ordinal)
 {
-    ucp_ep_t *ep = ucp_ep_find(connection->peer, UCP_CONNECTION_ORDINAL);
+    ucp_ep_t *ep;
 
+    /* The same read may have brought what a flush or close was waiting for. */
+    ucp_eps_finish_flushes(connection->peer);
+    ep = ucp_ep_find(connection->peer, UCP_CONNECTION_ORDINAL);
     connection->peer->parting = true;
     connection->heard.done = ordinal == DONE_ORDINAL;
     connection->heard.closed |= ordinal != DONE_ORDINAL;
@@ -56,6 +61,14 @@ static bool has_transfers(const ucp_connection_t *connection)
         }
     }
     return false;
+}
+
+bool ucp_connection_only_awaits_other(const ucp_connection_t *connection)
+{
+    const ucp_peer_t *peer = connection->peer;
+
+    return connection->said.done && !has_transfers(connection) &&
+           ucp_peer_has_delivered(peer, peer->channel.queued);
 }
 
 void ucp_connection_part(ucp_connection_t *connection)

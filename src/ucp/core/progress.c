@@ -93,15 +93,23 @@ unsigned ucp_worker_progress(ucp_worker_h worker)
 ucs_status_t ucp_worker_await(ucp_worker_t *worker, ucs_status_ptr_t operation)
 {
     unsigned idle_calls = 0;
+    bool had_events = false;
     ucs_status_t status;
 
     if (!UCS_PTR_IS_PTR(operation)) {
         return UCS_PTR_RAW_STATUS(operation);
     }
     while ((status = ucp_request_check_status(operation)) == UCS_INPROGRESS) {
-        if (ucp_worker_progress(worker) == 0 && ++idle_calls % UCS_LOOP_IDLE_TURNS == 0) {
+        if (ucp_worker_progress(worker) != 0) {
+            had_events = true;
+        } else if (++idle_calls % UCS_LOOP_IDLE_TURNS == 0) {
             sched_yield();
         }
+    }
+    /* The user has not seen those counts, and may be about to sleep. */
+    if (had_events && ucp_worker_enter(worker)) {
+        ucp_wakeup_tell_all(worker);
+        ucp_worker_leave(worker);
     }
     ucp_request_free(operation);
     return status;

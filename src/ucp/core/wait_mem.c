@@ -16,6 +16,17 @@
 /* A caller that stays away this long has done something else, and begins a new wait. */
 #define AWAY_MAX (200 * UCS_USEC)
 
+/* One thread's run of ucp_worker_wait_mem() calls that have found the same word at the same
+ * address. */
+typedef struct ucp_memory_watch {
+    const void *address;
+    uint64_t word;
+    uint64_t since;
+    uint64_t last_return;
+} ucp_memory_watch_t;
+
+static _Thread_local ucp_memory_watch_t memory_watch;
+
 /* The whole aligned word, which cannot cross a page but may reach past the caller's object. */
 static __attribute__((no_sanitize("address", "thread"))) uint64_t word_around(const void *address)
 {
@@ -25,7 +36,7 @@ static __attribute__((no_sanitize("address", "thread"))) uint64_t word_around(co
 /* Returns how long to sleep on the loop's descriptor. */
 static uint64_t plan_nap(ucp_worker_t *worker, const void *address)
 {
-    ucp_memory_watch_t *watch = &worker->wakeup.memory_watch;
+    ucp_memory_watch_t *watch = &memory_watch;
     uint64_t word = word_around(address);
     uint64_t now = ucs_time_now();
     uint64_t nap;

@@ -10,9 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Values of `informed` that are no thread. */
-#define NOBODY    ((uintptr_t)0)
-#define EVERYBODY ((uintptr_t)1) /* nothing has happened yet */
+#define NOBODY ((uintptr_t)0)
 
 static uintptr_t this_thread(void)
 {
@@ -25,7 +23,6 @@ ucs_status_t ucp_wakeup_open(ucp_worker_t *worker, const ucp_worker_params_t *pa
     uint64_t fields = params->field_mask;
     ucs_status_t status;
 
-    worker->wakeup.informed = EVERYBODY;
     if (!(worker->features & UCP_FEATURE_WAKEUP)) {
         return UCS_OK;
     }
@@ -55,22 +52,35 @@ static void wake_sleeper(ucp_worker_t *worker)
     }
 }
 
-void ucp_wakeup_tell_all(ucp_worker_t *worker)
+/* Something has happened, of which @a thread alone knows. It may be NOBODY. */
+static void note_event(ucp_wakeup_t *wakeup, uintptr_t thread)
 {
-    worker->wakeup.informed = NOBODY;
-    wake_sleeper(worker);
+    wakeup->has_had_events = true;
+    wakeup->informed[0] = thread;
+    wakeup->informed_count = thread != NOBODY;
 }
 
 static bool is_informed(const ucp_wakeup_t *wakeup, uintptr_t thread)
 {
-    return wakeup->informed == thread || wakeup->informed == EVERYBODY;
+    for (unsigned i = 0; i < wakeup->informed_count; i++) {
+        if (wakeup->informed[i] == thread) {
+            return true;
+        }
+    }
+    return !wakeup->has_had_events;
+}
+
+void ucp_wakeup_tell_all(ucp_worker_t *worker)
+{
+    note_event(&worker->wakeup, NOBODY);
+    wake_sleeper(worker);
 }
 
 void ucp_wakeup_tell_others(ucp_worker_t *worker)
 {
     uintptr_t thread = this_thread();
 
-    worker->wakeup.informed = is_informed(&worker->wakeup, thread) ? thread : NOBODY;
+    note_event(&worker->wakeup, is_informed(&worker->wakeup, thread) ? thread : NOBODY);
     if (worker->wakeup.sleeper != thread) {
         wake_sleeper(worker);
     }
@@ -80,7 +90,7 @@ void ucp_wakeup_note_progress(ucp_worker_t *worker)
 {
     uintptr_t thread = this_thread();
 
-    worker->wakeup.informed = thread;
+    note_event(&worker->wakeup, thread);
     if (worker->wakeup.sleeper != thread) {
         wake_sleeper(worker);
     } else {
@@ -101,12 +111,14 @@ void ucp_wakeup_review(ucp_worker_t *worker)
 /* Whether the caller has to look around before it sleeps. If so, it has now been told. */
 static bool take_news(ucp_worker_t *worker)
 {
+    ucp_wakeup_t *wakeup = &worker->wakeup;
     uintptr_t thread = this_thread();
 
-    if (is_informed(&worker->wakeup, thread)) {
+    if (is_informed(wakeup, thread)) {
         return ucp_worker_needs_progress(worker);
     }
-    worker->wakeup.informed = thread;
+    wakeup->informed_count %= UCP_WAKEUP_THREADS_MAX;
+    wakeup->informed[wakeup->informed_count++] = thread;
     return true;
 }
 
@@ -116,7 +128,7 @@ static bool take_signal_or_event(ucp_worker_t *worker)
     if (!ucs_bell_silence(&worker->loop.bell)) {
         return false;
     }
-    worker->wakeup.informed = this_thread();
+    note_event(&worker->wakeup, this_thread());
     return true;
 }
 
@@ -181,23 +193,16 @@ ucs_status_t ucp_worker_arm(ucp_worker_h worker)
     return status;
 }
 
-/* Entered with the token, and ends without it. */
-static void lead(ucp_worker_t *worker)
+/* Also runs if the leader is cancelled, so that the others do not follow it for ever. */
+static void step_down(void *arg)
 {
+    ucp_worker_t *worker = arg;
     ucp_wakeup_t *wakeup = &worker->wakeup;
     bool had_followers;
-    bool rang;
 
-    wakeup->has_leader = true;
-    ucs_token_leave(&worker->token);
-    rang = ucs_bell_wait(&worker->loop.bell);
     ucp_worker_enter(worker);
-
-    if (rang) {
-        ucs_bell_silence(&worker->loop.bell);
-    }
     set_sleeper(worker, NOBODY);
-    wakeup->informed = this_thread();
+    note_event(wakeup, this_thread());
     had_followers = wakeup->has_followers;
     wakeup->has_leader = false;
     wakeup->has_followers = false;
@@ -207,6 +212,29 @@ static void lead(ucp_worker_t *worker)
     if (had_followers) {
         syscall(SYS_futex, &wakeup->leaders_woken, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
     }
+}
+
+static void sleep_on_bell(ucp_worker_t *worker)
+{
+    if (ucs_bell_wait(&worker->loop.bell)) {
+        int cancel_state;
+
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+        ucp_worker_enter(worker);
+        ucs_bell_silence(&worker->loop.bell);
+        ucs_token_leave(&worker->token);
+        pthread_setcancelstate(cancel_state, NULL);
+    }
+}
+
+/* Entered with the token, and ends without it. */
+static void lead(ucp_worker_t *worker)
+{
+    worker->wakeup.has_leader = true;
+    ucs_token_leave(&worker->token);
+    pthread_cleanup_push(step_down, worker);
+    sleep_on_bell(worker);
+    pthread_cleanup_pop(1);
 }
 
 /* The same. Two threads on the bell would not do: one could silence it before the other woke. */

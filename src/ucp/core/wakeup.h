@@ -16,24 +16,21 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-/* A run of ucp_worker_wait_mem() calls that have all found the same word at the same address. */
-typedef struct ucp_memory_watch {
-    const void *address;
-    uint64_t word;
-    uint64_t since;
-    uint64_t last_return;
-} ucp_memory_watch_t;
+/* With more threads than this on one worker, an arm or a wait can return for nothing. */
+#define UCP_WAKEUP_THREADS_MAX 64
 
 typedef struct ucp_wakeup {
-    uintptr_t sleeper;  /* the thread that armed and is owed a ring, or 0 */
-    uintptr_t informed; /* the one thread that is known to have been told of every event */
+    uintptr_t sleeper; /* the thread that armed and is owed a ring, or 0 */
+
+    /* The threads that have been told of every event. At first there is none to tell. */
+    bool has_had_events;
+    unsigned informed_count;
+    uintptr_t informed[UCP_WAKEUP_THREADS_MAX];
 
     /* In ucp_worker_wait(), one thread sleeps on the bell and the others wait for it to wake. */
     bool has_leader;
     bool has_followers;
     _Atomic uint32_t leaders_woken; /* the followers' futex */
-
-    ucp_memory_watch_t memory_watch;
 } ucp_wakeup_t;
 
 /** The worker's loop exists, and its cleanup undoes this. */
