@@ -41,6 +41,8 @@ END
     # A rank's line may follow a part of one of NetPIPE's.
     grep -o 'laneway\[.*' log >report
     expect_carried report "$1/rxe0:1" 8 0
+    # The payloads add up to this, whether they went as frames or by the device.
+    expect_match report ' [0-9]{7,} bytes out and [0-9]{7,} bytes in'
     expect_match report '^laneway\[node1:'
     expect_match report '^laneway\[node2:'
 }

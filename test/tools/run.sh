@@ -58,15 +58,16 @@ warns_without_ucp() {
 }
 
 warns_of_an_idle_program() {
-    expect_failure 0 "$NOTHING" "${REPORT[@]}" "$SUBJECT" idle
+    expect_failure 0 "$NOTHING: 'subject' initialised UCP" "${REPORT[@]}" "$SUBJECT" idle
     expect_equal "$(wc -l <err)" 1
+    expect_failure 0 "$NOTHING" env LANEWAY_REPORT=on "$SUBJECT" idle
 }
 
 # The tool is not needed, the log level does not hide the report, and exit loses no line.
 reports_by_setting() {
     local lane
     for lane in shm tcp; do
-        LANEWAY_REPORT=on LANEWAY_LOG_LEVEL=error LANEWAY_TLS=$lane LANEWAY_SHM_CMA=off \
+        LANEWAY_REPORT=on LANEWAY_LOG_LEVEL=error LANEWAY_TLS=$lane LANEWAY_SHM_CMA=on \
             ASAN_OPTIONS=detect_leaks=0 "$SUBJECT" send >out 2>err
         expect_empty out
         expect_match err "report: peer .* $lane/.* 1 messages and 0 RMA operations, 10[4-9].... bytes out"
@@ -82,7 +83,7 @@ a_connection_is_not_traffic() {
 
 the_target_of_puts_does_not_warn() {
     "${REPORT[@]}" "$SUBJECT" put 2>err
-    expect_match err ' 8 RMA operations'
+    expect_match err ' shm/memory .* 8 RMA operations, 8388... bytes out'
     expect_no_match err warning
 }
 

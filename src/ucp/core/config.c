@@ -1,8 +1,6 @@
 /* The public calls on settings. */
 #include "config.h"
 
-#include "report.h"
-
 #include <laneway.h>
 #include <ucs/debug/log.h>
 
@@ -39,7 +37,6 @@ ucs_status_t ucp_config_read(const char *env_prefix, const char *filename, ucp_c
         ucp_config_release(config);
         return ucs_refuse(status, "%s", why.text);
     }
-    ucp_report_begin(&config->settings);
     *config_p = config;
     return UCS_OK;
 }

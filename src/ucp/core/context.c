@@ -1,6 +1,7 @@
 #include "context.h"
 
 #include "config.h"
+#include "report.h"
 #include "request.h"
 #include "shutdown.h"
 
@@ -129,6 +130,7 @@ static ucs_status_t configure(ucp_context_t *context, const ucp_params_t *params
         return status;
     }
     ucs_log_set_level(context->settings.log_level);
+    ucp_report_begin(&context->settings);
 
     status = uct_query_devices(&context->settings, &context->devices, why);
     if (status == UCS_OK) {

@@ -49,6 +49,8 @@ struct ucp_peer {
     unsigned references;
     uint64_t messages_sent;
     uint64_t rma_operations;
+    uint64_t unframed_out; /* payload bytes that moved by mapping, by reading, or by a device */
+    uint64_t unframed_in;
     ucp_credit_t credits[UCP_ACCOUNT_COUNT];
     ucp_grant_t grants[UCP_ACCOUNT_COUNT];
 

@@ -42,7 +42,8 @@ static void describe_traffic(const ucp_peer_t *peer, ucs_reason_t *line)
                       " RMA operations, %" PRIu64 " bytes out and %" PRIu64 " bytes in",
                       peer->key.worker_id, ucs_lane_name(peer->conn->device->transport->lane),
                       peer->conn->device->name, peer->messages_sent, peer->rma_operations,
-                      peer->channel.written, peer->channel.received);
+                      peer->channel.written + peer->unframed_out,
+                      peer->channel.received + peer->unframed_in);
 }
 
 /* Only a side that dialled has tried other paths. */
@@ -104,7 +105,6 @@ void ucp_report_peer(ucp_peer_t *peer)
         return;
     }
     if (settings->report) {
-        ucp_report_begin(settings);
         report(peer);
     } else if (peer->conn != NULL) {
         describe_traffic(peer, &line);

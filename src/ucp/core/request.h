@@ -37,12 +37,13 @@ enum {
     UCP_REQUEST_POSTED = 1 << 6,    /* a receive that is not matched yet */
     UCP_REQUEST_LENT = 1 << 7,      /* the channel may be holding its buffer */
     UCP_REQUEST_SYNC = 1 << 8,
-    UCP_REQUEST_STARTED = 1 << 9,     /* it has asked for the acknowledgement that it waits for */
-    UCP_REQUEST_DIRECT = 1 << 10,     /* the lane's device is working on its buffer */
-    UCP_REQUEST_FRAMED = 1 << 11,     /* the device cannot */
-    UCP_REQUEST_ASKING = 1 << 12,     /* for its key's grant */
-    UCP_REQUEST_AM = 1 << 13,         /* the send or receive of an active message */
-    UCP_REQUEST_OWNS_HEADER = 1 << 14 /* that message's header is a copy */
+    UCP_REQUEST_STARTED = 1 << 9,      /* it has asked for the acknowledgement that it waits for */
+    UCP_REQUEST_DIRECT = 1 << 10,      /* the lane's device is working on its buffer */
+    UCP_REQUEST_FRAMED = 1 << 11,      /* the device cannot */
+    UCP_REQUEST_ASKING = 1 << 12,      /* for its key's grant */
+    UCP_REQUEST_AM = 1 << 13,          /* the send or receive of an active message */
+    UCP_REQUEST_OWNS_HEADER = 1 << 14, /* that message's header is a copy */
+    UCP_REQUEST_OFFERED = 1 << 15      /* the peer may read its buffer */
 };
 
 /* The remote side of a put, get or atomic. An atomic's data is its size and its result's place. */

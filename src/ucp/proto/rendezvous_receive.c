@@ -128,6 +128,7 @@ static size_t pull_part(ucp_request_t *receive)
         return length;
     }
 
+    peer->unframed_in += length;
     receive->data.offset += length;
     if (receive->data.offset == receive->message.wanted) {
         ucp_copy_record(&peer->rendezvous.choice, UCP_COPY_BY_READING, length,
@@ -157,6 +158,7 @@ void ucp_rendezvous_transferred(ucp_request_t *receive, bool is_void)
         ask_for_frames(receive);
         return;
     }
+    receive->peer->unframed_in += receive->message.wanted;
     receive->data.offset = receive->message.wanted;
     ucp_peer_reply_id(receive->peer, UCP_FRAME_RNDV_DONE, receive->message.remote_id);
     ucp_request_complete(receive, UCS_OK);

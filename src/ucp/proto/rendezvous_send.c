@@ -37,6 +37,7 @@ void ucp_rendezvous_offer(ucp_request_t *send, ucp_offer_t *offer)
         }
         offer->key = send->message.loan->memory.key;
     }
+    send->flags |= UCP_REQUEST_OFFERED;
     offer->address = (uintptr_t)send->data.bytes;
     offer->stamp = conn->revocations;
 }
@@ -56,6 +57,9 @@ static void end_unanswered(ucp_peer_t *peer, uint64_t id, ucs_status_t status)
 
     ucp_loan_close(peer, id, send);
     if (send != NULL) {
+        if (status == UCS_OK && (send->flags & UCP_REQUEST_OFFERED)) {
+            peer->unframed_out += send->data.length;
+        }
         ucp_request_complete(send, status);
     }
 }

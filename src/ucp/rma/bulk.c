@@ -90,6 +90,7 @@ void ucp_rma_transferred(ucp_request_t *request)
 {
     ucp_ep_t *ep = request->ep;
 
+    ucp_rma_note_unframed(request->peer, request->kind, request->data.length);
     ep->has_direct_puts |= request->kind == UCP_REQUEST_PUT;
     if (--ep->direct_count == 0) {
         ucp_rma_follow_direct_puts(ep);

@@ -43,6 +43,7 @@ static UCS_ALWAYS_INLINE bool try_at_once(ucp_ep_t *ep, ucp_request_kind_t kind,
 
     if (state == UCP_RKEY_MAPPED && ucp_rma_fence_is_clear(ep)) {
         ucp_rma_apply(kind, op, buffer, length);
+        ucp_rma_note_unframed(ep->peer, kind, length);
         return true;
     }
     if (state == UCP_RKEY_FRAMED && kind == UCP_REQUEST_PUT && length <= UCP_FRAME_PAYLOAD_SMALL &&

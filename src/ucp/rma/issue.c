@@ -37,6 +37,7 @@ static bool access_directly(ucp_request_t *request)
     } else {
         put_entries_directly(request);
     }
+    ucp_rma_note_unframed(request->peer, request->kind, request->data.length);
     ucp_request_complete(request, UCS_OK);
     return true;
 }

@@ -44,6 +44,13 @@ static inline ucp_rma_frame_t ucp_rma_frame(ucp_frame_type_t type, const ucp_ep_
                              extent, 0};
 }
 
+/** Counts, for the report, an operation that needed no frame. */
+static UCS_ALWAYS_INLINE void ucp_rma_note_unframed(ucp_peer_t *peer, ucp_request_kind_t kind,
+                                                    size_t length)
+{
+    *(kind == UCP_REQUEST_GET ? &peer->unframed_in : &peer->unframed_out) += length;
+}
+
 /** Performs an operation on a mapped key. @a buffer is NULL for an atomic without a result. */
 static UCS_ALWAYS_INLINE void ucp_rma_apply(ucp_request_kind_t kind, const ucp_rma_op_t *op,
                                             void *buffer, size_t length)
