@@ -18,6 +18,18 @@ CLEANFILES = check.lock
 EXTRA_DIST = LICENSE README.md autogen.sh laneway.pc.in contrib docs \
 	.ci .clang-format .clang-tidy .shellcheckrc
 
+EXTRA_DIST += \
+	examples/Makefile \
+	examples/README.md \
+	examples/client.c \
+	examples/common.c \
+	examples/common.h \
+	examples/pair.c \
+	examples/pair.h \
+	examples/rma.c \
+	examples/server.c \
+	examples/tags.c
+
 # Public headers. Like the library, they go in a folder of their own, so as not to shadow UCX.
 
 pkginclude_HEADERS = src/laneway.h
@@ -42,6 +54,9 @@ ucp_api_HEADERS = \
 	src/ucp/api/ucp_wakeup.h \
 	src/ucp/api/ucp_worker.h
 
+ucp_devicedir = $(ucp_apidir)/device
+ucp_device_HEADERS = src/ucp/api/device/ucp_host.h
+
 ucs_configdir = $(pkgincludedir)/ucs/config
 ucs_config_HEADERS = src/ucs/config/types.h
 
@@ -57,11 +72,6 @@ ucs_type_HEADERS = src/ucs/type/cpu_set.h src/ucs/type/status.h src/ucs/type/thr
 include src/Makefile.am
 include src/tools/Makefile.am
 include test/Makefile.am
-include parts/listener.am
-include parts/wakeup.am
-include parts/api.am
-include parts/run.am
-include parts/perftest.am
 
 # laneway.pc is written while installing, so that it names the folders of that installation.
 

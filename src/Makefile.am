@@ -7,6 +7,8 @@ src_libstateless_la_CPPFLAGS = $(AM_CPPFLAGS) $(SODIUM_CFLAGS)
 src_libstateless_la_CFLAGS = $(hidden_cflags)
 src_libstateless_la_LIBADD = $(SODIUM_LIBS) $(NUMA_LIBS)
 src_libstateless_la_SOURCES = \
+	src/ucs/async/bell.c \
+	src/ucs/async/bell.h \
 	src/ucs/async/loop.c \
 	src/ucs/async/loop.h \
 	src/ucs/datastruct/buffers.c \
@@ -65,6 +67,17 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/channel/frame.h \
 	src/ucp/channel/incoming.c \
 	src/ucp/channel/outgoing.c \
+	src/ucp/connect/client.c \
+	src/ucp/connect/conn_request.c \
+	src/ucp/connect/connection.c \
+	src/ucp/connect/connection.h \
+	src/ucp/connect/intro.c \
+	src/ucp/connect/intro.h \
+	src/ucp/connect/listener.c \
+	src/ucp/connect/listener.h \
+	src/ucp/connect/listeners.h \
+	src/ucp/connect/parting.c \
+	src/ucp/connect/server.c \
 	src/ucp/core/compat.c \
 	src/ucp/core/compat_messages.c \
 	src/ucp/core/config.c \
@@ -88,13 +101,19 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/core/request.c \
 	src/ucp/core/request.h \
 	src/ucp/core/request_query.c \
+	src/ucp/core/roll_call.c \
+	src/ucp/core/roll_call.h \
 	src/ucp/core/shutdown.c \
 	src/ucp/core/shutdown.h \
 	src/ucp/core/traffic.c \
 	src/ucp/core/types.h \
 	src/ucp/core/upcall.h \
+	src/ucp/core/wait_mem.c \
+	src/ucp/core/wakeup.c \
+	src/ucp/core/wakeup.h \
 	src/ucp/core/worker.c \
 	src/ucp/core/worker.h \
+	src/ucp/core/worker_info.c \
 	src/ucp/dt/data.c \
 	src/ucp/dt/data.h \
 	src/ucp/proto/copy_choice.c \
@@ -117,10 +136,12 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/rma/attach.c \
 	src/ucp/rma/bulk.c \
 	src/ucp/rma/calls.c \
+	src/ucp/rma/device.c \
 	src/ucp/rma/issue.c \
 	src/ucp/rma/issue.h \
 	src/ucp/rma/region.c \
 	src/ucp/rma/region.h \
+	src/ucp/rma/region_info.c \
 	src/ucp/rma/replies.c \
 	src/ucp/rma/rkey.c \
 	src/ucp/rma/rkey.h \
@@ -147,6 +168,8 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/wireup/dial.c \
 	src/ucp/wireup/dial.h \
 	src/ucp/wireup/explain.c \
+	src/ucp/wireup/handover.c \
+	src/ucp/wireup/handover.h \
 	src/ucp/wireup/handshake.c \
 	src/ucp/wireup/handshake.h \
 	src/ucp/wireup/line.c \
@@ -170,6 +193,7 @@ src_libucp_internal_la_SOURCES = \
 	src/ucs/sys/shared_memory.c \
 	src/ucs/sys/shared_memory.h \
 	src/uct/api/conn.h \
+	src/uct/api/socket.h \
 	src/uct/api/transport.h \
 	src/uct/base/devices.c \
 	src/uct/base/devices.h \
@@ -193,6 +217,7 @@ src_libucp_internal_la_SOURCES = \
 	src/uct/tcp/iface.c \
 	src/uct/tcp/internal.h \
 	src/uct/tcp/liveness.c \
+	src/uct/tcp/socket.c \
 	src/uct/tcp/tcp.h
 
 include src/ucs/config/Makefile.am

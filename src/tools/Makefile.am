@@ -48,7 +48,20 @@ src_tools_libcommands_la_SOURCES = \
 	src/tools/perftest/tests.c \
 	src/tools/perftest/tests.h \
 	src/tools/perftest/threads.c \
-	src/tools/run.c
+	src/tools/run.c \
+	src/tools/run/child.c \
+	src/tools/run/child.h \
+	src/tools/run/mca_files.c \
+	src/tools/run/mca_files.h \
+	src/tools/run/mpi.h \
+	src/tools/run/mpich.c \
+	src/tools/run/open_mpi.c \
+	src/tools/run/preload.c \
+	src/tools/run/preload.h \
+	src/tools/run/roll_call.c \
+	src/tools/run/roll_call.h \
+	src/tools/run/variables.c \
+	src/tools/run/variables.h
 
 tool_libraries = src/tools/libcommands.la src/libucp.la $(JANSSON_LIBS) -ldl
 

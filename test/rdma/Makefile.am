@@ -5,8 +5,10 @@ check_PROGRAMS += test/rdma/rdma_test
 endif
 
 test_rdma_rdma_test_SOURCES = \
+	test/conformance/sleeper.cc \
 	test/rdma/addressing.cc \
 	test/rdma/closing.cc \
+	test/rdma/connections.cc \
 	test/rdma/dead_links.cc \
 	test/rdma/devices.cc \
 	test/rdma/limits.cc \
@@ -16,7 +18,8 @@ test_rdma_rdma_test_SOURCES = \
 	test/rdma/set_up.cc \
 	test/rdma/still_clock.cc test/rdma/still_clock.h \
 	test/rdma/sweep.cc \
-	test/rdma/transfers.cc
+	test/rdma/transfers.cc \
+	test/rdma/wakeup.cc
 test_rdma_rdma_test_CPPFLAGS = $(suite_cppflags)
 test_rdma_rdma_test_LDADD = $(suite_libraries)
 test_rdma_rdma_test_LDFLAGS = -no-install
