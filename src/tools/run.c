@@ -22,19 +22,20 @@ enum {
 };
 
 static const char usage[] =
-    "Usage: laneway run [--report] [--] COMMAND [ARGUMENT...]\n\n"
+    "Usage: laneway run [--report] [--no-mpi] [--] COMMAND [ARGUMENT...]\n\n"
     "Runs COMMAND with Laneway first in LD_PRELOAD, so that it and its children use\n"
     "Laneway in place of UCX. Also tells Open MPI and MPICH to send through UCP, except\n"
     "where you have told them otherwise. It may stand before mpirun or after it.\n\n"
     "  --report  At exit, print each peer's lane, bytes and downgrades on stderr, and\n"
-    "            warn if nothing went through Laneway.\n\n"
+    "            warn if nothing went through Laneway.\n"
+    "  --no-mpi  Only preload: tell Open MPI and MPICH nothing.\n\n"
     "The exit status is that of COMMAND, or 125 if Laneway cannot be preloaded, 126 if\n"
     "COMMAND cannot be executed, and 127 if it is not found.\n";
 
 /* Returns only on failure. */
-static int execute(char **command)
+static int execute(char **command, bool tells_mpi)
 {
-    if (!run_preload() || !run_prepare_open_mpi(command) || !run_prepare_mpich()) {
+    if (!run_preload() || (tells_mpi && !(run_prepare_open_mpi(command) && run_prepare_mpich()))) {
         return EXIT_RUN_FAILED;
     }
 
@@ -45,7 +46,7 @@ static int execute(char **command)
 }
 
 /* A process that uses the library reports by itself. This one stays to notice that none did. */
-static int execute_and_watch(char **arguments, char **command)
+static int execute_and_watch(char **arguments, char **command, bool tells_mpi)
 {
     run_roll_call_t call;
     int failure[2];
@@ -65,7 +66,7 @@ static int execute_and_watch(char **arguments, char **command)
         return EXIT_RUN_FAILED;
     }
     if (child == 0) {
-        int status = execute(command);
+        int status = execute(command, tells_mpi);
 
         return write(failure[1], &mark, 1) == 1 ? status : EXIT_RUN_FAILED;
     }
@@ -80,6 +81,7 @@ static int execute_and_watch(char **arguments, char **command)
 
 int tool_run(int argc, char **argv)
 {
+    bool tells_mpi = true;
     bool report = false;
     int first = 1;
 
@@ -93,11 +95,14 @@ int tool_run(int argc, char **argv)
             fputs(usage, stdout);
             return EXIT_SUCCESS;
         }
-        if (strcmp(option, "--report") != 0) {
+        if (strcmp(option, "--report") == 0) {
+            report = true;
+        } else if (strcmp(option, "--no-mpi") == 0) {
+            tells_mpi = false;
+        } else {
             tool_set_error("unknown option '%s'; see 'laneway run --help'", option);
             return TOOL_EXIT_USAGE;
         }
-        report = true;
     }
     if (first >= argc) {
         tool_set_error("no command to run; see 'laneway run --help'");
@@ -107,6 +112,6 @@ int tool_run(int argc, char **argv)
     if (report && !run_set("LANEWAY_REPORT", "on")) {
         return EXIT_RUN_FAILED;
     }
-    return report && !run_roll_call_is_held() ? execute_and_watch(argv, argv + first)
-                                              : execute(argv + first);
+    return report && !run_roll_call_is_held() ? execute_and_watch(argv, argv + first, tells_mpi)
+                                              : execute(argv + first, tells_mpi);
 }

@@ -45,6 +45,12 @@ keeps_the_users_files() {
     expect_equal "$(echo input | "${UNDER_LANEWAY[@]}" sh -c cat --tune /dev/stdin)" input
 }
 
+only_preloads_if_asked() {
+    "${LANEWAY_RUN[@]}" --no-mpi env >out
+    expect_match out '^LD_PRELOAD=.*libucp'
+    expect_no_match out '^(OMPI|PMIX|MPICH|MPIR)_'
+}
+
 twice_is_as_once() {
     "${UNDER_LANEWAY[@]}" env | grep -v '^_=' >once
     "${UNDER_LANEWAY[@]}" laneway run env | grep -v '^_=' | diff once -
@@ -137,6 +143,7 @@ start_counter() {
     tool=$!
     set +m
     wait_until grep -q ready out
+    wait_until pgrep -P "$tool" -x witness
     command=$(pgrep -P "$tool" -x subject)
 }
 
@@ -149,6 +156,19 @@ delivers_each_signal_once() {
     kill -RTMAX "$tool"
     wait "$tool"
     expect_equal "$(tail -n 1 out)" 4
+}
+
+# That one reaches the command and the witness, which must not later take it for the group's.
+passes_a_signal_after_one_to_its_children() {
+    local children
+    start_counter
+    mapfile -t children < <(pgrep -P "$tool")
+    kill -RTMIN "${children[@]}"
+    sleep 3
+    kill -RTMIN "$tool"
+    kill -RTMAX "$tool"
+    wait "$tool"
+    expect_equal "$(tail -n 1 out)" 2
 }
 
 is_in_state() {
@@ -188,7 +208,8 @@ for name in builds_subject keeps_the_users_variables keeps_the_users_files twice
     warns_without_ucp warns_of_an_idle_program reports_by_setting is_silent_unless_asked \
     a_connection_is_not_traffic the_target_of_puts_does_not_warn reports_a_downgrade \
     reports_through_a_script dies_of_the_commands_signal keeps_the_signal_state \
-    delivers_each_signal_once stops_and_continues leaves_nothing_when_killed; do
+    delivers_each_signal_once stops_and_continues leaves_nothing_when_killed \
+    only_preloads_if_asked passes_a_signal_after_one_to_its_children; do
     run_case "run_$name" "$name"
 done
 finish

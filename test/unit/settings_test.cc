@@ -283,13 +283,12 @@ TEST_F(Settings, IgnoredSettingsAreEchoedOnceAndOnOneLine)
     EXPECT_EQ(printed(), before + "UCX_SEG_SIZE=3M\nUCX_ANYTHING=a,b\n");
 }
 
-TEST_F(Settings, IgnoredSettingsOfAKnownKindAreChecked)
+TEST_F(Settings, OfTheIgnoredSettingsOnlySegmentSizesAreChecked)
 {
     expect_refused("SEG_SIZE", "invalid-size", "unknown value");
     expect_nearest("TCP_TX_SEG_SIZE", "8Kx", "8K");
-    expect_refused("MAX_RMA_RAILS", "two", "whole number");
-    expect_nearest("MEMTYPE_CACHE", "yess", "yes");
-    expect_refused("KEEPALIVE_INTERVAL", "-1s", "too small");
+    with("PROTO_ENABLE", "true");
+    with("MAX_RNDV_RAILS", "two");
 
     // What UCXX, Dask and NIXL set.
     for (const auto &[name, value] :

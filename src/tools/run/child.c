@@ -3,19 +3,26 @@
 #include <tools/error.h>
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define EXIT_SIGNALLED 128
 
 /* The answer of the witness takes no time, unless someone has stopped it. */
 #define WITNESS_PATIENCE_MS 1000
+
+/* A signal that the tool has not asked about within this time went to the witness alone. */
+#define WITNESS_MEMORY_MS 2000
 
 /*
  * A signal to the process group, as terminals and launchers send, reaches the command by itself,
@@ -37,15 +44,6 @@ static pid_t fork_mortal(void)
     return child;
 }
 
-static bool take_pending(int number)
-{
-    sigset_t one;
-
-    sigemptyset(&one);
-    sigaddset(&one, number);
-    return sigtimedwait(&one, NULL, &(struct timespec){0}) == number;
-}
-
 /* A kill by the tool's name or arguments would otherwise pass for one to the group. */
 static void drop_name(char **arguments)
 {
@@ -56,12 +54,64 @@ static void drop_name(char **arguments)
     }
 }
 
+typedef struct sighting {
+    unsigned count;
+    int64_t last_ms;
+} sighting_t;
+
+static int64_t now_ms(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static sighting_t *recent(sighting_t *sighting)
+{
+    if (now_ms() - sighting->last_ms > WITNESS_MEMORY_MS) {
+        sighting->count = 0;
+    }
+    return sighting;
+}
+
+static void note_signals(int signal_fd, sighting_t sightings[NSIG])
+{
+    struct signalfd_siginfo info;
+
+    while (read(signal_fd, &info, sizeof(info)) == sizeof(info)) {
+        sighting_t *sighting = recent(&sightings[info.ssi_signo]);
+
+        /* Only real-time signals queue up, at the tool too. */
+        sighting->count = (int)info.ssi_signo >= SIGRTMIN ? sighting->count + 1 : 1;
+        sighting->last_ms = now_ms();
+    }
+}
+
 static _Noreturn void testify(int fd)
 {
+    sighting_t sightings[NSIG] = {0};
+    sigset_t all;
     int number;
 
-    while (recv(fd, &number, sizeof(number), 0) == sizeof(number)) {
-        number = take_pending(number) ? number : -number;
+    sigfillset(&all);
+
+    struct pollfd ready[] = {{.fd = fd, .events = POLLIN},
+                             {.fd = signalfd(-1, &all, SFD_NONBLOCK), .events = POLLIN}};
+
+    while (poll(ready, 2, -1) >= 0 || errno == EINTR) {
+        note_signals(ready[1].fd, sightings);
+        if (ready[0].revents == 0) {
+            continue;
+        }
+        if (recv(fd, &number, sizeof(number), 0) != sizeof(number)) {
+            break;
+        }
+        if (recent(&sightings[number])->count != 0) {
+            sightings[number].count--;
+        } else {
+            number = -number;
+        }
         send(fd, &number, sizeof(number), MSG_NOSIGNAL);
     }
     _exit(EXIT_SUCCESS);
@@ -109,10 +159,16 @@ pid_t run_child_fork(char **arguments)
     /* An ignored SIGCHLD would lose the exit status. */
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &old_action);
 
-    pid_t child = start_witness(arguments) ? fork_mortal() : -1;
+    /* A signal between the two forks then comes twice. In the other order it would be lost. */
+    pid_t child = fork_mortal();
 
-    if (child < 0) {
+    if (child < 0 || (child > 0 && !start_witness(arguments))) {
         tool_set_error("cannot start a process: %s", strerror(errno));
+        if (child > 0) {
+            kill(child, SIGKILL);
+            waitpid(child, NULL, 0);
+        }
+        child = -1;
     }
     if (child <= 0) {
         sigaction(SIGCHLD, &old_action, NULL);
@@ -134,9 +190,26 @@ static void suffer(int number)
     sigprocmask(SIG_BLOCK, &one, NULL);
 }
 
+static bool holds_terminal(void)
+{
+    int terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC);
+    bool holds = terminal >= 0 && tcgetpgrp(terminal) == getpgrp();
+
+    if (terminal >= 0) {
+        close(terminal);
+    }
+    return holds;
+}
+
+static bool is_stop(int number)
+{
+    return number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
+}
+
 int run_child_wait(pid_t child)
 {
     bool child_is_stopped = false;
+    bool has_passed_stop = false;
     int stop_signal = 0;
     int status = 0;
     sigset_t all;
@@ -148,6 +221,9 @@ int run_child_wait(pid_t child)
                 break;
             }
             child_is_stopped = WIFSTOPPED(status);
+            if (child_is_stopped && stop_signal == 0 && holds_terminal()) {
+                stop_signal = WSTOPSIG(status); /* it has stopped itself, as an editor does */
+            }
             continue;
         }
         /* The shell must see the job stop, once the command has. */
@@ -162,12 +238,17 @@ int run_child_wait(pid_t child)
             continue;
         }
         /* A command that has left the group missed the group's signal, and was meant to get it. */
-        if (!went_to_group(number) || getpgid(child) != getpgrp()) {
+        bool passes = !went_to_group(number) || getpgid(child) != getpgrp();
+
+        /* A stop that was passed on may have come after the group's SIGCONT. */
+        if (passes || (number == SIGCONT && has_passed_stop)) {
             kill(child, number);
         }
-        if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU) {
+        if (is_stop(number)) {
+            has_passed_stop |= passes;
             stop_signal = number;
         } else if (number == SIGCONT) {
+            has_passed_stop = false;
             stop_signal = 0;
         }
     }

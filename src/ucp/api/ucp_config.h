@@ -22,7 +22,8 @@ void ucp_config_release(ucp_config_t *config);
 
 /**
  * Sets one setting, named without a prefix: "TLS". An empty value restores the default. A name
- * that means nothing to Laneway is accepted and ignored. Not safe against other uses of @a config.
+ * that means nothing to Laneway is only echoed by ucp_config_print(). Not safe against other uses
+ * of @a config.
  *
  * @return UCS_ERR_INVALID_PARAM for a bad value, which changes nothing.
  */

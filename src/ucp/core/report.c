@@ -91,9 +91,6 @@ static void report(const ucp_peer_t *peer)
                        peer->conn->remote);
         report_downgrades(peer);
     }
-    if (has_carried(peer)) {
-        atomic_store(&carrier, getpid());
-    }
 }
 
 void ucp_report_peer(ucp_peer_t *peer)
@@ -103,6 +100,9 @@ void ucp_report_peer(ucp_peer_t *peer)
 
     if (peer->key.is_mirror || !ucp_peer_is_started(peer) || atomic_load(&has_exited)) {
         return;
+    }
+    if (has_carried(peer)) {
+        atomic_store(&carrier, getpid());
     }
     if (settings->report) {
         report(peer);
@@ -117,6 +117,11 @@ void ucp_report_at_exit(ucp_worker_t *worker)
     for (ucp_peer_t *peer = worker->peers; peer != NULL; peer = peer->hh.next) {
         ucp_report_peer(peer);
     }
+}
+
+void ucp_report_worker_skipped(void)
+{
+    atomic_store(&carrier, getpid());
 }
 
 /* An MPI that has passed UCP over never has the settings read. */

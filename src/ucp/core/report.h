@@ -1,5 +1,4 @@
-/* Telling what each peer's lanes have carried: in the log, or as the report that REPORT asks for.
- */
+/* Telling what each peer's lanes have carried: in the log, or in the report of REPORT. */
 #ifndef UCP_REPORT_H
 #define UCP_REPORT_H
 
@@ -15,5 +14,8 @@ void ucp_report_peer(ucp_peer_t *peer);
 
 /** For a worker that is alive when the process exits. Its peers may yet end. */
 void ucp_report_at_exit(ucp_worker_t *worker);
+
+/** For one that is in use then: nobody can say that nothing went through. */
+void ucp_report_worker_skipped(void);
 
 #endif

@@ -142,6 +142,7 @@ static __attribute__((destructor)) void linger_at_exit(void)
             ucs_token_put_down(&worker->token);
         } else {
             ucs_warn("worker %s is in use at exit, so its last sends may be lost", worker->name);
+            ucp_report_worker_skipped();
         }
     }
     pthread_mutex_unlock(&workers_lock);

@@ -13,66 +13,17 @@
 
 static const ucs_keyword_t open_ends[] = {{"auto", 0}, {"inf", 0}, {NULL, 0}};
 
-static ucs_status_t check_size(const char *text, ucs_reason_t *why)
+/* UCXX expects a bad segment size to be refused. No other value is ever looked at. */
+static ucs_status_t check_value(const char *name, const char *value, ucs_reason_t *why)
 {
     static const ucs_quantity_t size = {
         ucs_size_units, {"0", 0}, {"1024T", UCS_BIT(50)}, open_ends};
+    ucs_word_t rest = ucs_word(name);
     uint64_t unused;
 
-    return ucs_parse_quantity(ucs_word(text), &size, &unused, why);
-}
-
-static ucs_status_t check_time(const char *text, ucs_reason_t *why)
-{
-    static const ucs_quantity_t time = {
-        ucs_time_units, {"0", 0}, {"1000000h", UCS_SECOND * 3600 * 1000000}, open_ends};
-    uint64_t unused;
-
-    return ucs_parse_quantity(ucs_word(text), &time, &unused, why);
-}
-
-static ucs_status_t check_count(const char *text, ucs_reason_t *why)
-{
-    int unused;
-
-    return ucs_parse_number_or_auto(text, (ucs_keyword_t){"2147483647", INT32_MAX}, &unused, why);
-}
-
-static ucs_status_t check_switch(const char *text, ucs_reason_t *why)
-{
-    ucs_on_off_auto_value_t unused;
-
-    return ucs_parse_switch(text, &unused, why);
-}
-
-/* Those that clients set. A name also counts after a transport's, as in TCP_TX_SEG_SIZE. */
-static const struct {
-    const char *name;
-    ucs_status_t (*check)(const char *text, ucs_reason_t *why);
-} kinds[] = {
-    {"SEG_SIZE", check_size},
-    {"BCOPY_THRESH", check_size},
-    {"ZCOPY_THRESH", check_size},
-    {"KEEPALIVE_INTERVAL", check_time},
-    {"MAX_EAGER_RAILS", check_count},
-    {"MAX_RNDV_RAILS", check_count},
-    {"MAX_RMA_RAILS", check_count},
-    {"MAX_COMPONENT_MDS", check_count},
-    {"MEMTYPE_CACHE", check_switch},
-    {"PROTO_ENABLE", check_switch},
-    {"PCI_RELAXED_ORDERING", check_switch},
-    {"CM_REUSEADDR", check_switch},
-};
-
-static ucs_status_t check_value(const char *name, const char *value, ucs_reason_t *why)
-{
-    for (size_t i = 0; i < ucs_array_size(kinds); i++) {
-        ucs_word_t rest = ucs_word(name);
-
-        if (ucs_word_take_suffix(&rest, kinds[i].name) &&
-            (rest.length == 0 || ucs_word_take_suffix(&rest, "_"))) {
-            return kinds[i].check(value, why);
-        }
+    if (ucs_word_take_suffix(&rest, "SEG_SIZE") &&
+        (rest.length == 0 || ucs_word_take_suffix(&rest, "_"))) {
+        return ucs_parse_quantity(ucs_word(value), &size, &unused, why);
     }
     return UCS_OK;
 }
