@@ -303,3 +303,23 @@ CASE(threads_take_turns_on_a_serialized_worker, Options().threads(UCS_THREAD_MOD
     rank.barrier();
     CHECK_EQ(region.load<uint64_t>(0), uint64_t{TURNS} * ROUNDS);
 }
+
+// Testing a request takes no lock, so it may read only what the status has published.
+CASE(threads_test_a_receive_that_another_completes,
+     Options().on(BASELINE).threads(UCS_THREAD_MODE_MULTI))
+{
+    const ucp_request_param_t param{};
+    void *receive = ucp_tag_recv_nbx(rank.worker, nullptr, 0, 7, EXACT, &param);
+    rank.barrier();
+    std::atomic<bool> seen{false};
+    std::thread tester([&] {
+        ucp_tag_recv_info_t info{};
+        idle_until([&] { return ucp_tag_recv_request_test(receive, &info) != UCS_INPROGRESS; });
+        CHECK_EQ(info.sender_tag, 7);
+        seen = true;
+    });
+    send_checked(rank.peer(), 0, 7);
+    rank.progress_until([&] { return seen.load(); });
+    tester.join();
+    ucp_request_free(receive);
+}

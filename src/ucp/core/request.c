@@ -243,7 +243,9 @@ ucs_status_t ucp_tag_recv_request_test(void *request, ucp_tag_recv_info_t *info)
 {
     ucs_status_t status = ucp_request_check_status(request);
 
-    if (status != UCS_INPROGRESS && info != NULL && is_tag_receive(ucp_request_of(request))) {
+    /* Not by its flags: the thread that delivered it may still be writing those. */
+    if (status != UCS_INPROGRESS && info != NULL &&
+        ucp_request_of(request)->kind == UCP_REQUEST_RECEIVE) {
         *info = ucp_request_of(request)->message.info;
     }
     return status;
