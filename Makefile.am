@@ -60,6 +60,9 @@ ucp_device_HEADERS = src/ucp/api/device/ucp_host.h
 ucs_configdir = $(pkgincludedir)/ucs/config
 ucs_config_HEADERS = src/ucs/config/types.h
 
+ucs_debugdir = $(pkgincludedir)/ucs/debug
+ucs_debug_HEADERS = src/ucs/debug/log_def.h
+
 ucs_memorydir = $(pkgincludedir)/ucs/memory
 ucs_memory_HEADERS = src/ucs/memory/memory_type.h
 

@@ -166,7 +166,7 @@ has_ucx_soname() {
 }
 
 exports_what_is_declared() {
-    printf '#include <%s>\n' laneway.h ucp/api/device/ucp_host.h >all.c
+    printf '#include <%s>\n' laneway.h ucp/api/device/ucp_host.h ucs/debug/log_def.h >all.c
     declarations "$ours" all.c | awk '$1 == "function" { print $2 }' >declared
     expect_match declared '^ucp_init_version$'
     exports >exported
@@ -176,7 +176,8 @@ exports_what_is_declared() {
 # UCXX links only libucp, and counts on that to bring in the log call of libucs.
 takes_a_clients_log() {
     cat >log.c <<'END'
-#include <ucp/api/ucp.h>
+#include <stddef.h>
+#include <ucs/debug/log_def.h>
 
 int main(void)
 {

@@ -31,18 +31,6 @@ typedef struct ucs_log_component_config {
     const char *file_filter; /**< Not used by Laneway. */
 } ucs_log_component_config_t;
 
-UCS_API_BEGIN
-
-/**
- * Prints a client's log line, whose level the caller has checked. UCXX calls this without linking
- * libucs. The line goes to a libucs in the process's global scope, or else to stderr.
- */
-void ucs_log_dispatch(const char *file, unsigned line, const char *function, ucs_log_level_t level,
-                      ucs_log_component_config_t *component, const char *format, ...)
-    __attribute__((format(printf, 6, 7)));
-
-UCS_API_END
-
 typedef enum ucs_ternary_auto_value {
     UCS_NO,
     UCS_YES,

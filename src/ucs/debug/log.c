@@ -1,5 +1,7 @@
 #include "log.h"
 
+#include "log_def.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdarg.h>
