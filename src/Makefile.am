@@ -79,7 +79,9 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/connect/parting.c \
 	src/ucp/connect/server.c \
 	src/ucp/core/compat.c \
+	src/ucp/core/compat.h \
 	src/ucp/core/compat_messages.c \
+	src/ucp/core/compat_rma.c \
 	src/ucp/core/config.c \
 	src/ucp/core/config.h \
 	src/ucp/core/context.c \

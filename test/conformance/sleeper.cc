@@ -73,34 +73,15 @@ void idle_until(const Condition &holds, Where where)
     }
 }
 
-Inbox::Inbox(const Node &node, unsigned id) : node_(node), id_(id)
+Inbox::Inbox(Node &node, unsigned id)
+    : id_(id), mailbox_(node, id, [this](const Letter &letter) {
+          uint64_t number = 0;
+          CHECK_EQ(letter.header.size(), sizeof(number));
+          memcpy(&number, letter.header.data(), sizeof(number));
+          CHECK_EQ(number, count++);
+          return UCS_OK;
+      })
 {
-    set_handler([](void *arg, const void *header, size_t header_length, void *, size_t,
-                   const ucp_am_recv_param_t *) {
-        auto *inbox = static_cast<Inbox *>(arg);
-        uint64_t number = 0;
-        check_user_thread();
-        CHECK_EQ(header_length, sizeof(number));
-        memcpy(&number, header, sizeof(number));
-        CHECK_EQ(number, inbox->count++);
-        return UCS_OK;
-    });
-}
-
-Inbox::~Inbox()
-{
-    set_handler(nullptr);
-}
-
-void Inbox::set_handler(ucp_am_recv_callback_t handler)
-{
-    ucp_am_handler_param_t param{};
-    param.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_CB |
-                       UCP_AM_HANDLER_PARAM_FIELD_ARG;
-    param.id = id_;
-    param.cb = handler;
-    param.arg = this;
-    CHECK_OK(ucp_worker_set_am_recv_handler(node_.worker, &param));
 }
 
 ucs_status_ptr_t Inbox::send(const Endpoint &endpoint)

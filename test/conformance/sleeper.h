@@ -2,6 +2,7 @@
 #ifndef TEST_CONFORMANCE_SLEEPER_H
 #define TEST_CONFORMANCE_SLEEPER_H
 
+#include "harness/mailbox.h"
 #include "harness/rank.h"
 
 #include <atomic>
@@ -44,10 +45,7 @@ void idle_until(const Condition &holds, Where where = Where());
 class Inbox
 {
   public:
-    Inbox(const Node &node, unsigned id);
-    Inbox(const Inbox &) = delete;
-    Inbox &operator=(const Inbox &) = delete;
-    ~Inbox();
+    Inbox(Node &node, unsigned id);
 
     // To the other rank's Inbox of the same id.
     ucs_status_ptr_t send(const Endpoint &endpoint);
@@ -55,11 +53,9 @@ class Inbox
     std::atomic<uint64_t> count{0};
 
   private:
-    void set_handler(ucp_am_recv_callback_t handler);
-
-    const Node &node_;
     unsigned id_;
     uint64_t sent_ = 0;
+    Mailbox mailbox_;
 };
 
 ucs_status_ptr_t send_word(const Endpoint &endpoint, const uint64_t &word);

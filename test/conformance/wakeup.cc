@@ -421,23 +421,30 @@ CASE(wakeup_misses_none_in_wait, Options().on(PAIR).within(120s))
     }
 }
 
-// By way of the service thread, at least every other sleep would last a millisecond. A busy machine
-// only makes it take longer to find a run of rounds that is quicker than that.
+// A callback holds the worker, so the service thread cannot pass anything on to a sleeper in one.
 CASE(wakeup_comes_straight_from_the_lane, Options().on(FAULTS))
 {
-    constexpr unsigned RUN = 30;
-    Sleeper sleeper(rank);
-    Relay relay(rank, [&](const Condition &holds) { sleeper.until(holds); });
-    uint64_t round = 0;
-    for (bool was_quick = false; rank.exchange(was_quick ? 1 : 0) == 0 && !was_quick;) {
-        const unsigned sleeps_before = sleeper.sleeps;
-        const Clock::time_point start = Clock::now();
-        for (const uint64_t end = round + RUN; round < end; ++round) {
-            play_round(rank, relay, round);
-        }
-        const unsigned sleeps = sleeper.sleeps - sleeps_before;
-        was_quick = sleeps >= RUN / 2 && Clock::now() - start < sleeps * 300us;
+    if (rank.is(1)) {
+        rank.await_signal();
+        send_checked(rank.peer(), 8, TAG);
+        return;
     }
+    ucp_request_param_t param{};
+    param.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA;
+    param.user_data = &rank;
+    param.cb.recv = [](void *, ucs_status_t, const ucp_tag_recv_info_t *, void *arg) {
+        const Rank &holder = *static_cast<Rank *>(arg);
+        Sleeper sleeper(holder);
+        sleeper.settle();
+        holder.signal();
+        sleeper.sleep();
+        sleeper.until([&] { return holder.has_message(TAG); });
+    };
+    void *trigger = ucp_tag_recv_nbx(rank.worker, nullptr, 0, TAG + 1, EXACT, &param);
+    ucp_request_cancel(rank.worker, trigger);
+    ucp_request_free(trigger);
+    CHECK(rank.has_message(TAG));
+    recv_checked(rank, 8, TAG);
 }
 
 // A slow rank's last acknowledgements may fall into the first span, and an emulated processor is

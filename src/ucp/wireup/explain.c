@@ -115,6 +115,8 @@ static void visit_absent(const ucp_peer_t *peer, const uct_device_t *device,
     if (device->usable && peer->connection != NULL && peer->wireup.remotes == NULL) {
         lane.state = LANEWAY_LANE_UNUSED;
         lane.reason = "no listener has accepted the connection";
+        visit(&lane, arg);
+        return;
     }
     for (unsigned i = 0; device->usable && i < peer->wireup.remote_count; i++) {
         const uct_address_t *remote = &peer->wireup.remotes[i];

@@ -12,10 +12,12 @@ static UCS_ALWAYS_INLINE void ucs_copy(void *destination, const void *source, si
     char *to = destination;
     const char *from = source;
 
+#ifndef __clang__
     /* At -O1, GCC sees a constant NULL here without seeing the length of 0, and warns. */
     if (__builtin_constant_p(source == NULL) && source == NULL) {
         return;
     }
+#endif
     if (length >= 8 && length <= 16) {
         memcpy(to, from, 8);
         memcpy(to + length - 8, from + length - 8, 8);
