@@ -78,7 +78,7 @@ void transfer_every_size(Rank &rank, uint32_t flags)
 // Sends one message that asks for a reply, and gives the endpoint that rank 1's handler got.
 ucp_ep_h reply_ep_for(Rank &rank, Mailbox &mailbox, Endpoint *sender)
 {
-    if (rank.is(0)) {
+    if (sender != nullptr && rank.is(0)) {
         Op().am_send(*sender, ID, "", {}, REPLY).succeeds();
     }
     return rank.is(1) ? mailbox.check_next(0, 0).reply_ep : nullptr;
