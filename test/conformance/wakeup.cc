@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <csignal>
 #include <random>
+#include <sys/resource.h>
 #include <thread>
 
 namespace
@@ -175,6 +176,13 @@ Clock::duration cpu_time()
     timespec time{};
     CHECK(clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time) == 0);
     return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
+long times_slept()
+{
+    rusage usage{};
+    CHECK(getrusage(RUSAGE_THREAD, &usage) == 0);
+    return usage.ru_nvcsw;
 }
 
 uint64_t microseconds(Clock::duration duration)
@@ -550,23 +558,21 @@ CASE(wakeup_wait_mem_rests_until_a_put, Options().on(PAIR))
         region.store<uint64_t>(0, 0);
         const Remote flag = rank.share(region);
         if (rank.is(0)) {
-            const Clock::time_point start = Clock::now();
-            const Clock::duration cpu_before = cpu_time();
+            const auto rest_until = [&](const Condition &holds) {
+                while (!holds()) {
+                    rank.progress();
+                    ucp_worker_wait_mem(rank.worker, region.bytes);
+                }
+            };
+            // An emulated processor is away for so long between calls that each is a new wait.
+            const long rests = times_slept() + (rank.lane.slowdown == 1 ? 50 : 0);
+            rest_until([&] { return times_slept() >= rests; });
             rank.signal();
-            while (region.load<uint64_t>(0) == 0) {
-                rank.progress();
-                ucp_worker_wait_mem(rank.worker, region.bytes);
-            }
+            rest_until([&] { return region.load<uint64_t>(0) != 0; });
             CHECK_EQ(region.load<uint64_t>(0), 1ULL << 56);
-            // An emulated processor takes most of a millisecond to wake and go back to sleep.
-            if (rank.lane.slowdown == 1) {
-                CHECK_BELOW(microseconds(cpu_time() - cpu_before),
-                            microseconds(Clock::now() - start) / 4);
-            }
         } else {
             uint64_t value = 1ULL << 56;
             rank.await_signal();
-            sleep_for(200ms);
             Op().put(flag, 0, Data::of(value)).succeeds();
             Op().flush(rank.peer()).succeeds();
         }

@@ -95,7 +95,6 @@ static void report(const ucp_peer_t *peer)
 
 void ucp_report_peer(ucp_peer_t *peer)
 {
-    const ucs_settings_t *settings = &peer->worker->context->settings;
     ucs_reason_t line;
 
     if (peer->key.is_mirror || !ucp_peer_is_started(peer) || atomic_load(&has_exited)) {
@@ -104,7 +103,7 @@ void ucp_report_peer(ucp_peer_t *peer)
     if (has_carried(peer)) {
         atomic_store(&carrier, getpid());
     }
-    if (settings->report) {
+    if (peer->worker->context->settings.report) {
         report(peer);
     } else if (peer->conn != NULL) {
         describe_traffic(peer, &line);

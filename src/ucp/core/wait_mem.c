@@ -49,7 +49,6 @@ static uint64_t plan_nap(ucp_worker_t *worker, const void *address)
         ucs_loop_prepare_sleep(&worker->loop) == 0) {
         nap = 0;
     }
-    watch->last_return = now + nap;
     return nap;
 }
 
@@ -66,4 +65,5 @@ void ucp_worker_wait_mem(ucp_worker_h worker, void *address)
     if (nap.tv_nsec != 0) {
         ppoll(&loop, 1, &nap, NULL);
     }
+    memory_watch.last_return = ucs_time_now(); /* a nap may last much longer than was asked */
 }
