@@ -222,6 +222,10 @@ CASE(am_kept_data_outgrows_the_budget, Options().set("UNEXPECTED_BUDGET", "1M"))
     constexpr size_t SIZE = 7000;
     Mailbox mailbox(rank, ID);
     rank.barrier();
+    // The barrier progresses, so the receiver must have left it before anything is sent.
+    if (rank.lane.has(PAIR)) {
+        rank.is(0) ? rank.await_signal() : rank.signal();
+    }
     std::deque<Buffer> buffers;
     std::deque<Op> sends;
     for (size_t i = 0; rank.is(0) && i < COUNT; ++i) {

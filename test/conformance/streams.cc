@@ -150,6 +150,7 @@ CASE(stream_receive_takes_whole_elements, Options())
         }
         offset += length;
         await_arrival(rank);
+        rank.progress(); // The service thread may have taken it all in, which runs no callback.
         CHECK(!rank.is(1) || (first.done() == (offset >= 8) && second.done() == (offset == 16)));
     }
     if (rank.is(1)) {
