@@ -141,12 +141,11 @@ CASE(burst_takes_fewer_doorbells_than_messages, Options().on(RDMA))
     const uint64_t doorbells = observe().doorbells - before;
     ucp_request_free(trigger);
 
-    // The first leaves at once, and no burst has a lead of more than 64.
-    CHECK(doorbells > 0);
-    CHECK_BELOW(doorbells, 65);
-    const uint64_t joined = observe().doorbells;
+    // Only the first leaves by itself. The flush takes the rest, in a few packets.
+    CHECK_BELOW(doorbells, 2);
     Op().flush(rank.peer()).succeeds();
-    CHECK_BELOW(observe().doorbells - joined, (COUNT - doorbells) / 2);
+    CHECK(observe().doorbells > before);
+    CHECK_BELOW(observe().doorbells - before, COUNT / 2);
 }
 
 CASE(repeated_buffer_is_registered_once, Options().on(RC))
