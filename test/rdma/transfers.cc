@@ -129,20 +129,20 @@ CASE(burst_takes_fewer_doorbells_than_messages, Options().on(RDMA))
     param.user_data = &rank.peer();
     param.cb.recv = [](void *, ucs_status_t, const ucp_tag_recv_info_t *, void *endpoint) {
         const StillClock still;
+        const uint64_t start = observe().doorbells;
         for (uint64_t i = 0; i < COUNT; ++i) {
             const Buffer buffer(8, i);
             CHECK(!Op().send(*static_cast<Endpoint *>(endpoint), buffer, i).has_request());
             sleep_for(100us);
         }
+        // Only the first leaves by itself. Once this returns, the service thread may send the rest.
+        CHECK_BELOW(observe().doorbells - start, 2);
     };
     void *trigger = ucp_tag_recv_nbx(rank.worker, nullptr, 0, COUNT, EXACT, &param);
     const uint64_t before = observe().doorbells;
     ucp_request_cancel(rank.worker, trigger);
-    const uint64_t doorbells = observe().doorbells - before;
     ucp_request_free(trigger);
 
-    // Only the first leaves by itself. The flush takes the rest, in a few packets.
-    CHECK_BELOW(doorbells, 2);
     Op().flush(rank.peer()).succeeds();
     CHECK(observe().doorbells > before);
     CHECK_BELOW(observe().doorbells - before, COUNT / 2);
