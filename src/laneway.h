@@ -57,13 +57,14 @@ typedef void (*laneway_device_visitor_t)(const laneway_device_t *device, void *a
 void laneway_worker_devices(ucp_worker_h worker, laneway_device_visitor_t visit, void *arg);
 
 typedef enum laneway_lane_state {
-    LANEWAY_LANE_ACTIVE,  /**< Proven, and carrying the traffic. */
-    LANEWAY_LANE_TRYING,  /**< Being reached or proven. */
-    LANEWAY_LANE_UNUSED,  /**< Not needed so far. */
-    LANEWAY_LANE_REJECTED /**< Ruled out, or tried and failed. */
+    LANEWAY_LANE_ACTIVE,   /**< Proven, and carrying the traffic. */
+    LANEWAY_LANE_TRYING,   /**< Being reached or proven. */
+    LANEWAY_LANE_UNUSED,   /**< Not needed so far. */
+    LANEWAY_LANE_REJECTED, /**< Ruled out, or tried and failed. */
+    LANEWAY_LANE_RAIL /**< Proven, and carrying parts of large transfers beside the active lane. */
 } laneway_lane_state_t;
 
-/** "active", "trying", "unused" or "rejected". */
+/** "active", "trying", "unused", "rejected" or "rail". */
 const char *laneway_lane_state_name(laneway_lane_state_t state);
 
 typedef struct laneway_lane {
@@ -76,6 +77,13 @@ typedef struct laneway_lane {
      */
     const size_t *thresholds;
     unsigned num_thresholds;
+
+    /* This path's totals since the peer was first used, for all of the worker's endpoints to it. */
+    uint64_t bytes_sent;     /**< Headers, replays and what a device moved included. */
+    uint64_t bytes_received; /**< The same. */
+    uint64_t bytes_replayed; /**< Sent here although an earlier lane had taken them. */
+    unsigned uses;           /**< How often it has become the active lane or a rail. */
+    unsigned failures;       /**< How often it has failed, or been left as silent, while in use. */
 } laneway_lane_t;
 
 typedef void (*laneway_lane_visitor_t)(const laneway_lane_t *lane, void *arg);
@@ -91,6 +99,48 @@ void laneway_ep_lanes(ucp_ep_h ep, laneway_lane_visitor_t visit, void *arg);
  * @a text (empty for UCS_OK), cut to @a size bytes with the terminator.
  */
 ucs_status_t laneway_ep_error(ucp_ep_h ep, char *text, size_t size);
+
+/** Later releases add types. Ignore those that you do not know. */
+typedef enum laneway_event_type {
+    LANEWAY_EVENT_CONNECTED, /**< The peer has its first lane. */
+    LANEWAY_EVENT_SUSPECTED, /**< The lane is silent or its link is down, so others are tried. */
+    LANEWAY_EVENT_RECOVERED, /**< The suspected lane works again, and stays. */
+    LANEWAY_EVENT_BROKEN,    /**< The lane has ended with an error, so others are tried. */
+    LANEWAY_EVENT_FAILOVER,  /**< Traffic has moved to the lane, from one that failed. */
+    LANEWAY_EVENT_FAILBACK,  /**< Traffic has moved to the lane, from a worse one that worked. */
+    LANEWAY_EVENT_RAIL_UP,   /**< The lane now carries parts of large transfers. */
+    LANEWAY_EVENT_RAIL_DOWN, /**< It no longer does. */
+    LANEWAY_EVENT_PEER_ENDED /**< The peer has left or is dead. The lane was its last, if any. */
+} laneway_event_type_t;
+
+/** The type's name in lower case, such as "failover" or "rail_up". */
+const char *laneway_event_type_name(laneway_event_type_t type);
+
+typedef struct laneway_event {
+    laneway_event_type_t type;
+    uint64_t peer;    /**< As in the log, and as laneway_ep_peer() gives it. */
+    const char *lane; /**< As in laneway_lane_t. All three are empty if there is none. */
+    const char *device;
+    const char *remote;
+    const char *from_lane; /**< Failover and failback: the lane that was left. Else empty. */
+    const char *from_device;
+    const char *from_remote;
+    const char *reason;
+    double pause;     /**< Failover: for how many seconds this side knows traffic to have stood. */
+    uint64_t dropped; /**< Events lost just before this one, because 1,024 were waiting. */
+} laneway_event_t;
+
+typedef void (*laneway_event_callback_t)(const laneway_event_t *event, void *arg);
+
+/**
+ * Has @a callback told of what happens to the lanes of @a worker from now on, in order. It runs
+ * inside ucp_worker_progress(), and may call the library. The event lasts for the call. A worker
+ * has one callback; NULL removes it, along with the events that are waiting.
+ */
+void laneway_worker_on_event(ucp_worker_h worker, laneway_event_callback_t callback, void *arg);
+
+/** The peer that @a ep leads to. Each connection through a listener is a peer of its own. */
+uint64_t laneway_ep_peer(ucp_ep_h ep);
 
 UCS_API_END
 

@@ -9,6 +9,8 @@
 /* How much of a value an error quotes, so that the suggestion always fits after it. */
 #define QUOTED_MAX 64
 
+#define RAILS_DEFAULT 4
+
 #define SOURCE_DEFAULT "default"
 #define SOURCE_PROGRAM "ucp_config_modify"
 
@@ -26,7 +28,9 @@ typedef enum setting_id {
     SETTING_IB_TRAFFIC_CLASS,
     SETTING_IB_SL,
     SETTING_RC_RING_BUDGET,
-    SETTING_REPORT
+    SETTING_REPORT,
+    SETTING_FAILOVER,
+    SETTING_MAX_RNDV_RAILS
 } setting_id_t;
 
 typedef struct setting {
@@ -203,6 +207,26 @@ static ucs_status_t parse_report(const char *text, ucs_settings_t *settings, ucs
     return status;
 }
 
+static ucs_status_t parse_failover(const char *text, ucs_settings_t *settings, ucs_reason_t *why)
+{
+    ucs_on_off_auto_value_t mode;
+    ucs_status_t status = ucs_parse_switch(text, &mode, why);
+
+    settings->failover = mode != UCS_CONFIG_OFF;
+    return status;
+}
+
+/* Any number that UCX would take is a valid upper bound, and to UCX 0 means one rail. */
+static ucs_status_t parse_max_rails(const char *text, ucs_settings_t *settings, ucs_reason_t *why)
+{
+    int rails = UCS_NUMBER_AUTO;
+    ucs_status_t status = ucs_parse_number_or_auto(text, (ucs_keyword_t){"255", 255}, &rails, why);
+
+    settings->max_rails =
+        rails == UCS_NUMBER_AUTO ? RAILS_DEFAULT : ucs_min(ucs_max(rails, 1), UCS_RAILS_MAX);
+    return status;
+}
+
 /* A parser may depend on the settings above its own. */
 static const setting_t table[] = {
     [SETTING_TLS] = {"TLS", "all", ucs_parse_lanes,
@@ -243,6 +267,10 @@ static const setting_t table[] = {
     [SETTING_REPORT] =
         {"REPORT", "off", parse_report,
          "Whether to print each peer's lane, bytes and downgrades on stderr at the end."},
+    [SETTING_FAILOVER] = {"FAILOVER", "on", parse_failover,
+                          "Whether traffic moves to another lane when its own fails: on or off."},
+    [SETTING_MAX_RNDV_RAILS] = {"MAX_RNDV_RAILS", "auto", parse_max_rails,
+                                "The most links that one large transfer is spread over; or auto."},
 };
 
 _Static_assert(ucs_array_size(table) == UCS_SETTING_COUNT, "count every setting");

@@ -27,7 +27,9 @@ typedef enum ucs_lane {
 
 #define UCS_NUMBER_AUTO (-1)
 
-#define UCS_SETTING_COUNT      14
+#define UCS_RAILS_MAX 8
+
+#define UCS_SETTING_COUNT      16
 #define UCS_SETTING_VALUE_MAX  1024
 #define UCS_SETTING_SOURCE_MAX 96
 
@@ -54,6 +56,8 @@ typedef struct ucs_settings {
     int ib_sl;             /* IB_SL: 0 to 15, or UCS_NUMBER_AUTO */
     size_t rc_ring_budget; /* RC_RING_BUDGET: bytes */
     bool report;           /* REPORT */
+    bool failover;         /* FAILOVER */
+    unsigned max_rails;    /* MAX_RNDV_RAILS: 1 to UCS_RAILS_MAX */
 
     /* Private to this folder. */
     bool cma_banned; /* By TLS, which overrides SHM_CMA */

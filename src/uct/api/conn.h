@@ -4,7 +4,7 @@
  * lane can be replayed on another.
  *
  * Everything runs under the worker's token and nothing blocks. Events come only from the worker's
- * loop, never from inside an operation.
+ * loop, never from inside an operation but `drain`.
  */
 #ifndef UCT_CONN_H
 #define UCT_CONN_H
@@ -112,6 +112,19 @@ typedef struct uct_conn_ops {
     bool (*delivered)(uct_conn_t *conn);
     /** For how long the peer's host has owed an answer. Call it regularly. */
     uint64_t (*silence)(uct_conn_t *conn, uint64_t now);
+
+    /**
+     * For how long work has been outstanding and made no headway, beyond what the path's round trip
+     * explains. A cause to look for another lane, never to give a peer up. Call it regularly. NULL
+     * if `silence` says the same.
+     */
+    uint64_t (*stall)(uct_conn_t *conn, uint64_t now);
+    /**
+     * Raises, from inside this call, the events for the bytes that our host has acknowledged and
+     * not yet delivered; never `failed`. The owner is about to close, from another connection's
+     * handler. Optional.
+     */
+    void (*drain)(uct_conn_t *conn);
 
     /** Makes the peer owe an answer. NULL if the lane watches an idle peer by itself. */
     void (*probe)(uct_conn_t *conn);

@@ -51,6 +51,7 @@ typedef struct uct_device {
     bool usable;
     bool setup_only;     /* not usable, yet listening, to help other lanes connect */
     ucs_reason_t reason; /* the evidence that it is usable, or why it is not */
+    const char *outage;  /* in a worker's own list: why it is out of order for now, or NULL */
 } uct_device_t;
 
 typedef struct uct_device_list {
@@ -84,6 +85,11 @@ struct uct_host {
     int numa_node;
     /** Takes over a connection from a stranger: sets its owner and events, or closes it. */
     void (*accepted)(uct_host_t *host, uct_conn_t *conn);
+    /**
+     * The kernel says that @a device is out of order, or with a NULL @a outage, that it is worth
+     * trying again. The text must last for good. It only takes note, so it is safe in any event.
+     */
+    void (*device_changed)(uct_host_t *host, const uct_device_t *device, const char *outage);
 };
 
 /* A transport's state in one worker. It is the first member of the transport's own struct. */
