@@ -8,6 +8,7 @@ EXTRA_DIST += \
 	test/guests/network.sh \
 	test/guests/pair.sh \
 	test/guests/run.sh \
+	test/guests/second-link.sh \
 	test/guests/suites.sh
 TESTS += test/guests/run.sh
 

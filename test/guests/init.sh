@@ -33,7 +33,7 @@ share results /results cache=none
 
 hostname "node$NODE"
 # IPv6 addresses are usable at once.
-for device in default eth0 eth1; do
+for device in default eth0 eth1 eth2; do
     echo 0 >"/proc/sys/net/ipv6/conf/$device/accept_dad"
 done
 echo "|/boot/bin/dd bs=1M of=/results/core$NODE.%e.%p" >/proc/sys/kernel/core_pattern
@@ -44,7 +44,6 @@ ip address add "10.77.0.$NODE/24" dev eth0
 ip link set eth0 up
 export PATH=/usr/sbin:/usr/bin:/boot/bin
 /boot/network.sh
-rdma link add rxe0 type rxe netdev eth1
 until /boot/bin/ping -c 1 -W 1 "10.77.1.$PEER" >/dev/null; do
     sleep 0.1
 done

@@ -5,6 +5,7 @@
 # PEER (the other) set. The guests reach only each other:
 #
 #   eth0  10.77.0.NODE  plain Ethernet        eth1  10.77.1.NODE  carries rxe0
+#   eth2  a spare cable, which is down until /boot/second-link.sh brings it into use
 #
 # They see /usr, /etc, the source tree and the current folder, read-only and at the same paths, and
 # inherit the LANEWAY_, GTEST_ and sanitizer variables. Guest 1's output appears as it comes; guest
@@ -53,7 +54,7 @@ write_job() {
 make_initrd() {
     local root=$scratch/root
     mkdir -p "$root/boot"
-    cp "$(command -v busybox)" "$here/network.sh" "$root/boot"
+    cp "$(command -v busybox)" "$here/network.sh" "$here/second-link.sh" "$root/boot"
     cp "$here/init.sh" "$root/init"
     write_job "$@" >"$root/boot/job"
     cp "$image/modules.cpio" "$scratch/initrd"
@@ -70,7 +71,7 @@ clock_option() {
 boot() {
     local node=$1 listens=off index options=()
     [ "$node" -eq 2 ] || listens=on
-    for index in 0 1; do
+    for index in 0 1 2; do
         options+=(-netdev "stream,id=cable$index,server=$listens,addr.type=unix,addr.path=cable$index"
             -device "virtio-net-pci,netdev=cable$index,romfile=,mac=52:54:00:00:0$index:0$node")
     done
@@ -150,7 +151,7 @@ exec {live}<"$results/node1.log"
 make_initrd "$@"
 
 boot 1
-if await "$scratch/cable0" "$scratch/cable1"; then
+if await "$scratch/cable0" "$scratch/cable2"; then
     boot 2
     await "$results/node1.status" "$results/node2.status" || true
 fi
