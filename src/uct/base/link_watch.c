@@ -116,7 +116,7 @@ static void look(ucs_timer_t *timer)
     struct ifaddrs *entries;
 
     if (getifaddrs(&entries) != 0) {
-        ucs_debug("cannot list the interfaces: %m");
+        ucs_info("cannot list the interfaces: %m");
         ucs_timer_start(watch->host->loop, timer, RETRY_DELAY);
         return;
     }
