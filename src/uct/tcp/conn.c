@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 
 #define READS_PER_EVENT 4
 #define FLATTEN_MAX     1024 /* up to here, a copy costs less than the kernel's walk of a list */
@@ -141,6 +142,29 @@ static unsigned receive(uct_tcp_conn_t *tcp)
     return count;
 }
 
+/* The staging buffer is in use: it holds what the calling handler is reading. */
+static void tcp_drain(uct_conn_t *conn)
+{
+    int fd = ((uct_tcp_conn_t *)conn)->socket.fd;
+    char bytes[UCT_TCP_STAGING_SIZE];
+    int left;
+
+    if (ioctl(fd, FIONREAD, &left) != 0) {
+        return;
+    }
+    uct_conn_pin(conn);
+    while (left > 0 && !conn->closed) {
+        ssize_t length = recv(fd, bytes, ucs_min((size_t)left, sizeof(bytes)), 0);
+
+        if (length <= 0) {
+            break;
+        }
+        left -= (int)length;
+        conn->events->received(conn, bytes, (size_t)length);
+    }
+    uct_conn_unpin(conn);
+}
+
 static void socket_ready(ucs_watch_t *watch, uint32_t events)
 {
     uct_tcp_conn_t *tcp = ucs_container_of(watch, uct_tcp_conn_t, socket);
@@ -212,6 +236,8 @@ static const uct_conn_ops_t tcp_conn_ops = {
     .destroy = tcp_destroy,
     .delivered = uct_tcp_delivered,
     .silence = uct_tcp_silence,
+    .stall = uct_tcp_stall,
+    .drain = tcp_drain,
 };
 
 uct_conn_t *uct_tcp_conn_create(uct_tcp_iface_t *iface, const uct_device_t *device, int fd,

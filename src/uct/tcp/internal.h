@@ -22,6 +22,8 @@ typedef struct uct_tcp_conn {
     bool blocked; /* waiting for EPOLLOUT: after a short write, or while connecting */
     int write_error;
     uint64_t unanswered_since;
+    uint64_t stalled_since; /* 0 unless the peer owed headway at the last look... */
+    uint64_t acked_bytes;   /* ...when it had acknowledged this much */
 } uct_tcp_conn_t;
 
 typedef struct uct_tcp_iface {
@@ -72,5 +74,6 @@ void uct_tcp_keep_alive(int fd, uint64_t timeout);
 
 bool uct_tcp_delivered(uct_conn_t *conn);
 uint64_t uct_tcp_silence(uct_conn_t *conn, uint64_t now);
+uint64_t uct_tcp_stall(uct_conn_t *conn, uint64_t now);
 
 #endif
