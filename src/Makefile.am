@@ -94,7 +94,6 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/core/ep_queue.c \
 	src/ucp/core/flush.c \
 	src/ucp/core/liveness.c \
-	src/ucp/core/mending.c \
 	src/ucp/core/peer.c \
 	src/ucp/core/peer.h \
 	src/ucp/core/progress.c \
@@ -118,6 +117,19 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/core/worker_info.c \
 	src/ucp/dt/data.c \
 	src/ucp/dt/data.h \
+	src/ucp/failover/contact.c \
+	src/ucp/failover/events.c \
+	src/ucp/failover/events.h \
+	src/ucp/failover/failback.c \
+	src/ucp/failover/failover.c \
+	src/ucp/failover/failover.h \
+	src/ucp/failover/outages.c \
+	src/ucp/failover/outages.h \
+	src/ucp/failover/paths.c \
+	src/ucp/failover/paths.h \
+	src/ucp/failover/rescue.c \
+	src/ucp/failover/rescue.h \
+	src/ucp/failover/verdict.c \
 	src/ucp/proto/copy_choice.c \
 	src/ucp/proto/copy_choice.h \
 	src/ucp/proto/direct.c \
@@ -177,6 +189,8 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/wireup/line.c \
 	src/ucp/wireup/line.h \
 	src/ucp/wireup/local.c \
+	src/ucp/wireup/move.c \
+	src/ucp/wireup/order.h \
 	src/ucp/wireup/race.c \
 	src/ucp/wireup/race.h \
 	src/ucp/wireup/rank.c \

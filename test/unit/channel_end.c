@@ -152,7 +152,8 @@ void ends_attach(channel_end_t ends[2], uct_caps_t caps)
     for (channel_end_t *end = ends; end < ends + 2; end++) {
         fake_lane_cleanup(&end->lane);
         fake_lane_init(&end->lane, caps);
-        ucp_channel_attach(&end->channel, &end->lane.conn, end->other->channel.received);
+        ucp_channel_attach(&end->channel, &end->lane.conn, end->other->channel.received,
+                           end->channel.received);
     }
 }
 

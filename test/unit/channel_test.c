@@ -149,7 +149,7 @@ static void require_broken(channel_end_t ends[2], ucs_status_t status)
     end_send(end->other, 100);
     end_advance(end->other);
     end_receive(end, SIZE_MAX);
-    ucp_channel_attach(&end->channel, &end->lane.conn, end->channel.written);
+    ucp_channel_attach(&end->channel, &end->lane.conn, end->channel.written, end->channel.received);
     end_send(end, 100);
     end_recall(end, end_lend(end, 100, 1, true));
     end_advance(end);
@@ -210,9 +210,15 @@ SEEDED_CASE(Channel, BreaksOnAnImpossibleResumePoint, 200)
     ucp_channel_t *channel = &ends[0].channel;
 
     start_busy(ends);
-    ucp_channel_attach(channel, &ends[0].lane.conn,
-                       ONE_IN(2) ? channel->acked - random_size(4)
-                                 : channel->written + random_size(20));
+    if (ONE_IN(3)) {
+        ucp_channel_attach(channel, &ends[0].lane.conn, channel->written,
+                           channel->received + random_size(20));
+    } else {
+        ucp_channel_attach(channel, &ends[0].lane.conn,
+                           ONE_IN(2) ? channel->acked - random_size(4)
+                                     : channel->written + random_size(20),
+                           channel->received);
+    }
     require_broken(ends, UCS_ERR_CONNECTION_RESET);
 }
 

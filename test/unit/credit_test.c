@@ -58,7 +58,7 @@ static void model_init(model_t *model, size_t budget, unsigned count)
         fake_lane_init(&sender->messages, (uct_caps_t){0});
         fake_lane_init(&sender->held, (uct_caps_t){0});
         fake_lane_init(&sender->credits, (uct_caps_t){0});
-        ucp_channel_attach(&sender->at_receiver->channel, &sender->credits.conn, 0);
+        ucp_channel_attach(&sender->at_receiver->channel, &sender->credits.conn, 0, 0);
     }
 }
 

@@ -140,7 +140,7 @@ static outcome_t run_race(const path_t *paths, size_t count)
 
     for (uint64_t now = START;;) {
         uint64_t next_answer = apply_answers(candidates, paths, count, now);
-        ucp_race_step_t step = ucp_race_next(candidates, count, now);
+        ucp_race_step_t step = ucp_race_next(candidates, count, (ucp_race_pace_t){0}, now);
         ucp_candidate_t *chosen = &candidates[step.index];
 
         switch (step.action) {
@@ -161,7 +161,8 @@ static outcome_t run_race(const path_t *paths, size_t count)
         case UCP_RACE_SELECT:
             REQUIRE_EQ(chosen->state, UCP_CANDIDATE_PROVEN);
             chosen->state = UCP_CANDIDATE_SELECTED;
-            REQUIRE_EQ(ucp_race_next(candidates, count, now + TIMEOUT).action, UCP_RACE_WAIT);
+            REQUIRE_EQ(ucp_race_next(candidates, count, (ucp_race_pace_t){0}, now + TIMEOUT).action,
+                       UCP_RACE_WAIT);
             return (outcome_t){step.index, now - START, dials};
         case UCP_RACE_GIVE_UP:
             return (outcome_t){count, now - START, dials};

@@ -27,10 +27,12 @@ void ucp_channel_break(ucp_channel_t *channel, ucs_status_t status, const char *
     }
 }
 
-void ucp_channel_attach(ucp_channel_t *channel, uct_conn_t *lane, uint64_t peer_received)
+void ucp_channel_attach(ucp_channel_t *channel, uct_conn_t *lane, uint64_t own_resume,
+                        uint64_t peer_resume)
 {
-    if (peer_received < ucs_max(channel->released, channel->acked) ||
-        peer_received > channel->written) {
+    channel->replay_end = ucs_max(channel->replay_end, channel->written);
+    if (own_resume != ucp_channel_resume_point(channel, own_resume) ||
+        own_resume > channel->replay_end || peer_resume > channel->received) {
         ucp_channel_break(channel, UCS_ERR_CONNECTION_RESET,
                           "the peer asked to resume at a point that cannot be replayed");
     }
@@ -39,13 +41,14 @@ void ucp_channel_attach(ucp_channel_t *channel, uct_conn_t *lane, uint64_t peer_
     }
 
     channel->lane = lane;
+    channel->duplicates = channel->received - peer_resume;
     channel->retains = lane->caps.can_fail_alone;
     channel->backlog_max = lane->caps.costly_writes ? BACKLOG_MAX_COSTLY : BACKLOG_MAX;
     channel->inline_size = lane->ops->reserve != NULL ? lane->caps.inline_size : 0;
     /* Not `acked`: that means "applied", and must not overtake a refusal that is yet to be
      * replayed. */
-    ucp_channel_release(channel, peer_received);
-    ucp_channel_rewind(channel, peer_received);
+    ucp_channel_release(channel, own_resume);
+    ucp_channel_rewind(channel, own_resume);
 }
 
 void ucp_channel_detach(ucp_channel_t *channel)

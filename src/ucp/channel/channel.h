@@ -65,11 +65,12 @@ typedef struct ucp_channel {
     struct ucp_peer *peer;
     ucp_channel_group_t *group;
 
-    /* Positions in the outgoing stream: released <= written <= queued, and acked <= written. */
+    /* Positions in the outgoing stream: released <= written <= queued. */
     uint64_t queued;
     uint64_t written;
     uint64_t acked;
-    uint64_t released; /* what precedes it cannot be replayed */
+    uint64_t released;   /* what precedes it cannot be replayed */
+    uint64_t replay_end; /* what precedes it was written to an earlier lane */
     size_t backlog_max;
     size_t inline_size; /* the lane's, if it can reserve; else 0 */
     bool retains;       /* the lane can fail alone, so bytes are released only when acknowledged */
@@ -81,7 +82,8 @@ typedef struct ucp_channel {
     ucs_status_t error;
     uint64_t received;
     uint64_t ack_sent;
-    uint64_t ack_owed; /* the end of the last frame that was more than an acknowledgement */
+    uint64_t ack_owed;   /* the end of the last frame that was more than an acknowledgement */
+    uint64_t duplicates; /* the lane's next bytes, which an earlier lane has brought already */
 
     struct ucp_segment *oldest; /* the bytes from `released` to `queued` */
     struct ucp_segment *unwritten;
@@ -98,10 +100,21 @@ void ucp_channel_init(ucp_channel_t *channel, ucp_channel_group_t *group, struct
 void ucp_channel_cleanup(ucp_channel_t *channel);
 
 /**
- * Moves the channel to @a lane. The old lane must deliver nothing more. Whatever follows
- * @a peer_received is written again.
+ * Where to resume for a peer that had received this much when it asked to move. It goes on
+ * receiving until it has the answer, so its acknowledgements may have passed that.
  */
-void ucp_channel_attach(ucp_channel_t *channel, uct_conn_t *lane, uint64_t peer_received);
+static inline uint64_t ucp_channel_resume_point(const ucp_channel_t *channel,
+                                                uint64_t peer_received)
+{
+    return ucs_max(peer_received, ucs_max(channel->released, channel->acked));
+}
+
+/**
+ * Moves the channel to @a lane. The old lane must deliver nothing more. Our stream goes on there
+ * from @a own_resume, and the peer's from @a peer_resume, of which we may have received some.
+ */
+void ucp_channel_attach(ucp_channel_t *channel, uct_conn_t *lane, uint64_t own_resume,
+                        uint64_t peer_resume);
 
 /** Leaves the channel without a lane. It goes on queueing, for the next. */
 void ucp_channel_detach(ucp_channel_t *channel);
@@ -191,7 +204,10 @@ static UCS_ALWAYS_INLINE bool ucp_channel_try_inline(ucp_channel_t *channel, ucp
 /** Takes the next bytes of the incoming stream, cut anywhere, and runs the handlers. */
 void ucp_channel_receive(ucp_channel_t *channel, const void *data, size_t length);
 
-/** The same, but stops after a handler has set `has_enough`. Returns how many bytes it took. */
+/**
+ * The same, but stops after a handler has set `has_enough`. Returns how many bytes it took. Only
+ * for a lane that brings no duplicates.
+ */
 size_t ucp_channel_receive_some(ucp_channel_t *channel, const void *data, size_t length);
 
 /** How many of the next incoming bytes the lane may write straight to *target. */

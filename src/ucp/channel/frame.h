@@ -43,6 +43,10 @@ typedef enum ucp_frame_type {
     UCP_FRAME_AM_ANNOUNCE,
     UCP_FRAME_RNDV_REFUSED,
     UCP_FRAME_STREAM,
+    /* From here on, only to a peer whose greeting said UCP_GREETS_MOVES. */
+    UCP_FRAME_ADDRESS,
+    UCP_FRAME_WATCH,
+    UCP_FRAME_GOODBYE,
     UCP_FRAME_TYPE_COUNT
 } ucp_frame_type_t;
 
@@ -50,7 +54,7 @@ typedef enum ucp_frame_type {
 #define UCP_FRAME_ACK_NOW      0x80U /* the sender is waiting for this frame's acknowledgement */
 #define UCP_FRAME_LENGTH_SHIFT 8
 
-/* Starts every frame. ACK, EP_ABORT, AM_DATA and STREAM have no other header. */
+/* Starts every frame. Those that no struct below names have no other header. */
 typedef struct ucp_frame {
     uint32_t descriptor; /* type, UCP_FRAME_ACK_NOW and the payload's length */
     uint32_t endpoint;   /* the sender's endpoint, by creation order from 1; never reused */
@@ -184,6 +188,7 @@ typedef struct ucp_key_grant_frame {
     uint64_t request_id;
     uint32_t key;
     uint32_t is_given;
+    uint64_t epoch; /* of the lane that the key is for */
 } ucp_key_grant_frame_t;
 
 /* Room for any header. */

@@ -28,11 +28,22 @@ static UCS_ALWAYS_INLINE bool check_descriptor(ucp_channel_t *channel, const ucp
     return true;
 }
 
+/* The peer had these bytes from the last lane. It still counts on their replay, to skip it. */
+static __attribute__((noinline)) bool take_early_ack(ucp_channel_t *channel, uint64_t ack)
+{
+    if (ack > channel->replay_end) {
+        violation(channel, "the peer acknowledged bytes that were never sent");
+        return false;
+    }
+    channel->acked = ucs_max(channel->acked, ack);
+    ucp_channel_release(channel, channel->written);
+    return true;
+}
+
 static UCS_ALWAYS_INLINE bool take_ack(ucp_channel_t *channel, uint64_t ack)
 {
     if (ucs_unlikely(ack > channel->written)) {
-        violation(channel, "the peer acknowledged bytes that were never sent");
-        return false;
+        return take_early_ack(channel, ack);
     }
     if (ack > channel->acked) {
         channel->acked = ack;
@@ -160,7 +171,7 @@ size_t ucp_channel_landing_space(ucp_channel_t *channel, void **target)
     size_t space;
 
     if (!channel->in_frame || channel->error != UCS_OK || !header_is_complete(channel) ||
-        partial->discarding) {
+        partial->discarding || channel->duplicates != 0) {
         return 0;
     }
     if (partial->collected != NULL) {
@@ -239,7 +250,10 @@ size_t ucp_channel_receive_some(ucp_channel_t *channel, const void *data, size_t
 
 void ucp_channel_receive(ucp_channel_t *channel, const void *data, size_t length)
 {
-    for (size_t taken = 0; taken < length;) {
+    size_t taken = ucs_min(length, channel->duplicates);
+
+    channel->duplicates -= taken;
+    while (taken < length) {
         taken += ucp_channel_receive_some(channel, (const char *)data + taken, length - taken);
     }
 }

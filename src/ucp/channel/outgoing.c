@@ -209,6 +209,8 @@ static void note_written(ucp_channel_t *channel, size_t length)
     }
     if (!channel->retains) {
         ucp_channel_release(channel, channel->written);
+    } else if (ucs_unlikely(channel->acked > channel->released)) {
+        ucp_channel_release(channel, ucs_min(channel->acked, channel->written));
     }
 }
 

@@ -64,4 +64,8 @@ const ucp_frame_handler_t ucp_frame_handlers[UCP_FRAME_TYPE_COUNT] = {
     [UCP_FRAME_ATTACH_REPLY] = CONTROL(ucp_id_frame_t, ucp_rkey_handle_attach_reply),
     [UCP_FRAME_KEY_ASK] = CONTROL(ucp_key_ask_frame_t, ucp_rma_handle_key_ask),
     [UCP_FRAME_KEY_GRANT] = CONTROL(ucp_key_grant_frame_t, ucp_rma_handle_key_grant),
+
+    [UCP_FRAME_ADDRESS] = COLLECTED(ucp_frame_t, UCP_ADDRESS_SIZE_MAX, ucp_contact_handle_address),
+    [UCP_FRAME_WATCH] = CONTROL(ucp_frame_t, ucp_contact_handle_watch),
+    [UCP_FRAME_GOODBYE] = CONTROL(ucp_frame_t, ucp_contact_handle_goodbye),
 };

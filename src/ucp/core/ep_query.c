@@ -44,6 +44,11 @@ ucs_status_t laneway_ep_error(ucp_ep_h ep, char *text, size_t size)
     return status;
 }
 
+uint64_t laneway_ep_peer(ucp_ep_h ep)
+{
+    return ep->peer->key.worker_id;
+}
+
 /* The caller's entries may be shorter or longer than ours. */
 static void report_transports(const ucp_ep_t *ep, ucp_transports_t *transports)
 {
@@ -96,7 +101,7 @@ static const ucp_candidate_t *likely_path(ucp_peer_t *peer)
 
     ucp_wireup_make_candidates(peer);
     if (peer->conn != NULL) {
-        return ucp_wireup_candidate_of(peer, peer->conn);
+        return ucp_wireup_active_candidate(peer);
     }
     for (unsigned i = 0; i < lanes->count; i++) {
         const ucp_candidate_t *candidate = &lanes->candidates[i];

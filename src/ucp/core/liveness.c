@@ -18,22 +18,18 @@
 #define IDLE_PROBES   4
 #define SILENT_PROBES 16
 
-void ucp_peer_describe_failure(const ucp_peer_t *peer, const char *cause,
-                               char text[UCP_LANE_FAILURE_MAX])
-{
-    const uct_conn_t *conn = peer->conn;
-
-    snprintf(text, UCP_LANE_FAILURE_MAX, "%s/%s%s%s: %s",
-             ucs_lane_name(conn->device->transport->lane), conn->device->name,
-             conn->remote[0] != '\0' ? " to " : "", conn->remote, cause);
-}
-
 void ucp_peer_lane_failed(ucp_peer_t *peer, ucs_status_t status, const char *cause)
 {
-    char text[UCP_LANE_FAILURE_MAX];
+    char lane[UCP_PATH_TEXT_MAX];
 
-    ucp_peer_describe_failure(peer, cause, text);
-    ucp_peer_break(peer, status, "%s", text);
+    ucp_peer_break(peer, status, "%s: %s", ucp_path_text(&peer->failover.lane, lane), cause);
+}
+
+static void lose_lane(ucp_peer_t *peer, ucs_status_t status, const char *cause)
+{
+    if (!ucp_rescue_replace(peer, status, cause)) {
+        ucp_peer_lane_failed(peer, status, cause);
+    }
 }
 
 static void time_out(ucp_peer_t *peer)
@@ -42,7 +38,7 @@ static void time_out(ucp_peer_t *peer)
 
     ucs_reason_format(&why, "nothing has answered for %.1f s (PEER_TIMEOUT)",
                       ucs_time_to_seconds(peer->worker->context->settings.peer_timeout_ns));
-    ucp_peer_lane_failed(peer, UCS_ERR_ENDPOINT_TIMEOUT, why.text);
+    lose_lane(peer, UCS_ERR_ENDPOINT_TIMEOUT, why.text);
 }
 
 static uint64_t unexcused(ucp_peer_t *peer, uint64_t silence)
@@ -64,6 +60,8 @@ uint64_t ucp_peer_check_silence(ucp_peer_t *peer)
 
     if (unexcused(peer, silence) >= peer->worker->context->settings.peer_timeout_ns) {
         time_out(peer);
+    } else {
+        ucp_rescue_check_lane(peer);
     }
     return silence;
 }
@@ -80,7 +78,7 @@ static void weigh_suspicion(ucp_peer_t *peer, uint64_t silence)
     }
     if (suspicion->status == UCS_ERR_CONNECTION_RESET) {
         if (is_silent || age >= SUSPICION_TIME) {
-            ucp_peer_lane_failed(peer, suspicion->status, UCT_PEER_CLOSED);
+            lose_lane(peer, suspicion->status, UCT_PEER_CLOSED);
         }
     } else if (is_silent) {
         time_out(peer);
@@ -111,15 +109,17 @@ void ucp_peer_watch_expired(ucs_timer_t *timer)
     if (peer->suspicion.status != UCS_OK) {
         weigh_suspicion(peer, silence);
     }
-    peer->conn->ops->probe(peer->conn);
-    start_watch(peer, silence);
+    if (peer->conn != NULL) {
+        peer->conn->ops->probe(peer->conn);
+        start_watch(peer, silence);
+    }
 }
 
 void ucp_peer_watch(ucp_peer_t *peer, ucs_status_t tether_status)
 {
-    if (peer->mending != NULL && tether_status == UCS_ERR_CONNECTION_RESET &&
+    if (peer->conn == NULL && tether_status == UCS_ERR_CONNECTION_RESET &&
         !ucp_sideline_is_tethered(peer)) {
-        ucp_peer_break(peer, tether_status, UCT_PEER_CLOSED);
+        ucp_rescue_note_lost_tether(peer);
     }
     if (peer->conn == NULL || peer->conn->ops->probe == NULL) {
         ucs_timer_stop(&peer->worker->loop, &peer->watch_timer);

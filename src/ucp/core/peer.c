@@ -58,6 +58,7 @@ ucp_peer_t *ucp_peer_get(ucp_worker_t *worker, ucp_peer_key_t key)
     ucp_am_peer_init(&peer->am);
     ucp_flow_init(peer);
     ucp_wireup_peer_init(peer);
+    ucp_failover_init(peer);
     return peer;
 }
 
@@ -65,6 +66,7 @@ void ucp_peer_unref(ucp_peer_t *peer)
 {
     if (--peer->references == 0) {
         ucp_wireup_peer_cleanup(peer);
+        ucp_paths_free(peer);
         free(peer->connection);
         free(peer->failure);
         free(peer);
@@ -150,7 +152,7 @@ void ucp_peer_end(ucp_peer_t *peer)
     HASH_DELETE(hh, worker->peers, peer);
     ucs_timer_stop(&worker->loop, &peer->timer);
     ucs_timer_stop(&worker->loop, &peer->watch_timer);
-    ucp_peer_stop_mending(peer);
+    ucp_failover_stop(peer);
     if (peer->connection != NULL) {
         ucp_connection_stop(peer->connection);
     }

@@ -11,6 +11,7 @@
 
 #include "worker.h"
 
+#include <ucp/failover/failover.h>
 #include <ucp/proto/direct.h>
 #include <ucp/proto/parked.h>
 #include <ucp/proto/rendezvous.h>
@@ -76,12 +77,12 @@ struct ucp_peer {
     ucs_timer_t timer;       /* delayed acknowledgements and the watch for silence */
     ucs_timer_t watch_timer; /* probes of a lane that does not watch an idle peer by itself */
     ucp_suspicion_t suspicion;
-    struct ucp_mending *mending; /* while a broken lane is being replaced */
     TAILQ_ENTRY(ucp_peer) active_link;
 
     uct_conn_t *conn;     /* the channel's lane, kept after the channel breaks so as to close it */
     uint64_t lane_serial; /* tells that lane from every other of the worker */
     ucp_peer_wireup_t wireup;
+    ucp_peer_failover_t failover;
     struct ucp_connection *connection; /* NULL unless it came of a listener: see connection.h */
     ucp_ep_t *waiting_twin; /* the partner of a NO_LOOPBACK endpoint, until the user makes it */
     ucp_ep_list_t eps;
@@ -123,16 +124,13 @@ const char *ucp_peer_failure_text(const ucp_peer_t *peer);
 
 /* liveness.c */
 
-#define UCP_LANE_FAILURE_MAX (2 * UCS_REASON_MAX)
-
-/** Writes the peer's lane and then @a cause. */
-void ucp_peer_describe_failure(const ucp_peer_t *peer, const char *cause,
-                               char text[UCP_LANE_FAILURE_MAX]);
-
-/** Breaks the peer with such an error. */
+/** Breaks the peer with an error that names its last lane, and then @a cause. */
 void ucp_peer_lane_failed(ucp_peer_t *peer, ucs_status_t status, const char *cause);
 
-/** Returns for how long the lane has been silent, and breaks the peer if that is too long. */
+/**
+ * Returns for how long the lane has been silent. If that is too long, the peer loses its lane or
+ * breaks.
+ */
 uint64_t ucp_peer_check_silence(ucp_peer_t *peer);
 
 /**
@@ -142,15 +140,6 @@ uint64_t ucp_peer_check_silence(ucp_peer_t *peer);
 void ucp_peer_watch(ucp_peer_t *peer, ucs_status_t tether_status);
 
 void ucp_peer_watch_expired(ucs_timer_t *timer);
-
-/* mending.c */
-
-/** For a lane that has failed: starts to replace it, or returns false if that is no use. */
-bool ucp_peer_mend(ucp_peer_t *peer, ucs_status_t status, const char *cause);
-
-/** Breaks the peer with the error that its last lane had. */
-void ucp_peer_give_up_mending(ucp_peer_t *peer);
-void ucp_peer_stop_mending(ucp_peer_t *peer);
 
 /* traffic.c */
 
@@ -165,8 +154,8 @@ static inline bool ucp_peer_is_started(const ucp_peer_t *peer)
     return peer->wireup.started;
 }
 
-/** Moves the channel to the proven @a conn, which the peer then owns. */
-void ucp_peer_attach(ucp_peer_t *peer, uct_conn_t *conn, uint64_t peer_received);
+/** Gives a channel that has no lane the proven @a conn, which the peer then owns. */
+void ucp_peer_attach(ucp_peer_t *peer, uct_conn_t *conn, uint64_t own_resume, uint64_t peer_resume);
 
 /** Closes the channel's lane, and takes back what its device was doing. The channel waits. */
 void ucp_peer_detach(ucp_peer_t *peer);

@@ -29,20 +29,22 @@ void ucp_report_begin(const ucs_settings_t *settings)
     }
 }
 
-/* A flush or a close connects too, but with nothing to wait for it sends no frame. */
+/* A flush or a close connects too, but with nothing to wait for it sends no frame of its own. */
 static bool has_carried(const ucp_peer_t *peer)
 {
-    return peer->channel.written != 0 || peer->channel.received != 0;
+    return peer->channel.written + peer->channel.received > peer->failover.contact.bytes;
 }
 
 static void describe_traffic(const ucp_peer_t *peer, ucs_reason_t *line)
 {
+    const uct_device_t *device = peer->failover.lane.device;
+
     ucs_reason_format(line,
                       "peer %016" PRIx64 ": %s/%s carried %" PRIu64 " messages and %" PRIu64
                       " RMA operations, %" PRIu64 " bytes out and %" PRIu64 " bytes in",
-                      peer->key.worker_id, ucs_lane_name(peer->conn->device->transport->lane),
-                      peer->conn->device->name, peer->messages_sent, peer->rma_operations,
-                      peer->channel.written + peer->unframed_out,
+                      peer->key.worker_id, ucs_lane_name(device->transport->lane), device->name,
+                      peer->messages_sent, peer->rma_operations,
+                      ucs_max(peer->channel.written, peer->channel.replay_end) + peer->unframed_out,
                       peer->channel.received + peer->unframed_in);
 }
 
@@ -50,21 +52,14 @@ static void describe_traffic(const ucp_peer_t *peer, ucs_reason_t *line)
 static void report_downgrades(const ucp_peer_t *peer)
 {
     const ucp_dialler_t *lanes = &peer->wireup.lanes;
-    const ucp_candidate_t *used = NULL;
+    const ucp_candidate_t *used = ucp_wireup_last_candidate(peer);
 
-    for (unsigned i = 0; i < lanes->count; i++) {
-        if (lanes->candidates[i].state == UCP_CANDIDATE_ACTIVE &&
-            lanes->candidates[i].device == peer->conn->device) {
-            used = &lanes->candidates[i];
-        }
-    }
-    used = used != NULL ? used : ucp_wireup_candidate_of(peer, peer->conn);
     if (used == NULL) {
         return;
     }
 
     for (const ucp_candidate_t *missed = lanes->candidates; missed != used; missed++) {
-        if (missed->state == UCP_CANDIDATE_FAILED && ucp_rank_is_downgrade(missed, used)) {
+        if (missed->has_failed && ucp_rank_is_downgrade(missed, used)) {
             ucs_log_always("report", "peer %016" PRIx64 ": downgraded from %s/%s%s%s: %s",
                            peer->key.worker_id, ucs_lane_name(missed->lane), missed->device->name,
                            missed->remote_text[0] != '\0' ? " to " : "", missed->remote_text,
@@ -77,19 +72,32 @@ static void report_downgrades(const ucp_peer_t *peer)
     }
 }
 
+static void report_failures(const ucp_peer_t *peer)
+{
+    char name[UCP_PATH_TEXT_MAX];
+
+    for (const ucp_path_t *path = peer->failover.paths; path != NULL; path = path->next) {
+        if (path->failures != 0) {
+            ucs_log_always("report", "peer %016" PRIx64 ": failures of %s while in use: %u",
+                           peer->key.worker_id, ucp_path_text(&path->name, name), path->failures);
+        }
+    }
+}
+
 static void report(const ucp_peer_t *peer)
 {
+    const char *remote = peer->failover.lane.remote;
     ucs_reason_t line;
 
-    if (peer->conn == NULL) {
+    if (peer->lane_serial == 0) {
         ucs_log_always("report", "peer %016" PRIx64 ": has no lane: %s", peer->key.worker_id,
                        peer->channel.error != UCS_OK ? ucp_peer_failure_text(peer)
                                                      : "it is still connecting");
     } else {
         describe_traffic(peer, &line);
-        ucs_log_always("report", "%s%s%s", line.text, peer->conn->remote[0] != '\0' ? "; at " : "",
-                       peer->conn->remote);
+        ucs_log_always("report", "%s%s%s", line.text, remote[0] != '\0' ? "; at " : "", remote);
         report_downgrades(peer);
+        report_failures(peer);
     }
 }
 
@@ -105,7 +113,7 @@ void ucp_report_peer(ucp_peer_t *peer)
     }
     if (peer->worker->context->settings.report) {
         report(peer);
-    } else if (peer->conn != NULL) {
+    } else if (peer->lane_serial != 0) {
         describe_traffic(peer, &line);
         ucs_info("%s", line.text);
     }

@@ -169,6 +169,7 @@ static void cancel_user_requests(ucp_worker_t *worker)
 
 static void tear_down(ucp_worker_t *worker)
 {
+    ucp_events_stop(worker);
     while (worker->peers != NULL) {
         ucp_channel_break(&worker->peers->channel, UCS_ERR_CANCELED, "the worker is destroyed");
         ucp_peer_end(worker->peers);

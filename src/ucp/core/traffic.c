@@ -63,10 +63,11 @@ void ucp_peer_timer_expired(ucs_timer_t *timer)
     ucp_peer_t *peer = ucs_container_of(timer, ucp_peer_t, timer);
 
     ucp_peer_check_silence(peer);
-    if (peer->channel.error != UCS_OK) {
+    if (peer->channel.lane == NULL) {
         return;
     }
 
+    ucp_failback_note_traffic(peer);
     peer->channel.ack_due |= owes_ack(&peer->channel);
     /* Once the peer's host has it all, the watch for an idle peer takes over. */
     if (!ucp_peer_has_delivered(peer, peer->channel.queued) || peer->direct.count != 0) {
@@ -79,8 +80,10 @@ bool ucp_peer_has_delivered(const ucp_peer_t *peer, uint64_t position)
 {
     const ucp_channel_t *channel = &peer->channel;
 
-    return channel->released >= position ||
+    /* A peer that accepts our SELECT closes the old lane, whatever its host takes meanwhile. */
+    return channel->released >= position || channel->acked >= position ||
            (channel->retains && channel->lane != NULL && channel->written >= position &&
+            !(peer->wireup.lanes.running && ucp_wireup_has_selected(peer)) &&
             channel->lane->ops->delivered(channel->lane));
 }
 
@@ -142,7 +145,7 @@ static void lane_failed(uct_conn_t *conn, ucs_status_t status, const ucs_reason_
     /* The peer's last words may have finished something, such as a flush. */
     ucp_peer_ref(peer);
     ucp_eps_finish_flushes(peer);
-    if (!ucp_peer_mend(peer, status, why->text)) {
+    if (!ucp_rescue_replace(peer, status, why->text)) {
         ucp_peer_lane_failed(peer, status, why->text);
         ucp_peer_end(peer);
     }
@@ -161,26 +164,24 @@ static const uct_conn_events_t lane_events = {
 
 void ucp_peer_detach(ucp_peer_t *peer)
 {
+    ucp_paths_update(peer);
     uct_conn_close(peer->conn);
     peer->conn = NULL;
+    peer->suspicion.status = UCS_OK;
     ucs_timer_stop(&peer->worker->loop, &peer->timer);
     ucs_timer_stop(&peer->worker->loop, &peer->watch_timer);
     ucp_channel_detach(&peer->channel);
     ucp_direct_take_back(peer);
 }
 
-void ucp_peer_attach(ucp_peer_t *peer, uct_conn_t *conn, uint64_t peer_received)
+void ucp_peer_attach(ucp_peer_t *peer, uct_conn_t *conn, uint64_t own_resume, uint64_t peer_resume)
 {
-    if (peer->conn != NULL) {
-        ucp_peer_detach(peer);
-    }
-    ucp_peer_stop_mending(peer);
     peer->conn = conn;
     peer->lane_serial = ++peer->worker->lanes_attached;
     conn->owner = peer;
     conn->events = &lane_events;
 
-    ucp_channel_attach(&peer->channel, conn, peer_received);
+    ucp_channel_attach(&peer->channel, conn, own_resume, peer_resume);
     peer->writes_freely = !conn->caps.costly_writes && !conn->caps.can_fail_alone;
     set_bounds(peer, conn->caps.eager_limit);
     ucp_sideline_settle(peer);

@@ -9,6 +9,8 @@
 #include <ucp/am/am.h>
 #include <ucp/channel/channel.h>
 #include <ucp/channel/credit.h>
+#include <ucp/failover/events.h>
+#include <ucp/failover/outages.h>
 #include <ucp/stream/stream.h>
 #include <ucp/tag/match.h>
 #include <ucp/wireup/wireup.h>
@@ -54,6 +56,8 @@ struct ucp_worker {
     ucp_peer_t *peers; /* the live ones, by key */
     ucp_ep_list_t eps;
     ucp_worker_wireup_t wireup;
+    ucp_outages_t outages;
+    ucp_events_t events;
 
     ucp_context_t *context;
     TAILQ_ENTRY(ucp_worker) link; /* among the process's workers */

@@ -103,7 +103,11 @@ void ucp_rma_handle_key_ask(ucp_peer_t *peer, const ucp_any_frame_t *frame,
 {
     const ucp_key_ask_frame_t *ask = &frame->key_ask;
     ucp_region_t *region = ucp_region_find(peer->worker, ask->region);
-    ucp_key_grant_frame_t grant = {ucp_frame(UCP_FRAME_KEY_GRANT, 0, 0), ask->request_id, 0, 0};
+    ucp_key_grant_frame_t grant = {
+        .frame = ucp_frame(UCP_FRAME_KEY_GRANT, 0, 0),
+        .request_id = ask->request_id,
+        .epoch = peer->wireup.order.lane_epoch,
+    };
     ucs_reason_t why;
 
     /* A key that disagrees with its region is left to frames, whose refusal harms nothing. */
@@ -124,8 +128,12 @@ void ucp_rma_handle_key_grant(ucp_peer_t *peer, const ucp_any_frame_t *frame,
     const ucp_key_grant_frame_t *grant = &frame->key_grant;
     ucp_request_t *request = ucp_request_find(peer, grant->request_id);
 
-    if (request != NULL && (request->flags & UCP_REQUEST_ASKING)) {
-        request->flags &= ~UCP_REQUEST_ASKING;
+    if (request == NULL || !(request->flags & UCP_REQUEST_ASKING)) {
+        return;
+    }
+    request->flags &= ~UCP_REQUEST_ASKING;
+    /* One that was made for an earlier lane may be another device's, so the request asks again. */
+    if (grant->epoch == peer->wireup.order.lane_epoch) {
         peer->direct.has_keys |= grant->is_given != 0;
         request->rma.key->grant = (ucp_key_grant_t){peer->lane_serial, grant->key, grant->is_given};
     }

@@ -24,7 +24,7 @@ typedef struct ucp_caller {
     TAILQ_ENTRY(ucp_caller) link;
     unsigned stage;
     ucs_timer_t deadline;
-    uint8_t connection_secret[UCP_SECRET_SIZE]; /* a copy, since the connection may end first */
+    uint8_t channel_secret[UCP_SECRET_SIZE]; /* a copy, since the channel may end first */
 } ucp_caller_t;
 
 static void leave_stage(ucp_caller_t *caller)
@@ -79,115 +79,143 @@ static ucp_peer_t *connection_for(ucp_worker_t *worker, const ucp_greeting_t *gr
                : NULL;
 }
 
+/* The live channel whose peer has had our ADDRESS frame, and greets with its secret; or NULL. */
+static ucp_peer_t *lender_for(ucp_worker_t *worker, const ucp_greeting_t *greeting)
+{
+    ucp_peer_t *peer = ucp_peer_find(worker, (ucp_peer_key_t){greeting->sender, false});
+
+    return peer != NULL && peer->failover.contact.has_lent && peer->channel.error == UCS_OK ? peer
+                                                                                            : NULL;
+}
+
 static void identify(ucp_handshake_t *handshake)
 {
     ucp_caller_t *caller = ucs_container_of(handshake, ucp_caller_t, handshake);
-    const ucp_peer_t *peer = connection_for(caller->worker, &handshake->in);
+    const ucp_peer_t *peer;
 
-    if (peer != NULL && caller->stage == STRANGER) {
-        memcpy(caller->connection_secret, peer->wireup.secret, UCP_SECRET_SIZE);
-        handshake->secret = caller->connection_secret;
+    if (caller->stage != STRANGER) {
+        return;
+    }
+    if ((peer = connection_for(caller->worker, &handshake->in)) != NULL) {
+        memcpy(caller->channel_secret, peer->wireup.secret, UCP_SECRET_SIZE);
+        handshake->secret = caller->channel_secret;
         handshake->own_id = peer->wireup.own_id;
+    } else if ((handshake->in.flags & UCP_GREETS_LENT_SECRET) &&
+               (peer = lender_for(caller->worker, &handshake->in)) != NULL) {
+        memcpy(caller->channel_secret, peer->failover.contact.lent_secret, UCP_SECRET_SIZE);
+        handshake->secret = caller->channel_secret;
     }
 }
 
-/* The peer that a SELECT is for; a channel that the other end has given up ends here first. */
-static ucp_peer_t *peer_for(ucp_worker_t *worker, const ucp_greeting_t *select)
+static ucp_peer_key_t key_of(const ucp_caller_t *caller)
 {
-    ucp_peer_key_t key = {select->sender, select->sender == ucp_worker_id(worker)};
-    ucp_peer_t *peer = ucp_peer_find(worker, key);
+    uint64_t sender = caller->handshake.in.sender;
 
-    if (select->receiver != ucp_worker_id(worker)) {
-        return connection_for(worker, select);
+    return (ucp_peer_key_t){sender, sender == ucp_worker_id(caller->worker)};
+}
+
+/* The live channel that the caller has proven a right to, or NULL. */
+static ucp_peer_t *channel_for(const ucp_caller_t *caller)
+{
+    const ucp_greeting_t *greeting = &caller->handshake.in;
+    ucp_peer_t *peer;
+
+    if (greeting->receiver != ucp_worker_id(caller->worker)) {
+        return connection_for(caller->worker, greeting);
     }
-    if (peer != NULL && peer->connection != NULL) {
-        return NULL; /* the worker's secret does not open a connection */
+    if (caller->handshake.secret == caller->channel_secret) {
+        peer = lender_for(caller->worker, greeting);
+        return peer != NULL && memcmp(peer->failover.contact.lent_secret, caller->channel_secret,
+                                      UCP_SECRET_SIZE) == 0
+                   ? peer
+                   : NULL;
+    }
+    /* The worker's secret does not open a connection. */
+    peer = ucp_peer_find(caller->worker, key_of(caller));
+    return peer != NULL && peer->connection == NULL && peer->channel.error == UCS_OK ? peer : NULL;
+}
+
+/* The same, or else a new one. A channel that the other end has given up ends here first. */
+static ucp_peer_t *peer_for(const ucp_caller_t *caller)
+{
+    ucp_peer_t *peer = ucp_peer_find(caller->worker, key_of(caller));
+
+    if (caller->handshake.secret == caller->channel_secret ||
+        (peer != NULL && peer->connection != NULL)) {
+        return channel_for(caller);
     }
     if (peer != NULL && peer->wireup.remote_incarnation != 0 &&
-        select->incarnation > peer->wireup.remote_incarnation) {
+        caller->handshake.in.incarnation > peer->wireup.remote_incarnation) {
         ucp_peer_break(peer, UCS_ERR_CONNECTION_RESET, "the peer gave up on us and started over");
     }
     if (peer != NULL && peer->channel.error != UCS_OK) {
         ucp_peer_end(peer);
     }
-    return ucp_peer_get(worker, key);
+    return ucp_peer_get(caller->worker, key_of(caller));
 }
 
-static bool should_accept(const ucp_peer_t *peer, const ucp_greeting_t *select)
+/* The channel that a caller wants to go on with, if both its ends are still the same. */
+static ucp_peer_t *resumed_peer_for(const ucp_caller_t *caller)
 {
-    if (select->incarnation < peer->wireup.remote_incarnation) {
-        return false;
-    }
-    if (ucp_wireup_leads(peer)) {
-        /* A caller that has seen our last move, and still asks for another, has lost that lane. */
-        return (peer->conn == NULL || select->epoch == peer->wireup.epoch) &&
-               !ucp_wireup_has_selected(peer);
-    }
-    return select->epoch > peer->wireup.epoch;
+    const ucp_greeting_t *greeting = &caller->handshake.in;
+    ucp_peer_t *peer = channel_for(caller);
+
+    return peer != NULL && peer->wireup.incarnation == greeting->peer_incarnation &&
+                   (peer->wireup.remote_incarnation == 0 ||
+                    peer->wireup.remote_incarnation == greeting->incarnation)
+               ? peer
+               : NULL;
 }
 
-bool ucp_wireup_judge_select(const ucp_peer_t *peer, const ucp_greeting_t *select,
-                             ucp_greeting_t *accept)
+static void turn_away(ucp_caller_t *caller, ucp_greeting_type_t answer)
 {
-    *accept = (ucp_greeting_t){
-        .incarnation = peer->wireup.incarnation,
-        .epoch = ucp_wireup_leads(peer) ? peer->wireup.epoch + 1 : select->epoch,
-        .received = peer->channel.received,
-    };
-    return should_accept(peer, select);
-}
+    ucs_reason_t why;
 
-void ucp_wireup_move_channel(ucp_peer_t *peer, uct_conn_t *conn, const ucp_greeting_t *select,
-                             uint64_t epoch)
-{
-    const ucp_candidate_t *used = ucp_wireup_candidate_of(peer, conn);
-
-    ucp_wireup_peer_stop(peer);
-    if (used != NULL) {
-        ucp_wireup_warn_of_downgrade(peer, used);
-    }
-    peer->wireup.started = true;
-    peer->wireup.epoch = epoch;
-    peer->wireup.remote_incarnation = select->incarnation;
-    ucp_peer_attach(peer, conn, select->received);
+    ucp_handshake_send(&caller->handshake, answer, NULL, &why);
+    drop(caller, NULL);
 }
 
 static void answer_select(ucp_caller_t *caller)
 {
     ucp_handshake_t *handshake = &caller->handshake;
     const ucp_greeting_t *select = &handshake->in;
-    ucp_peer_t *peer = peer_for(caller->worker, select);
-    ucp_greeting_t fields;
+    bool resumes = select->peer_incarnation != 0;
+    ucp_peer_t *peer = resumes ? resumed_peer_for(caller) : peer_for(caller);
+    ucp_greeting_t accept;
     ucs_reason_t why;
 
+    if (peer == NULL && resumes) {
+        turn_away(caller, UCP_GREETING_GONE);
+        return;
+    }
     if (peer == NULL) {
         drop(caller, "its connection has ended, or memory has run out");
         return;
     }
-    if (!ucp_wireup_judge_select(peer, select, &fields)) {
-        ucp_handshake_send(handshake, UCP_GREETING_DECLINE, NULL, &why);
-        drop(caller, NULL);
+    if (!ucp_wireup_judge_select(peer, select, &accept)) {
+        turn_away(caller, UCP_GREETING_DECLINE);
         ucp_peer_forget_if_unused(peer);
         return;
     }
 
     /* The dialer has read all that we wrote, so only a dying connection lacks the room. */
-    if (ucp_handshake_send(handshake, UCP_GREETING_ACCEPT, &fields, &why) != UCS_OK) {
+    if (ucp_handshake_send(handshake, UCP_GREETING_ACCEPT, &accept, &why) != UCS_OK) {
         drop(caller, "it went away");
         ucp_peer_forget_if_unused(peer);
         return;
     }
-    ucp_wireup_move_channel(peer, handshake->conn, select, fields.epoch);
+    ucp_wireup_move_for_peer(peer, handshake->conn, select, &accept, handshake->peer_flags);
     caller_free(caller);
 }
 
 /* The notes may have come along with the greeting. */
 static void take_sideline(ucp_caller_t *caller, const char *notes, size_t length)
 {
-    ucp_peer_t *peer = peer_for(caller->worker, &caller->handshake.in);
+    ucp_peer_t *peer = peer_for(caller);
+    bool is_later = caller->handshake.in.flags & UCP_GREETS_LATER_DIAL;
     uct_conn_t *conn = caller->handshake.conn;
 
-    if (peer == NULL || !ucp_sideline_accept(peer, conn)) {
+    if (peer == NULL || !ucp_sideline_accept(peer, conn, is_later)) {
         drop(caller, "its connection has ended, or memory has run out");
         if (peer != NULL) {
             ucp_peer_forget_if_unused(peer);
@@ -202,21 +230,33 @@ static void take_sideline(ucp_caller_t *caller, const char *notes, size_t length
 
 static void answer_hello(ucp_caller_t *caller)
 {
+    ucp_greeting_t welcome = {.flags = ucp_wireup_own_flags(caller->worker)};
+    const ucp_peer_t *peer = channel_for(caller);
     ucs_reason_t why;
 
+    if (peer == NULL || peer->wireup.remotes == NULL) {
+        welcome.flags |= UCP_GREETS_WANTS_ADDRESS;
+    }
     leave_stage(caller);
     enter_stage(caller, GREETED);
     caller->handshake.peer_id = caller->handshake.in.sender;
     if (UCS_STATUS_IS_ERR(
-            ucp_handshake_send(&caller->handshake, UCP_GREETING_WELCOME, NULL, &why))) {
+            ucp_handshake_send(&caller->handshake, UCP_GREETING_WELCOME, &welcome, &why))) {
         drop(caller, why.text);
     }
+}
+
+static bool is_in_order(const ucp_caller_t *caller)
+{
+    unsigned type = caller->handshake.in.type;
+
+    return caller->stage == STRANGER ? type == UCP_GREETING_HELLO
+                                     : type == UCP_GREETING_SELECT || type == UCP_GREETING_RETURN;
 }
 
 static void caller_received(uct_conn_t *conn, const void *data, size_t length)
 {
     ucp_caller_t *caller = conn->owner;
-    unsigned expected = caller->stage == STRANGER ? UCP_GREETING_HELLO : UCP_GREETING_SELECT;
     const char *rest = data;
     ucs_status_t status;
     ucs_reason_t why;
@@ -230,7 +270,7 @@ static void caller_received(uct_conn_t *conn, const void *data, size_t length)
     } else if (caller->stage == GREETED && caller->handshake.in.type == UCP_GREETING_ASSIST &&
                conn->device->transport->can_be_sideline) {
         take_sideline(caller, rest, length);
-    } else if (caller->handshake.in.type != expected || length != 0) {
+    } else if (!is_in_order(caller) || length != 0) {
         drop(caller, "it broke the order of the handshake");
     } else if (caller->stage == STRANGER) {
         answer_hello(caller);

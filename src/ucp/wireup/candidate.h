@@ -28,11 +28,15 @@ typedef struct ucp_candidate {
     /* Where it stands in the race. */
     ucp_candidate_state_t state;
     bool reached;
-    bool unmarked; /* it failed with a traffic class, and is being tried without */
+    bool refused;    /* its last try found the peer's host, and no worker of that address there */
+    bool has_failed; /* since it last carried the channel */
+    bool is_suspect; /* its link has just failed, so no other waits for it */
+    bool unmarked;   /* it failed with a traffic class, and is being tried without */
     uct_outlook_t outlook;
     unsigned tries;
     uint64_t started_at;
-    uint64_t ready_at; /* when it was proven, or may be tried again */
+    uint64_t proof_time;
+    uint64_t ready_at; /* when it was proven or selected, or may be tried again */
 
     const uct_device_t *device;
     const uct_address_t *remote;

@@ -38,6 +38,7 @@ void ucp_wireup_free_candidates(ucp_dialler_t *dialler)
     free(dialler->candidates);
     dialler->candidates = NULL;
     dialler->count = 0;
+    dialler->excluded = 0;
 }
 
 ucs_status_t ucp_wireup_learn_address(ucp_peer_t *peer, const ucp_peer_address_t *address)
@@ -46,14 +47,16 @@ ucs_status_t ucp_wireup_learn_address(ucp_peer_t *peer, const ucp_peer_address_t
     size_t size = address->count * sizeof(*wireup->remotes);
     uct_address_t *remotes;
 
-    /* A full address replaces a network-only one, unless a race has been run on that. */
-    if (address->count <= wireup->remote_count || wireup->dialled_at != 0) {
+    /* A full address replaces a network-only one, unless that is in use. */
+    if (address->count <= wireup->remote_count ||
+        (wireup->remotes != NULL && (wireup->dialled_at != 0 || wireup->can_move))) {
         return UCS_OK;
     }
     remotes = malloc(size);
     if (remotes == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
+    ucp_dialler_stop(&wireup->lanes);
     ucp_wireup_peer_cleanup(peer);
     wireup->remotes = memcpy(remotes, address->entries, size);
     wireup->remote_count = address->count;
@@ -224,32 +227,46 @@ bool ucp_wireup_make_sideline_candidates(ucp_dialler_t *dialler)
     return true;
 }
 
-/* A caller's port is not the one that it listens on. */
-static bool same_but_for_port(const char *a, const char *b)
-{
-    const char *port = strrchr(a, ':');
-
-    return port != NULL && strncmp(a, b, (size_t)(port - a) + 1) == 0;
-}
-
-ucp_candidate_t *ucp_wireup_candidate_of(const ucp_peer_t *peer, const uct_conn_t *conn)
+ucp_candidate_t *ucp_wireup_find_candidate(const ucp_peer_t *peer, const uct_device_t *device,
+                                           const char *remote)
 {
     ucp_candidate_t *similar = NULL;
 
     for (unsigned i = 0; i < peer->wireup.lanes.count; i++) {
         ucp_candidate_t *candidate = &peer->wireup.lanes.candidates[i];
 
-        if (candidate->device != conn->device) {
+        if (candidate->device != device) {
             continue;
         }
-        if (strcmp(candidate->remote_text, conn->remote) == 0) {
+        if (strcmp(candidate->remote_text, remote) == 0) {
             return candidate;
         }
-        if (similar == NULL && same_but_for_port(candidate->remote_text, conn->remote)) {
+        if (similar == NULL && !candidate->is_socket &&
+            ucp_is_same_remote(device, candidate->remote_text, remote)) {
             similar = candidate;
         }
     }
     return similar;
+}
+
+ucp_candidate_t *ucp_wireup_last_candidate(const ucp_peer_t *peer)
+{
+    const ucp_path_name_t *lane = &peer->failover.lane;
+
+    /* Two candidates can have one name, such as a port's two kinds of RC. */
+    for (unsigned i = 0; i < peer->wireup.lanes.count; i++) {
+        ucp_candidate_t *candidate = &peer->wireup.lanes.candidates[i];
+
+        if (candidate->state == UCP_CANDIDATE_ACTIVE && candidate->device == lane->device) {
+            return candidate;
+        }
+    }
+    return ucp_wireup_find_candidate(peer, lane->device, lane->remote);
+}
+
+ucp_candidate_t *ucp_wireup_active_candidate(const ucp_peer_t *peer)
+{
+    return peer->conn != NULL ? ucp_wireup_last_candidate(peer) : NULL;
 }
 
 bool ucp_wireup_may_share_memory(const ucp_peer_t *peer)

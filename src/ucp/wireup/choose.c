@@ -5,13 +5,6 @@
 
 #include <ucp/connect/connection.h>
 
-#include <ucs/sys/time.h>
-
-static double milliseconds(uint64_t time)
-{
-    return (double)time / (double)UCS_MSEC;
-}
-
 bool ucp_wireup_leads(const ucp_peer_t *peer)
 {
     if (peer->connection != NULL) {
@@ -33,68 +26,27 @@ bool ucp_wireup_has_selected(const ucp_peer_t *peer)
 static void select_lane(ucp_dialler_t *dialler, ucp_candidate_t *candidate)
 {
     ucp_peer_t *peer = dialler->peer;
+    ucp_peer_wireup_t *wireup = &peer->wireup;
     ucp_greeting_t fields = {
-        .incarnation = peer->wireup.incarnation,
-        .epoch = ucp_wireup_leads(peer) ? ++peer->wireup.epoch : peer->wireup.epoch,
+        .peer_incarnation = wireup->remote_incarnation,
+        .incarnation = wireup->incarnation,
         .received = peer->channel.received,
     };
 
+    if (ucp_rescue_call_off(peer)) {
+        return;
+    }
+    wireup->is_returning = peer->conn != NULL && peer->failover.rescue == NULL;
+    fields.type = wireup->is_returning ? UCP_GREETING_RETURN : UCP_GREETING_SELECT;
+    fields.epoch = ucp_order_propose(&wireup->order, ucp_wireup_leads(peer));
+
     candidate->state = UCP_CANDIDATE_SELECTED;
+    candidate->proof_time = candidate->ready_at - candidate->started_at;
+    candidate->ready_at = ucs_loop_now(&peer->worker->loop);
     if (candidate->is_socket) {
         ucp_handover_select(peer, &fields);
     } else {
-        ucp_candidate_greet(candidate, UCP_GREETING_SELECT, &fields);
-    }
-}
-
-static void explain_defeat(ucp_candidate_t *candidate, uint64_t now)
-{
-    const char *trouble = candidate->attempt->handshake.conn->trouble;
-
-    if (trouble != NULL) {
-        ucp_candidate_explain(candidate, "%s", trouble);
-    } else {
-        ucp_candidate_explain(candidate,
-                              candidate->reached
-                                  ? "it connected, but its probe had no answer within %.0f ms"
-                                  : "nothing answered within %.0f ms",
-                              milliseconds(now - candidate->started_at));
-    }
-}
-
-static void win(ucp_attempt_t *attempt, const char *frames, size_t frames_length)
-{
-    ucp_greeting_t accept = attempt->handshake.in;
-    ucp_candidate_t *winner = attempt->candidate;
-    ucp_peer_t *peer = attempt->dialler->peer;
-    uint64_t now = ucs_loop_now(&peer->worker->loop);
-    bool is_best = true;
-    uct_conn_t *conn;
-
-    for (ucp_candidate_t *better = peer->wireup.lanes.candidates; better != winner; better++) {
-        if (better->attempt != NULL) {
-            explain_defeat(better, now);
-        }
-        if (ucp_candidate_is_under_way(better)) {
-            ucp_candidate_end(better, UCP_CANDIDATE_FAILED);
-        }
-        is_best &= better->state != UCP_CANDIDATE_FAILED;
-    }
-    conn = ucp_candidate_take(winner);
-    if (winner->unmarked) {
-        ucp_wireup_warn_of_unmarked(peer, winner);
-    }
-    ucp_candidate_explain(winner, "%s, proven by a round trip in %.2f ms%s",
-                          is_best ? "the best path to the peer" : "the best path that works",
-                          milliseconds(winner->ready_at - winner->started_at),
-                          winner->unmarked ? ", but only without the traffic class" : "");
-    ucp_wireup_warn_of_downgrade(peer, winner);
-
-    peer->wireup.remote_incarnation = accept.incarnation;
-    peer->wireup.epoch = ucs_max(peer->wireup.epoch, accept.epoch);
-    ucp_peer_attach(peer, conn, accept.received);
-    if (frames_length != 0) {
-        conn->events->received(conn, frames, frames_length);
+        ucp_candidate_greet(candidate, fields.type, &fields);
     }
 }
 
@@ -102,18 +54,20 @@ static void give_up(ucp_dialler_t *dialler)
 {
     ucp_peer_t *peer = dialler->peer;
 
-    if (peer->mending != NULL) {
-        ucp_peer_give_up_mending(peer);
+    if (peer->failover.rescue != NULL) {
+        ucp_rescue_weigh(peer);
+    } else if (peer->conn != NULL) {
+        ucp_failback_plan(peer);
     } else if (peer->connection != NULL && ucp_sideline_socket(peer) == NULL) {
         ucp_connection_fail(peer->connection, UCS_ERR_CONNECTION_RESET, UCT_PEER_CLOSED);
     } else {
-        ucp_wireup_give_up(peer);
+        ucp_wireup_give_up(peer, UCS_ERR_UNREACHABLE, "no path works");
     }
 }
 
 static const ucp_dial_goal_t lane_goal = {
     .select = select_lane,
-    .accepted = win,
+    .accepted = ucp_wireup_move_for_us,
     .give_up = give_up,
     .assist = ucp_sideline_assist,
 };
@@ -135,14 +89,6 @@ void ucp_wireup_dial(ucp_peer_t *peer)
         ucp_dialler_start(&peer->wireup.lanes);
     } else {
         ucp_peer_break(peer, UCS_ERR_NO_MEMORY, "out of memory for the paths to the peer");
-    }
-}
-
-void ucp_wireup_dial_again(ucp_peer_t *peer)
-{
-    if (peer->wireup.remotes != NULL) {
-        ucp_sideline_allow_dial(peer);
-        ucp_wireup_dial(peer);
     }
 }
 

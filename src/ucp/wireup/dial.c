@@ -1,5 +1,4 @@
 #include "handover.h"
-#include "race.h"
 #include "sideline.h"
 #include "wireup.h"
 
@@ -13,6 +12,12 @@
 #define RETRY_DELAY UCS_MSEC /* doubled by each try */
 
 #define POLL_INTERVAL (50 * UCS_MSEC)
+
+/* A later dial gives way to a new one this soon, whose first packet needs no retransmission. */
+#define LATER_DIAL_TIME (2 * UCS_SEC)
+
+/* A SELECT holds up every other path. Its answer may be lost though the SELECT has arrived. */
+#define ANSWER_TIME (2 * UCS_SEC)
 
 static uint64_t now_of(const ucp_peer_t *peer)
 {
@@ -31,6 +36,9 @@ void ucp_candidate_end(ucp_candidate_t *candidate, ucp_candidate_state_t state)
 
     if (attempt != NULL) {
         stop_counting(attempt);
+        if (attempt->ticket != 0) {
+            LIST_REMOVE(attempt, asking_link);
+        }
         if (attempt->handshake.conn != NULL && !candidate->is_socket) {
             uct_conn_close(attempt->handshake.conn);
         }
@@ -38,6 +46,27 @@ void ucp_candidate_end(ucp_candidate_t *candidate, ucp_candidate_state_t state)
         candidate->attempt = NULL;
     }
     candidate->state = state;
+    if (state == UCP_CANDIDATE_FAILED || state == UCP_CANDIDATE_ACTIVE) {
+        candidate->has_failed = state == UCP_CANDIDATE_FAILED;
+    }
+}
+
+void ucp_candidate_give_up(ucp_candidate_t *candidate)
+{
+    const ucp_attempt_t *attempt = candidate->attempt;
+
+    if (attempt != NULL && candidate->device->outage != NULL) {
+        ucp_candidate_explain(candidate, "%s", candidate->device->outage);
+    } else if (attempt != NULL && attempt->handshake.conn->trouble != NULL) {
+        ucp_candidate_explain(candidate, "%s", attempt->handshake.conn->trouble);
+    } else if (attempt != NULL) {
+        ucp_candidate_explain(
+            candidate,
+            candidate->reached ? "it connected, but its probe had no answer within %.0f ms"
+                               : "nothing answered within %.0f ms",
+            1e3 * ucs_time_to_seconds(now_of(attempt->dialler->peer) - candidate->started_at));
+    }
+    ucp_candidate_end(candidate, UCP_CANDIDATE_FAILED);
 }
 
 uct_conn_t *ucp_candidate_take(ucp_candidate_t *candidate)
@@ -53,7 +82,9 @@ uct_conn_t *ucp_candidate_take(ucp_candidate_t *candidate)
 
 static void reject(ucp_candidate_t *candidate, const char *why)
 {
-    ucp_candidate_explain(candidate, "%s", why);
+    const char *outage = candidate->device->outage;
+
+    ucp_candidate_explain(candidate, "%s", outage != NULL ? outage : why);
     ucp_candidate_end(candidate, UCP_CANDIDATE_FAILED);
 }
 
@@ -73,6 +104,23 @@ void ucp_dialler_stop(ucp_dialler_t *dialler)
 
         if (ucp_candidate_is_under_way(candidate)) {
             ucp_candidate_end(candidate, UCP_CANDIDATE_UNTRIED);
+        }
+    }
+}
+
+void ucp_dialler_revive(ucp_dialler_t *dialler)
+{
+    for (unsigned i = 0; i < dialler->count - dialler->excluded; i++) {
+        ucp_candidate_t *candidate = &dialler->candidates[i];
+        bool is_memory = candidate->device->address.flags & UCT_ADDRESS_HOST_ONLY;
+
+        if (is_memory && candidate->state == UCP_CANDIDATE_UNTRIED) {
+            ucp_candidate_explain(candidate, "traffic does not move here from a network");
+            candidate->state = UCP_CANDIDATE_RULED_OUT;
+        } else if (!is_memory && candidate->state == UCP_CANDIDATE_FAILED) {
+            candidate->state = UCP_CANDIDATE_UNTRIED;
+            candidate->tries = 0;
+            candidate->unmarked = false;
         }
     }
 }
@@ -99,6 +147,9 @@ static void attempt_received(uct_conn_t *conn, const void *data, size_t length)
     } else if (selected && type == UCP_GREETING_ACCEPT) {
         dialler->goal->accepted(attempt, rest, length);
         return;
+    } else if (selected && type == UCP_GREETING_GONE) {
+        ucp_peer_break(dialler->peer, UCS_ERR_CONNECTION_RESET, "the peer has given up on us");
+        ucp_dialler_stop(dialler);
     } else if (selected && type == UCP_GREETING_DECLINE) {
         /* The peer's own SELECT is on its way. Try again only in case that never arrives. */
         retry(dialler->peer, candidate, POLL_INTERVAL, "the peer has chosen another connection");
@@ -106,6 +157,7 @@ static void attempt_received(uct_conn_t *conn, const void *data, size_t length)
     } else if (candidate->state == UCP_CANDIDATE_TRYING && type == UCP_GREETING_WELCOME &&
                length == 0) {
         candidate->state = UCP_CANDIDATE_PROVEN;
+        candidate->refused = false;
         candidate->ready_at = now_of(dialler->peer);
     } else {
         reject(candidate, "the peer broke the order of the handshake");
@@ -131,10 +183,12 @@ static void attempt_failed(uct_conn_t *conn, ucs_status_t status, const ucs_reas
         candidate->unmarked = true;
         retry(dialler->peer, candidate, 0, why->text);
     } else if (status != UCS_ERR_CONNECTION_RESET) {
+        candidate->refused = conn->refused;
         reject(candidate, why->text);
     } else if (candidate->tries < TRIES_MAX) {
         retry(dialler->peer, candidate, RETRY_DELAY << candidate->tries, why->text);
     } else {
+        candidate->refused = true;
         reject(candidate, "the other end keeps dropping the handshake: it is another process, or "
                           "cannot take the connection (its LOG_LEVEL=info says why)");
     }
@@ -198,10 +252,13 @@ static void dial(ucp_dialler_t *dialler, ucp_candidate_t *candidate)
     ucp_peer_t *peer = dialler->peer;
     ucp_worker_wireup_t *local = &peer->worker->wireup;
     ucp_attempt_t *attempt = calloc(1, sizeof(*attempt));
+    ucp_greeting_t hello = {.flags = ucp_wireup_own_flags(peer->worker) |
+                                     (peer->wireup.has_lent_secret ? UCP_GREETS_LENT_SECRET : 0)};
     ucs_reason_t why = {"out of memory"};
     ucs_status_t status = UCS_ERR_NO_MEMORY;
     uct_conn_t *conn;
 
+    candidate->is_suspect |= candidate->device->outage != NULL;
     if (attempt != NULL) {
         status = open_path(peer, candidate, &conn, &why);
     }
@@ -232,7 +289,7 @@ static void dial(ucp_dialler_t *dialler, ucp_candidate_t *candidate)
         conn->owner = attempt;
         conn->events = &attempt_events;
         conn->unmarked = candidate->unmarked;
-        ucp_candidate_greet(candidate, UCP_GREETING_HELLO, NULL);
+        ucp_candidate_greet(candidate, UCP_GREETING_HELLO, &hello);
     }
 }
 
@@ -283,7 +340,8 @@ void ucp_dialler_run(ucp_dialler_t *dialler)
 
         note_answers(dialler);
         now = ucs_loop_now(loop);
-        step = ucp_race_next(dialler->candidates, dialler->count, now);
+        step = ucp_race_next(dialler->candidates, dialler->count - dialler->excluded, dialler->pace,
+                             now);
         if (step.action == UCP_RACE_GIVE_UP) {
             ucp_dialler_stop(dialler);
             dialler->goal->give_up(dialler);
@@ -333,14 +391,57 @@ static void check_deadline(ucp_peer_t *peer, ucp_candidate_t *candidate, uint64_
     }
 }
 
+/* Whoever started a later dial also starts the next, and judges the peer. */
+static void check_later_deadline(ucp_peer_t *peer, ucp_candidate_t *candidate, uint64_t now)
+{
+    uint64_t limit = peer->worker->context->settings.peer_timeout_ns / 2;
+
+    if (!candidate->reached && candidate->outlook != UCT_OUTLOOK_PROMISING) {
+        limit = ucs_min(limit, LATER_DIAL_TIME);
+    }
+    if (now - candidate->started_at >= limit) {
+        ucp_candidate_give_up(candidate);
+    }
+}
+
+/* Only a peer that fails over can bear it if we give up a lane that it has accepted. */
+static bool may_take_back_select(const ucp_peer_t *peer, const ucp_candidate_t *candidate)
+{
+    const ucp_handshake_t *handshake = &candidate->attempt->handshake;
+    uint64_t common = handshake->peer_flags & ucp_wireup_own_flags(peer->worker);
+
+    return candidate->state == UCP_CANDIDATE_SELECTED && handshake->conn->caps.can_fail_alone &&
+           (peer->lane_serial != 0 ||
+            (peer->wireup.proximity != UCT_PEER_IS_SELF && (common & UCP_GREETS_FAILOVER)));
+}
+
+static void check_select(ucp_peer_t *peer, ucp_candidate_t *candidate, uint64_t now)
+{
+    uint64_t limit = ucs_min(ANSWER_TIME, peer->worker->context->settings.peer_timeout_ns / 2);
+
+    if (now - candidate->ready_at >= limit ||
+        uct_conn_stall(candidate->attempt->handshake.conn, now) >= UCP_STALL_MAX) {
+        retry(peer, candidate, 0, "it was proven, and then fell silent");
+    }
+}
+
 static void timer_expired(ucs_timer_t *timer)
 {
     ucp_dialler_t *dialler = ucs_container_of(timer, ucp_dialler_t, timer);
     uint64_t now = now_of(dialler->peer);
 
     for (unsigned i = 0; i < dialler->count; i++) {
-        if (dialler->candidates[i].attempt != NULL) {
-            check_deadline(dialler->peer, &dialler->candidates[i], now);
+        ucp_candidate_t *candidate = &dialler->candidates[i];
+
+        if (candidate->attempt == NULL) {
+            continue;
+        }
+        if (may_take_back_select(dialler->peer, candidate)) {
+            check_select(dialler->peer, candidate, now);
+        } else if (dialler->peer->lane_serial != 0) {
+            check_later_deadline(dialler->peer, candidate, now);
+        } else {
+            check_deadline(dialler->peer, candidate, now);
         }
     }
     ucp_dialler_run(dialler);

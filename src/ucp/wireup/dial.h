@@ -2,8 +2,8 @@
 #ifndef UCP_DIAL_H
 #define UCP_DIAL_H
 
-#include "candidate.h"
 #include "handshake.h"
+#include "race.h"
 
 #include <ucp/core/types.h>
 
@@ -13,8 +13,9 @@ typedef struct ucp_attempt {
     ucp_handshake_t handshake;
     ucp_dialler_t *dialler;
     ucp_candidate_t *candidate;
-    bool counted;    /* among the unanswered dials */
-    uint32_t ticket; /* of its question on the sideline, or 0 */
+    bool counted;                        /* among the unanswered dials */
+    uint32_t ticket;                     /* of its question on the sideline, or 0 */
+    LIST_ENTRY(ucp_attempt) asking_link; /* while it has a ticket */
 } ucp_attempt_t;
 
 /* What a race is for. */
@@ -34,12 +35,17 @@ struct ucp_dialler {
     const ucp_dial_goal_t *goal;
     ucp_candidate_t *candidates; /* best first */
     unsigned count;
+    unsigned excluded; /* so many of the last sit this race out */
+    ucp_race_pace_t pace;
     bool running;
     ucs_timer_t timer;
 };
 
 void ucp_dialler_init(ucp_dialler_t *dialler, ucp_peer_t *peer, const ucp_dial_goal_t *goal);
 void ucp_dialler_start(ucp_dialler_t *dialler);
+
+/** Gives each failed candidate that is in the race a new chance. Memory lanes get none. */
+void ucp_dialler_revive(ucp_dialler_t *dialler);
 
 /** Takes the steps that are due, if the race is running. */
 void ucp_dialler_run(ucp_dialler_t *dialler);
@@ -58,6 +64,9 @@ bool ucp_candidate_greet(ucp_candidate_t *candidate, ucp_greeting_type_t type,
 
 /** Ends the candidate's attempt, if it has one, and closes its connection. */
 void ucp_candidate_end(ucp_candidate_t *candidate, ucp_candidate_state_t state);
+
+/** Ends a candidate that is under way as failed, and says how far it got. */
+void ucp_candidate_give_up(ucp_candidate_t *candidate);
 
 /** Ends the race with this candidate as the winner, and hands over its connection. */
 uct_conn_t *ucp_candidate_take(ucp_candidate_t *candidate);

@@ -15,10 +15,9 @@
 const char *laneway_lane_state_name(laneway_lane_state_t state)
 {
     static const char *const names[] = {
-        [LANEWAY_LANE_ACTIVE] = "active",
-        [LANEWAY_LANE_TRYING] = "trying",
-        [LANEWAY_LANE_UNUSED] = "unused",
-        [LANEWAY_LANE_REJECTED] = "rejected",
+        [LANEWAY_LANE_ACTIVE] = "active", [LANEWAY_LANE_TRYING] = "trying",
+        [LANEWAY_LANE_UNUSED] = "unused", [LANEWAY_LANE_REJECTED] = "rejected",
+        [LANEWAY_LANE_RAIL] = "rail",
     };
 
     return (unsigned)state < ucs_array_size(names) ? names[state] : "unknown";
@@ -57,6 +56,10 @@ static void visit_active(const ucp_peer_t *peer, laneway_lane_t lane, laneway_la
     lane.num_thresholds = add_threshold(thresholds, count, UCP_FRAME_PAYLOAD_MAX);
     lane.thresholds = thresholds;
     lane.state = LANEWAY_LANE_ACTIVE;
+    if (peer->failover.rescue != NULL) {
+        lane.reason = ucp_rescue_cause(peer);
+    }
+    ucp_path_count(peer->failover.path, &lane);
     visit(&lane, arg);
 }
 
@@ -69,9 +72,25 @@ static const char *why_unused(const ucp_peer_t *peer, bool outranked)
                                            : "the peer dialled, and chose another path";
 }
 
+/* Two candidates can be one path, whose counters then go to the active one or else the first. */
+static const ucp_path_t *counted_path(const ucp_peer_t *peer, const ucp_candidate_t *candidate,
+                                      const ucp_candidate_t *active)
+{
+    const ucp_path_t *path = ucp_path_find(peer, candidate->device, candidate->remote_text);
+
+    for (const ucp_candidate_t *earlier = peer->wireup.lanes.candidates;
+         path != NULL && earlier != candidate; earlier++) {
+        if (ucp_path_find(peer, earlier->device, earlier->remote_text) == path) {
+            return NULL;
+        }
+    }
+    return active != NULL && path == peer->failover.path ? NULL : path;
+}
+
 static void visit_candidate(const ucp_peer_t *peer, const ucp_candidate_t *candidate,
                             const ucp_candidate_t *active, laneway_lane_visitor_t visit, void *arg)
 {
+    const ucp_path_t *path = counted_path(peer, candidate, active);
     laneway_lane_t lane = {
         .lane = ucs_lane_name(candidate->lane),
         .device = candidate->device->name,
@@ -88,8 +107,14 @@ static void visit_candidate(const ucp_peer_t *peer, const ucp_candidate_t *candi
         return;
     }
 
-    if (candidate->state == UCP_CANDIDATE_ACTIVE) {
+    ucp_path_count(path, &lane);
+    if (path != NULL && path->rails != 0) {
+        lane.state = LANEWAY_LANE_RAIL;
+        lane.reason = "it carries parts of large transfers";
+    } else if (candidate->state == UCP_CANDIDATE_ACTIVE) {
         lane.reason = peer->ended ? ucp_peer_failure_text(peer) : "the channel has moved";
+    } else if (candidate->has_failed && (peer->conn != NULL || peer->ended)) {
+        lane.state = LANEWAY_LANE_REJECTED; /* though it may be on another try just now */
     } else if (candidate->state == UCP_CANDIDATE_UNTRIED) {
         lane.state = LANEWAY_LANE_UNUSED;
         lane.reason = why_unused(peer, active != NULL && active < candidate);
@@ -129,22 +154,10 @@ static void visit_absent(const ucp_peer_t *peer, const uct_device_t *device,
     visit(&lane, arg);
 }
 
-static const ucp_candidate_t *active_candidate(const ucp_peer_t *peer)
-{
-    for (unsigned i = 0; peer->conn != NULL && i < peer->wireup.lanes.count; i++) {
-        const ucp_candidate_t *candidate = &peer->wireup.lanes.candidates[i];
-
-        if (candidate->state == UCP_CANDIDATE_ACTIVE && candidate->device == peer->conn->device) {
-            return candidate;
-        }
-    }
-    return peer->conn != NULL ? ucp_wireup_candidate_of(peer, peer->conn) : NULL;
-}
-
 static void visit_lanes(const ucp_peer_t *peer, laneway_lane_visitor_t visit, void *arg)
 {
     const uct_device_list_t *list = &peer->worker->wireup.devices;
-    const ucp_candidate_t *active = active_candidate(peer);
+    const ucp_candidate_t *active = ucp_wireup_active_candidate(peer);
     const uct_transport_t *transport = NULL;
     unsigned next = 0;
 
@@ -182,6 +195,7 @@ void laneway_ep_lanes(ucp_ep_h ep, laneway_lane_visitor_t visit, void *arg)
 {
     if (ucp_worker_enter(ep->worker)) {
         ucp_wireup_make_candidates(ep->peer);
+        ucp_paths_update(ep->peer);
         visit_lanes(ep->peer, visit, arg);
         ucp_worker_leave(ep->worker);
     }
@@ -200,12 +214,12 @@ static void append_path(const laneway_lane_t *lane, void *arg)
                     lane->remote[0] == '\0' ? "" : " to ", lane->remote, lane->reason);
 }
 
-void ucp_wireup_give_up(ucp_peer_t *peer)
+void ucp_wireup_give_up(ucp_peer_t *peer, ucs_status_t status, const char *preface)
 {
     path_list_t paths = {""};
 
     visit_lanes(peer, append_path, &paths);
-    ucp_peer_break(peer, UCS_ERR_UNREACHABLE, "no path works: %s", paths.text);
+    ucp_peer_break(peer, status, "%s: %s", preface, paths.text);
 }
 
 void ucp_wireup_warn_of_wait(const ucp_peer_t *peer, const ucp_candidate_t *candidate)
@@ -218,7 +232,13 @@ void ucp_wireup_warn_of_wait(const ucp_peer_t *peer, const ucp_candidate_t *cand
              peer->key.worker_id, path.text);
 }
 
-static ucs_log_level_t warn_once(ucp_worker_t *worker, const uct_device_t *device, unsigned topic)
+void ucp_wireup_warn_again(ucp_worker_t *worker, const uct_device_t *device, unsigned topic)
+{
+    worker->wireup.warned[device - worker->wireup.devices.devices] &= ~topic;
+}
+
+ucs_log_level_t ucp_wireup_warn_once(ucp_worker_t *worker, const uct_device_t *device,
+                                     unsigned topic)
 {
     uint8_t *warned = &worker->wireup.warned[device - worker->wireup.devices.devices];
     ucs_log_level_t level = (*warned & topic) ? UCS_LOG_LEVEL_INFO : UCS_LOG_LEVEL_WARN;
@@ -229,7 +249,7 @@ static ucs_log_level_t warn_once(ucp_worker_t *worker, const uct_device_t *devic
 
 void ucp_wireup_warn_of_unmarked(ucp_peer_t *peer, const ucp_candidate_t *used)
 {
-    ucs_log(warn_once(peer->worker, used->device, UCP_WARNED_OF_MARKING),
+    ucs_log(ucp_wireup_warn_once(peer->worker, used->device, UCP_WARNED_OF_MARKING),
             "peer %016" PRIx64 ": using %s/%s without the traffic class (IB_TRAFFIC_CLASS), "
             "because with it: %s",
             peer->key.worker_id, ucs_lane_name(used->lane), used->device->name,
@@ -246,7 +266,7 @@ void ucp_wireup_warn_of_downgrade(ucp_peer_t *peer, const ucp_candidate_t *used)
                 missed->lane == used->lane && strcmp(missed->device->name, used->device->name) == 0;
 
             visit_candidate(peer, missed, used, append_path, &path);
-            ucs_log(warn_once(peer->worker, missed->device, UCP_WARNED_OF_FAILURE),
+            ucs_log(ucp_wireup_warn_once(peer->worker, missed->device, UCP_WARNED_OF_FAILURE),
                     "peer %016" PRIx64 ": using %s/%s%s%s because a better path failed: %s",
                     peer->key.worker_id, ucs_lane_name(used->lane), used->device->name,
                     differs_in_address ? " to " : "", differs_in_address ? used->remote_text : "",

@@ -5,29 +5,30 @@
 
 #include <ucp/connect/connection.h>
 
-/* The body of SELECT and ACCEPT: the same as in those greetings. */
+/* The body of SELECT and ACCEPT: the fields of those greetings, and the sender's flags. */
 typedef struct move {
-    uint64_t incarnation;
-    uint64_t epoch;
-    uint64_t received;
+    ucp_greeting_t fields;
+    uint64_t flags;
 } move_t;
 
-static ucp_note_t note_of(ucp_note_type_t type, const ucp_greeting_t *fields)
+_Static_assert(sizeof(move_t) <= sizeof(uct_note_t), "a move fits a note");
+
+static ucp_note_t note_of(const ucp_peer_t *peer, ucp_note_type_t type,
+                          const ucp_greeting_t *fields)
 {
-    move_t move = {fields->incarnation, fields->epoch, fields->received};
+    move_t move = {*fields, ucp_wireup_own_flags(peer->worker)};
     ucp_note_t note = {.type = (uint8_t)type};
 
     memcpy(&note.body, &move, sizeof(move));
     return note;
 }
 
-static ucp_greeting_t fields_of(const ucp_note_t *note)
+static move_t move_of(const ucp_note_t *note)
 {
     move_t move;
 
     memcpy(&move, &note->body, sizeof(move));
-    return (ucp_greeting_t){
-        .incarnation = move.incarnation, .epoch = move.epoch, .received = move.received};
+    return move;
 }
 
 /* It has already worked, so it comes first among its equals. */
@@ -55,7 +56,8 @@ uct_conn_t *ucp_handover_probe(ucp_peer_t *peer)
 {
     ucp_line_t *line = ucp_sideline_socket_line(peer);
 
-    return line != NULL && ucp_line_send_padded(line, &(ucp_note_t){.type = UCP_NOTE_PROBE})
+    return line != NULL && !line->has_said_all &&
+                   ucp_line_send_padded(line, &(ucp_note_t){.type = UCP_NOTE_PROBE})
                ? line->conn
                : NULL;
 }
@@ -89,7 +91,7 @@ void ucp_handover_cancel(ucp_peer_t *peer)
 
 void ucp_handover_select(ucp_peer_t *peer, const ucp_greeting_t *fields)
 {
-    ucp_note_t select = note_of(UCP_NOTE_SELECT, fields);
+    ucp_note_t select = note_of(peer, UCP_NOTE_SELECT, fields);
 
     if (!ucp_line_send_last(ucp_sideline_socket_line(peer), &select)) {
         fail_candidate(peer, "out of memory");
@@ -110,32 +112,35 @@ static void take_echo(ucp_peer_t *peer)
 
 static bool take_select(ucp_peer_t *peer, ucp_line_t *line, const ucp_note_t *note)
 {
-    ucp_greeting_t select = fields_of(note);
+    move_t select = move_of(note);
     ucp_greeting_t fields;
     ucp_note_t accept;
 
     if (peer->connection->is_client || !line->conn->device->usable ||
-        !ucp_wireup_judge_select(peer, &select, &fields)) {
+        !ucp_wireup_judge_select(peer, &select.fields, &fields)) {
         return false;
     }
     /* The client has read nearly all that we wrote, so only a dying socket lacks the room. */
-    accept = note_of(UCP_NOTE_ACCEPT, &fields);
+    accept = note_of(peer, UCP_NOTE_ACCEPT, &fields);
     if (!ucp_line_send_last(line, &accept) || line->backlog != NULL) {
         return false;
     }
-    ucp_wireup_move_channel(peer, ucp_sideline_yield_socket(peer), &select, fields.epoch);
+    ucp_wireup_move_for_peer(peer, ucp_sideline_yield_socket(peer), &select.fields, &fields,
+                             select.flags);
     return true;
 }
 
 static bool take_accept(ucp_peer_t *peer, const ucp_note_t *note)
 {
     ucp_candidate_t *candidate = candidate_under_way(peer);
+    move_t accept = move_of(note);
 
     if (candidate == NULL || candidate->state != UCP_CANDIDATE_SELECTED) {
         return false;
     }
     ucp_sideline_yield_socket(peer);
-    candidate->attempt->handshake.in = fields_of(note);
+    candidate->attempt->handshake.in = accept.fields;
+    candidate->attempt->handshake.peer_flags = accept.flags;
     peer->wireup.lanes.goal->accepted(candidate->attempt, NULL, 0);
     return true;
 }

@@ -85,6 +85,9 @@ static ucs_status_t authenticate(ucp_handshake_t *handshake, ucs_reason_t *why)
         return ucs_reason_set(why, UCS_ERR_REJECTED, "the other end does not know the secret");
     }
     memcpy(handshake->last_mac, mac, UCP_MAC_SIZE);
+    if (in->type == UCP_GREETING_HELLO || in->type == UCP_GREETING_WELCOME) {
+        handshake->peer_flags = in->flags;
+    }
     return UCS_OK;
 }
 

@@ -26,8 +26,19 @@ typedef enum ucp_greeting_type {
     UCP_GREETING_SELECT,
     UCP_GREETING_ACCEPT,
     UCP_GREETING_DECLINE,
-    UCP_GREETING_ASSIST
+    UCP_GREETING_ASSIST,
+    /* From here on, only to a peer whose greeting said UCP_GREETS_MOVES. */
+    UCP_GREETING_RETURN, /* a SELECT that leaves a working lane for a better one */
+    UCP_GREETING_GONE    /* in place of DECLINE: that channel has ended here */
 } ucp_greeting_type_t;
+
+enum {
+    UCP_GREETS_MOVES = 1 << 0,         /* the sender can leave a lane that is not its first */
+    UCP_GREETS_FAILOVER = 1 << 1,      /* and its FAILOVER is on */
+    UCP_GREETS_WANTS_ADDRESS = 1 << 2, /* WELCOME: the listener could not dial back */
+    UCP_GREETS_LENT_SECRET = 1 << 3,   /* HELLO: keyed by the secret of an ADDRESS frame */
+    UCP_GREETS_LATER_DIAL = 1 << 4     /* ASSIST: the channel has had a lane before */
+};
 
 typedef struct ucp_greeting {
     uint32_t magic; /* in the sender's byte order */
@@ -36,11 +47,18 @@ typedef struct ucp_greeting {
     uint16_t padding; /* zero bytes that follow */
     uint64_t sender;
     uint64_t receiver;
-    uint64_t nonce;
+    union {
+        uint64_t nonce;            /* HELLO and WELCOME */
+        uint64_t peer_incarnation; /* SELECT: the channel to go on with, or 0 for a first lane */
+        uint64_t resume;           /* ACCEPT: where the sender's stream goes on */
+    };
     /* SELECT and ACCEPT. */
     uint64_t incarnation; /* of the sender's channel; a higher one means that it started over */
     uint64_t epoch;       /* the number of this move if the sender commits it, else of the last */
-    uint64_t received;    /* where the other end is to resume */
+    union {
+        uint64_t received; /* of the other end's stream */
+        uint64_t flags;    /* HELLO, WELCOME and ASSIST */
+    };
     uint8_t mac[UCP_MAC_SIZE];
 } ucp_greeting_t;
 
@@ -51,6 +69,7 @@ typedef struct ucp_handshake {
     const uint8_t *secret;
     uint64_t own_id;
     uint64_t peer_id;
+    uint64_t peer_flags; /* from its HELLO or WELCOME */
     uint8_t last_mac[UCP_MAC_SIZE];
     ucp_greeting_t in;
     size_t in_received; /* padding included */

@@ -18,6 +18,11 @@ static ucs_lane_t iface_index(const uct_transport_t *transport)
     return transport->iface_owner != NULL ? transport->iface_owner->lane : transport->lane;
 }
 
+uint64_t ucp_wireup_own_flags(const ucp_worker_t *worker)
+{
+    return UCP_GREETS_MOVES | (worker->context->settings.failover ? UCP_GREETS_FAILOVER : 0);
+}
+
 uct_iface_t *ucp_wireup_iface(const ucp_worker_wireup_t *wireup, const uct_transport_t *transport)
 {
     return wireup->ifaces[iface_index(transport)];
@@ -132,6 +137,7 @@ ucs_status_t ucp_wireup_open(ucp_worker_t *worker)
         .worker_id = wireup->identity.worker_id,
         .numa_node = ucs_numa_current_node(),
         .accepted = ucp_wireup_accept,
+        .device_changed = ucp_outages_note,
     };
     TAILQ_INIT(&wireup->callers[0]);
     TAILQ_INIT(&wireup->callers[1]);
@@ -150,6 +156,7 @@ void ucp_wireup_close(ucp_worker_t *worker)
 
     ucp_listeners_cleanup(&wireup->listeners);
     ucp_wireup_drop_callers(worker);
+    ucp_outages_stop(worker);
     for (size_t i = 0; i < wireup->devices.count; i++) {
         const uct_transport_t *transport = wireup->devices.devices[i].transport;
         uct_iface_t **iface = &wireup->ifaces[iface_index(transport)];

@@ -38,24 +38,33 @@ static uint64_t grace_for(const ucp_candidate_t *candidate, uint64_t round_trips
     }
 }
 
+static uint64_t at_pace(ucp_race_pace_t pace, const ucp_candidate_t *candidate, uint64_t wait)
+{
+    if (candidate->is_suspect) {
+        return 0;
+    }
+    return pace.wait_max != 0 ? ucs_min(wait, pace.wait_max) : wait;
+}
+
 /* The first @a count candidates are better than @a proven. On a slow network they need longer. */
 static uint64_t time_to_settle(const ucp_candidate_t *candidates, size_t count,
-                               const ucp_candidate_t *proven)
+                               ucp_race_pace_t pace, const ucp_candidate_t *proven)
 {
     uint64_t round_trips =
         ucs_min(proven->ready_at - proven->started_at, UCP_RACE_HEAD_START_REACHED);
-    uint64_t grace = 0;
+    uint64_t grace = pace.settle_min;
 
     for (size_t i = 0; i < count; i++) {
         if (is_running(&candidates[i])) {
-            grace = ucs_max(grace, grace_for(&candidates[i], round_trips));
+            grace = ucs_max(grace,
+                            at_pace(pace, &candidates[i], grace_for(&candidates[i], round_trips)));
         }
     }
     return proven->ready_at + grace;
 }
 
 /* What ails one path often ails the next, so after the first doubt they are looked into at once. */
-static uint64_t time_to_dial(const ucp_candidate_t *candidates, size_t index)
+static uint64_t time_to_dial(const ucp_candidate_t *candidates, size_t index, ucp_race_pace_t pace)
 {
     bool in_doubt = false;
     uint64_t time = 0;
@@ -67,8 +76,9 @@ static uint64_t time_to_dial(const ucp_candidate_t *candidates, size_t index)
         in_doubt |= better->outlook >= UCT_OUTLOOK_DOUBTFUL || better->unmarked;
         hurries = in_doubt && better->outlook != UCT_OUTLOOK_UNKNOWN;
         if (is_running(better)) {
-            time = ucs_max(time, better->started_at +
-                                     (hurries ? UCP_RACE_HEAD_START : head_start(better)));
+            uint64_t wait = hurries ? UCP_RACE_HEAD_START : head_start(better);
+
+            time = ucs_max(time, better->started_at + at_pace(pace, better, wait));
         }
     }
     return time;
@@ -82,7 +92,8 @@ static void consider(ucp_race_step_t *step, ucp_race_action_t action, size_t ind
     }
 }
 
-ucp_race_step_t ucp_race_next(const ucp_candidate_t *candidates, size_t count, uint64_t now)
+ucp_race_step_t ucp_race_next(const ucp_candidate_t *candidates, size_t count, ucp_race_pace_t pace,
+                              uint64_t now)
 {
     ucp_race_step_t step = {UCP_RACE_GIVE_UP, 0, UCS_TIME_NEVER};
     size_t proven = find_state(candidates, count, UCP_CANDIDATE_PROVEN);
@@ -98,11 +109,11 @@ ucp_race_step_t ucp_race_next(const ucp_candidate_t *candidates, size_t count, u
         }
     }
     if (untried < proven) {
-        consider(&step, UCP_RACE_DIAL, untried, time_to_dial(candidates, untried));
+        consider(&step, UCP_RACE_DIAL, untried, time_to_dial(candidates, untried, pace));
     }
     if (proven < count) {
         consider(&step, UCP_RACE_SELECT, proven,
-                 time_to_settle(candidates, proven, &candidates[proven]));
+                 time_to_settle(candidates, proven, pace, &candidates[proven]));
     }
 
     if (step.action == UCP_RACE_GIVE_UP

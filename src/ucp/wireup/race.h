@@ -32,6 +32,13 @@ typedef struct ucp_race_step {
     uint64_t until; /* how long to wait if nothing happens; may be UCS_TIME_NEVER */
 } ucp_race_step_t;
 
-ucp_race_step_t ucp_race_next(const ucp_candidate_t *candidates, size_t count, uint64_t now);
+/* How a race differs from that for a first lane, whose pace is all zeroes. */
+typedef struct ucp_race_pace {
+    uint64_t wait_max;   /* caps each head start, and the wait for a better path */
+    uint64_t settle_min; /* a proven path waits at least this long */
+} ucp_race_pace_t;
+
+ucp_race_step_t ucp_race_next(const ucp_candidate_t *candidates, size_t count, ucp_race_pace_t pace,
+                              uint64_t now);
 
 #endif

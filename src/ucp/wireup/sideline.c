@@ -16,6 +16,11 @@
 /* A crowded listener may drop a caller that has already taken the line to be open. */
 #define REDIALS_MAX 4
 
+/* For dials after the first lane. A line that stalls for this long may be on the dead link. */
+#define LINE_STALL_MAX  (150 * UCS_MSEC)
+#define REDIAL_INTERVAL UCS_SEC
+#define IDLE_TIME       (3 * UCS_SEC)
+
 /* Tethers may take this fraction of the process's descriptors. */
 #define DESCRIPTOR_SHARE 4
 
@@ -34,6 +39,9 @@ typedef struct ucp_sideline {
     ucp_line_t *socket; /* the one of them that is a connection's own socket, or NULL */
     bool counted;       /* among the process's tethers */
     uint32_t tickets;
+    LIST_HEAD(, ucp_attempt) asking;
+    bool is_later;          /* it was last dialled when the channel had had a lane */
+    ucs_timer_t idle_timer; /* settles it once such dials have no more use for it */
 
     bool ping_open;
     uint64_t pinged_at;
@@ -74,16 +82,24 @@ bool ucp_sideline_is_tethered(const ucp_peer_t *peer)
 }
 
 /* Ends the question that has @a ticket. With no @a answer, ends them all as lost. */
-static void end_questions(ucp_peer_t *peer, uint32_t ticket, const uct_note_t *answer)
+static void end_questions(ucp_sideline_t *sideline, uint32_t ticket, const uct_note_t *answer)
 {
-    for (unsigned i = 0; i < peer->wireup.lanes.count; i++) {
-        ucp_attempt_t *attempt = peer->wireup.lanes.candidates[i].attempt;
+    ucp_attempt_t *next;
 
-        if (attempt != NULL && attempt->ticket != 0 &&
-            (answer == NULL || attempt->ticket == ticket)) {
+    for (ucp_attempt_t *attempt = LIST_FIRST(&sideline->asking); attempt != NULL; attempt = next) {
+        next = LIST_NEXT(attempt, asking_link);
+        if (answer == NULL || attempt->ticket == ticket) {
+            LIST_REMOVE(attempt, asking_link);
             attempt->ticket = 0;
             attempt->handshake.conn->ops->answered(attempt->handshake.conn, answer);
         }
+    }
+}
+
+static void keep_for_dials(ucp_sideline_t *sideline)
+{
+    if (sideline->dialler.peer->lane_serial != 0) {
+        ucs_timer_start(&sideline->dialler.peer->worker->loop, &sideline->idle_timer, IDLE_TIME);
     }
 }
 
@@ -95,7 +111,7 @@ static uct_conn_t *remove_line(ucp_sideline_t *sideline, ucp_line_t *line)
         sideline->socket = NULL;
     }
     sideline->ping_open = false;
-    end_questions(sideline->dialler.peer, 0, NULL);
+    end_questions(sideline, 0, NULL);
     if (sideline->counted && tether_of(sideline) == NULL) {
         sideline->counted = false;
         atomic_fetch_sub(&tether_count, 1);
@@ -185,9 +201,10 @@ static void line_noted(ucp_line_t *line, const ucp_note_t *note)
     bool goes_on = true;
 
     if (note->type == UCP_NOTE_QUESTION) {
+        keep_for_dials(sideline);
         goes_on = answer_question(peer->worker, line, note);
     } else if (note->type == UCP_NOTE_ANSWER) {
-        end_questions(peer, note->ticket, &note->body);
+        end_questions(sideline, note->ticket, &note->body);
     } else if (note->type == UCP_NOTE_PING) {
         goes_on = ucp_line_send(line, &(ucp_note_t){.type = UCP_NOTE_PONG});
     } else if (note->type == UCP_NOTE_PONG) {
@@ -228,6 +245,7 @@ void ucp_sideline_settle(ucp_peer_t *peer)
     if (sideline == NULL || peer->conn == NULL) {
         return;
     }
+    ucs_timer_stop(&peer->worker->loop, &sideline->idle_timer);
     wants_tether =
         peer->conn->ops->probe != NULL && (tether_of(sideline) == NULL || count_tether(sideline));
     if (!wants_tether) {
@@ -241,6 +259,24 @@ void ucp_sideline_settle(ucp_peer_t *peer)
     /* Of two tethers, the leader's stays. */
     if (sideline->lines[ACCEPTED] != NULL && !ucp_wireup_leads(peer)) {
         dismiss_line(sideline, sideline->lines[DIALLED]);
+    }
+}
+
+static void idle_timer_expired(ucs_timer_t *timer)
+{
+    ucp_peer_t *peer = ucs_container_of(timer, ucp_sideline_t, idle_timer)->dialler.peer;
+
+    ucp_sideline_settle(peer);
+    ucp_peer_watch(peer, UCS_OK);
+}
+
+/* A line for a later dial must outlast it, whatever the lane of the moment needs. */
+static void settle_new_line(ucp_sideline_t *sideline, bool is_later)
+{
+    if (is_later) {
+        keep_for_dials(sideline);
+    } else {
+        ucp_sideline_settle(sideline->dialler.peer);
     }
 }
 
@@ -258,7 +294,8 @@ static void keep_dialling_for_tether(ucp_dialler_t *dialler)
 static void select_line(ucp_dialler_t *dialler, ucp_candidate_t *candidate)
 {
     ucp_sideline_t *sideline = ucs_container_of(dialler, ucp_sideline_t, dialler);
-    ucp_greeting_t fields = {.incarnation = dialler->peer->wireup.incarnation};
+    ucp_greeting_t fields = {.incarnation = dialler->peer->wireup.incarnation,
+                             .flags = sideline->is_later ? UCP_GREETS_LATER_DIAL : 0};
     ucp_peer_t *peer = dialler->peer;
     uct_conn_t *conn;
 
@@ -276,7 +313,7 @@ static void select_line(ucp_dialler_t *dialler, ucp_candidate_t *candidate)
     if (sideline->lines[DIALLED] == NULL) {
         uct_conn_close(conn);
     }
-    ucp_sideline_settle(peer);
+    settle_new_line(sideline, sideline->is_later);
     ucp_dialler_run(&peer->wireup.lanes);
 }
 
@@ -302,6 +339,7 @@ static ucp_sideline_t *sideline_for(ucp_peer_t *peer)
 
     if (*sideline == NULL && (*sideline = calloc(1, sizeof(**sideline))) != NULL) {
         ucp_dialler_init(&(*sideline)->dialler, peer, &line_goal);
+        (*sideline)->idle_timer.expired = idle_timer_expired;
     }
     return *sideline;
 }
@@ -331,10 +369,16 @@ bool ucp_sideline_has_reached(const ucp_peer_t *peer)
 
 static bool is_coming(ucp_sideline_t *sideline)
 {
+    bool is_later = sideline->dialler.peer->lane_serial != 0;
     uint64_t now = now_of(sideline->dialler.peer);
 
+    if (is_later && !sideline->dialler.running && now - sideline->dialled_at >= REDIAL_INTERVAL) {
+        ucp_sideline_allow_dial(sideline->dialler.peer);
+    }
     if (sideline->dialled_at == 0) {
         sideline->dialled_at = now;
+        sideline->is_later = is_later;
+        sideline->dialler.pace.wait_max = is_later ? UCP_RACE_HEAD_START : 0;
         if (ucp_wireup_make_sideline_candidates(&sideline->dialler)) {
             ucp_dialler_start(&sideline->dialler);
         }
@@ -343,10 +387,42 @@ static bool is_coming(ucp_sideline_t *sideline)
            (now - sideline->dialled_at < PATIENCE || awaits_worker(sideline, now));
 }
 
+static void replace_line(ucp_sideline_t *sideline, ucp_line_t *line)
+{
+    dismiss_line(sideline, line);
+    ucp_sideline_allow_dial(sideline->dialler.peer);
+    ucp_peer_watch(sideline->dialler.peer, UCS_OK);
+}
+
+void ucp_sideline_note_outage(ucp_peer_t *peer, const uct_device_t *device)
+{
+    ucp_sideline_t *sideline = peer->wireup.sideline;
+
+    for (unsigned i = 0; sideline != NULL && i < LINE_COUNT; i++) {
+        if (sideline->lines[i] != NULL && sideline->lines[i]->conn->device == device) {
+            replace_line(sideline, sideline->lines[i]);
+        }
+    }
+}
+
+/* The line to ask on, or NULL. */
+static ucp_line_t *working_line(ucp_sideline_t *sideline)
+{
+    const ucp_peer_t *peer = sideline->dialler.peer;
+    ucp_line_t *line;
+
+    keep_for_dials(sideline);
+    while ((line = any_line(sideline)) != NULL && peer->lane_serial != 0 &&
+           uct_conn_stall(line->conn, now_of(peer)) >= LINE_STALL_MAX) {
+        replace_line(sideline, line);
+    }
+    return line;
+}
+
 void ucp_sideline_assist(ucp_attempt_t *attempt)
 {
     ucp_sideline_t *sideline = sideline_for(attempt->dialler->peer);
-    ucp_line_t *line = sideline != NULL ? any_line(sideline) : NULL;
+    ucp_line_t *line = sideline != NULL ? working_line(sideline) : NULL;
     ucp_note_t note = {.type = UCP_NOTE_QUESTION, .lane = (uint8_t)attempt->candidate->lane};
     uct_conn_t *conn = attempt->handshake.conn;
 
@@ -354,15 +430,29 @@ void ucp_sideline_assist(ucp_attempt_t *attempt)
     if (line == NULL || attempt->ticket != 0 || !conn->ops->question(conn, &note.body)) {
         return;
     }
-    note.ticket = ++sideline->tickets;
+    sideline->tickets = sideline->tickets % UINT32_MAX + 1; /* never 0 */
+    note.ticket = sideline->tickets;
     if (ucp_line_send(line, &note)) {
         attempt->ticket = note.ticket;
+        LIST_INSERT_HEAD(&sideline->asking, attempt, asking_link);
     } else {
         conn->ops->answered(conn, NULL);
     }
 }
 
-bool ucp_sideline_accept(ucp_peer_t *peer, uct_conn_t *conn)
+bool ucp_sideline_was_refused(const ucp_peer_t *peer)
+{
+    const ucp_sideline_t *sideline = peer->wireup.sideline;
+
+    for (unsigned i = 0; sideline != NULL && i < sideline->dialler.count; i++) {
+        if (sideline->is_later && sideline->dialler.candidates[i].refused) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool ucp_sideline_accept(ucp_peer_t *peer, uct_conn_t *conn, bool is_later)
 {
     ucp_sideline_t *sideline = sideline_for(peer);
     ucp_line_t *line = sideline != NULL ? ucp_line_open(conn, &line_events, sideline) : NULL;
@@ -372,10 +462,7 @@ bool ucp_sideline_accept(ucp_peer_t *peer, uct_conn_t *conn)
     }
     dismiss_line(sideline, sideline->lines[ACCEPTED]);
     sideline->lines[ACCEPTED] = line;
-    /* The peer may be replacing a lane whose break we have yet to notice. */
-    if (!peer->direct.has_keys) {
-        ucp_sideline_settle(peer);
-    }
+    settle_new_line(sideline, is_later);
     return true;
 }
 
@@ -415,6 +502,7 @@ void ucp_sideline_close(ucp_peer_t *peer)
     if (sideline == NULL) {
         return;
     }
+    ucs_timer_stop(&peer->worker->loop, &sideline->idle_timer);
     ucp_dialler_stop(&sideline->dialler);
     ucp_wireup_free_candidates(&sideline->dialler);
     while (any_line(sideline) != NULL) {

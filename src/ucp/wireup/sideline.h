@@ -18,8 +18,17 @@ void ucp_sideline_assist(ucp_attempt_t *attempt);
 /** Lets the next need dial the sideline, even if that has been done before. */
 void ucp_sideline_allow_dial(ucp_peer_t *peer);
 
-/** Takes over a sideline that the peer dialled. Returns false, and does not, when out of memory. */
-bool ucp_sideline_accept(ucp_peer_t *peer, uct_conn_t *conn);
+/** Gives up a line on @a device, so that the next need dials another. */
+void ucp_sideline_note_outage(ucp_peer_t *peer, const uct_device_t *device);
+
+/** Whether a dial of it after the first lane has found the peer's host without the worker. */
+bool ucp_sideline_was_refused(const ucp_peer_t *peer);
+
+/**
+ * Takes over a sideline that the peer dialled: for its first lane, or for a later dial. Returns
+ * false, and does not, when out of memory.
+ */
+bool ucp_sideline_accept(ucp_peer_t *peer, uct_conn_t *conn, bool is_later);
 
 /** The same for a connection's own socket, at either end. */
 bool ucp_sideline_take_socket(ucp_peer_t *peer, uct_conn_t *socket);

@@ -10,15 +10,21 @@
 
 #include "address.h"
 #include "dial.h"
+#include "order.h"
 
 #include <ucp/connect/listeners.h>
 #include <ucp/core/types.h>
+
+/* Longer than TCP takes to repair one lost packet. A connection that stalls for it is suspect. */
+#define UCP_STALL_MAX (400 * UCS_MSEC)
 
 typedef TAILQ_HEAD(ucp_caller_list, ucp_caller) ucp_caller_list_t;
 
 enum {
     UCP_WARNED_OF_FAILURE = 1 << 0,
-    UCP_WARNED_OF_MARKING = 1 << 1
+    UCP_WARNED_OF_MARKING = 1 << 1,
+    UCP_WARNED_OF_OUTAGE = 1 << 2, /* until traffic returns to it */
+    UCP_WARNED_OF_BREAK = 1 << 3   /* of a connection that was replaced on the same device */
 };
 
 typedef struct ucp_worker_wireup {
@@ -44,14 +50,23 @@ typedef struct ucp_peer_wireup {
     uint64_t own_id; /* in handshakes: the two workers' ids, or a connection's aliases */
     uint64_t remote_id;
     uint8_t secret[UCP_SECRET_SIZE];
-    uct_address_t *remotes; /* NULL until an endpoint brings the peer's address */
+    bool has_lent_secret;   /* it came in an ADDRESS frame, and opens only this channel */
+    uct_address_t *remotes; /* NULL until an endpoint or that frame brings the peer's address */
     unsigned remote_count;
     ucp_dialler_t lanes;           /* its candidates are made on first need */
     struct ucp_sideline *sideline; /* NULL unless a lane has needed one */
     uint64_t incarnation;
     uint64_t remote_incarnation; /* 0 until the first lane */
-    uint64_t epoch;
+    ucp_order_t order;
     uint64_t dialled_at;
+
+    /* Known from the first lane on. Neither holds for a memory lane, or for a worker itself. */
+    bool can_move;   /* the peer takes the later frames and greetings */
+    bool fails_over; /* and FAILOVER is on at both ends */
+
+    bool has_dialled;   /* with success, so that a refusal is no firewall's */
+    bool is_returning;  /* our last SELECT was a RETURN */
+    uint64_t shared_at; /* receiving this much shows that the peer has moved to our lane */
 } ucp_peer_wireup_t;
 
 /* local.c */
@@ -59,6 +74,9 @@ typedef struct ucp_peer_wireup {
 /** Gives the worker its identity and tries each device. Fails, and logs why, if none works. */
 ucs_status_t ucp_wireup_open(ucp_worker_t *worker);
 void ucp_wireup_close(ucp_worker_t *worker);
+
+/** What this worker says of itself in a greeting. */
+uint64_t ucp_wireup_own_flags(const ucp_worker_t *worker);
 
 uct_iface_t *ucp_wireup_iface(const ucp_worker_wireup_t *wireup, const uct_transport_t *transport);
 
@@ -84,8 +102,15 @@ bool ucp_wireup_make_sideline_candidates(ucp_dialler_t *dialler);
 
 void ucp_wireup_free_candidates(ucp_dialler_t *dialler);
 
-/** The candidate that an incoming connection corresponds to, or NULL. */
-ucp_candidate_t *ucp_wireup_candidate_of(const ucp_peer_t *peer, const uct_conn_t *conn);
+/** The candidate that a connection, dialled by either end, corresponds to; or NULL. */
+ucp_candidate_t *ucp_wireup_find_candidate(const ucp_peer_t *peer, const uct_device_t *device,
+                                           const char *remote);
+
+/** That of the channel's lane, or if it has none now, of its last. */
+ucp_candidate_t *ucp_wireup_last_candidate(const ucp_peer_t *peer);
+
+/** The same, but NULL if it has none now. */
+ucp_candidate_t *ucp_wireup_active_candidate(const ucp_peer_t *peer);
 
 void ucp_candidate_explain(ucp_candidate_t *candidate, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
@@ -102,9 +127,6 @@ void ucp_wireup_peer_init(ucp_peer_t *peer);
 /** Starts the race. It ends with the channel attached, or the peer broken. */
 void ucp_wireup_dial(ucp_peer_t *peer);
 
-/** The same for a peer that has lost its lane. Without its address, it is for the peer to dial. */
-void ucp_wireup_dial_again(ucp_peer_t *peer);
-
 /** Ends the race, if there is one, and closes its connections. */
 void ucp_wireup_peer_stop(ucp_peer_t *peer);
 
@@ -119,18 +141,31 @@ bool ucp_wireup_has_selected(const ucp_peer_t *peer);
 void ucp_wireup_accept(uct_host_t *host, uct_conn_t *conn);
 void ucp_wireup_drop_callers(ucp_worker_t *worker);
 
+/* move.c */
+
 /** Whether to accept the peer's @a select. If so, fills in the fields of the ACCEPT. */
-bool ucp_wireup_judge_select(const ucp_peer_t *peer, const ucp_greeting_t *select,
+bool ucp_wireup_judge_select(ucp_peer_t *peer, const ucp_greeting_t *select,
                              ucp_greeting_t *accept);
 
-/** Carries out a SELECT that has been accepted. */
-void ucp_wireup_move_channel(ucp_peer_t *peer, uct_conn_t *conn, const ucp_greeting_t *select,
-                             uint64_t epoch);
+/** Carries out a SELECT that we have accepted. @a peer_flags are those of its HELLO. */
+void ucp_wireup_move_for_peer(ucp_peer_t *peer, uct_conn_t *conn, const ucp_greeting_t *select,
+                              const ucp_greeting_t *accept, uint64_t peer_flags);
+
+/** The same for one of ours, whose ACCEPT and the @a frames after it @a attempt has received. */
+void ucp_wireup_move_for_us(ucp_attempt_t *attempt, const char *frames, size_t length);
+
+/** Whether the channel has a lane, and the peer is known to have moved there too. */
+bool ucp_wireup_has_shared_lane(const ucp_peer_t *peer);
 
 /* explain.c */
 
-/** Breaks the peer with an error that names each path and why it failed. */
-void ucp_wireup_give_up(ucp_peer_t *peer);
+/** Breaks the peer with an error that says @a preface, and then why each path failed. */
+void ucp_wireup_give_up(ucp_peer_t *peer, ucs_status_t status, const char *preface);
+
+/** The level for a line on @a topic of @a device: a warning only the first time. */
+ucs_log_level_t ucp_wireup_warn_once(ucp_worker_t *worker, const uct_device_t *device,
+                                     unsigned topic);
+void ucp_wireup_warn_again(ucp_worker_t *worker, const uct_device_t *device, unsigned topic);
 
 /** Says that the far kernel took the connection of @a candidate, and no worker has answered. */
 void ucp_wireup_warn_of_wait(const ucp_peer_t *peer, const ucp_candidate_t *candidate);

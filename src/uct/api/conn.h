@@ -202,6 +202,12 @@ static inline void uct_conn_close(uct_conn_t *conn)
     }
 }
 
+/** Only with can_fail_alone. */
+static inline uint64_t uct_conn_stall(uct_conn_t *conn, uint64_t now)
+{
+    return (conn->ops->stall != NULL ? conn->ops->stall : conn->ops->silence)(conn, now);
+}
+
 /** For transports: keeps @a conn alive across events, which may close it. */
 static inline void uct_conn_pin(uct_conn_t *conn)
 {

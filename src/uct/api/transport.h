@@ -52,6 +52,7 @@ typedef struct uct_device {
     bool setup_only;     /* not usable, yet listening, to help other lanes connect */
     ucs_reason_t reason; /* the evidence that it is usable, or why it is not */
     const char *outage;  /* in a worker's own list: why it is out of order for now, or NULL */
+    bool has_changed;    /* there: the worker has yet to act on the last news of it */
 } uct_device_t;
 
 typedef struct uct_device_list {
