@@ -31,6 +31,13 @@ share results /results cache=none
 # shellcheck source=/dev/null
 . /boot/job
 
+# Each process would otherwise load and relocate the drivers of all other adapters.
+if [ -e /etc/libibverbs.d/rxe.driver ]; then
+    mkdir /run/drivers
+    cp /etc/libibverbs.d/rxe.driver /run/drivers
+    mount --bind /run/drivers /etc/libibverbs.d
+fi
+
 hostname "node$NODE"
 # IPv6 addresses are usable at once.
 for device in default eth0 eth1 eth2; do

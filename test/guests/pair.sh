@@ -17,8 +17,9 @@
 set -euo pipefail
 here=$(dirname "$(realpath "$0")")
 
-# A plain processor: the emulator runs vector and string instructions slowly.
-readonly MACHINE=(-accel tcg -cpu "qemu64,+rdrand" -m 2G -nodefaults -display none -no-reboot)
+# A plain processor: the emulator runs vector and string instructions slowly. Under QEMU 7.2, the
+# kernel has crashed with corrupt flags in its allocator, which uses cmpxchg16b if there is one.
+readonly MACHINE=(-accel tcg -cpu "qemu64,+rdrand,-cx16" -m 2G -nodefaults -display none -no-reboot)
 # Without address randomisation, the emulator translates each program only once.
 readonly KERNEL_OPTIONS="console=ttyS0 quiet panic=-1 oops=panic mitigations=off preempt=full \
 norandmaps nokaslr tsc=reliable no_timer_check init_on_alloc=0 apparmor=0 audit=0 nowatchdog \

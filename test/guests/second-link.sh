@@ -10,6 +10,8 @@
 #                whose eth2 leads to the other guest's router. No route here points to it yet.
 set -e
 
+readonly GATEWAY=52:54:00:00:03:01
+
 # plug_in PREFIX: the two guests' addresses are PREFIX1 and PREFIX2.
 plug_in() {
     cat <<END
@@ -23,9 +25,10 @@ add_router() {
     ip -batch - <<END
 netns add router
 link set eth2 netns router
-link add leaf mtu 9000 type veth peer name host mtu 9000 netns router
+link add leaf mtu 9000 type veth peer name host mtu 9000 address $GATEWAY netns router
 address add 10.78.$NODE.2/24 dev leaf
 link set leaf up
+neighbour replace 10.78.$NODE.1 lladdr $GATEWAY dev leaf nud permanent
 END
     nsenter --net=/run/netns/router sh -c 'echo 1 >/proc/sys/net/ipv4/ip_forward; ip -batch -' <<END
 $(plug_in 10.78.0.)
