@@ -140,6 +140,9 @@ SEEDED_CASE(timing, a_returning_link_is_noticed, 10)
     link->loss = 1000;
     sim_run(sim, outage);
     REQUIRE(uct_datagram_silence(near->engine, sim->now) > outage - UCS_MSEC);
+    REQUIRE(uct_datagram_stall(near->engine, sim->now) > outage - 10 * UCS_MSEC);
+    REQUIRE(uct_datagram_stall(near->engine, sim->now) <
+            uct_datagram_silence(near->engine, sim->now));
     REQUIRE(near->repeats < 80);
 
     link->loss = 0;

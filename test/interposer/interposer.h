@@ -74,6 +74,7 @@ extern "C" {
     X(rc_connected)        /* reached RTR */                                                       \
     X(rc_connected_on_srq) /* those of them with an SRQ */                                         \
     X(ud_created)                                                                                  \
+    X(ud_resets)                                                                                   \
     X(ud_alive)                                                                                    \
     X(srq_created)                                                                                 \
     X(srq_alive)                                                                                   \

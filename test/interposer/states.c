@@ -117,6 +117,7 @@ int qp_modify(qp_record_t *qp, const struct ibv_qp_attr *attr, int mask)
     } else if (moves_to(attr, mask, IBV_QPS_RESET)) {
         qp_retire_requests(qp);
         qp->life = (struct qp_life){0};
+        COUNT(ud_resets, qp->type == IBV_QPT_UD);
     }
     unlock();
     return 0;

@@ -2,7 +2,6 @@
 #include "scenario.h"
 
 #include <csignal>
-#include <ctime>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <set>
@@ -18,23 +17,6 @@ constexpr ucp_tag_t NEVER_MATCHED = 2;
 Options impatient()
 {
     return Options().on(RDMA).set("PEER_TIMEOUT", "1s");
-}
-
-// No process outside this guest can send the signal, so a timer does.
-void stop_for(std::chrono::seconds duration)
-{
-    sigevent event{};
-    event.sigev_notify = SIGEV_SIGNAL;
-    event.sigev_signo = SIGCONT;
-    itimerspec when{};
-    when.it_value.tv_sec = duration.count();
-    timer_t timer{};
-    CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
-    CHECK(timer_settime(timer, 0, &when, nullptr) == 0);
-    const Clock::time_point start = Clock::now();
-    raise(SIGSTOP);
-    CHECK(Clock::now() - start > duration / 2);
-    CHECK(timer_delete(timer) == 0);
 }
 
 // Each rank keeps a put in flight until its endpoint fails. `cut` runs after the first one.

@@ -1,6 +1,8 @@
 #include "scenario.h"
 
 #include <algorithm>
+#include <csignal>
+#include <ctime>
 #include <dlfcn.h>
 
 namespace
@@ -117,6 +119,30 @@ uint64_t arrived_bytes()
     const std::string word = " bytes ";
     check_contains(rules, word);
     return std::stoull(rules.substr(rules.find(word) + word.size()));
+}
+
+void refuse_leaving(const std::string &match)
+{
+    change_network("nft 'add table inet wire; "
+                   "add chain inet wire leaving { type filter hook output priority 0; }; "
+                   "add rule inet wire leaving udp dport 4791 " +
+                   match + " drop'");
+}
+
+void stop_for(std::chrono::seconds duration)
+{
+    sigevent event{};
+    event.sigev_notify = SIGEV_SIGNAL;
+    event.sigev_signo = SIGCONT;
+    itimerspec when{};
+    when.it_value.tv_sec = duration.count();
+    timer_t timer{};
+    CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+    CHECK(timer_settime(timer, 0, &when, nullptr) == 0);
+    const Clock::time_point start = Clock::now();
+    raise(SIGSTOP);
+    CHECK(Clock::now() - start > duration / 2);
+    CHECK(timer_delete(timer) == 0);
 }
 
 void check_one_line(const std::string &log, const std::string &level,

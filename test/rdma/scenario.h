@@ -36,6 +36,11 @@ std::string add_peer(Rank &rank, std::deque<Node> &nodes);
 void drop_arriving(const std::string &match = "");
 void count_arriving(const std::string &match);
 uint64_t arrived_bytes();
+// The same for those that leave, which the device reports as errors.
+void refuse_leaving(const std::string &match = "");
+
+// No process outside this guest can send the signal, so a timer ends the stop.
+void stop_for(std::chrono::seconds duration);
 
 // `level` is "warning" or "error". The log is that one line, and has all the parts.
 void check_one_line(const std::string &log, const std::string &level,

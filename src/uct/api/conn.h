@@ -49,9 +49,10 @@ typedef enum uct_outlook {
     UCT_OUTLOOK_HOPELESS  /* it goes on trying, but is not worth waiting for */
 } uct_outlook_t;
 
-/* Our memory, opened to the peer's device. */
+/* Our memory, opened to a device. */
 typedef struct uct_memory {
-    uint32_t key;
+    uint32_t key;       /* for the peer's */
+    uint32_t local_key; /* for our own */
     void *handle;
     void (*release)(void *handle); /* from any thread, even after the connection has gone */
 } uct_memory_t;
@@ -66,6 +67,8 @@ typedef enum uct_transfer_kind {
 typedef struct uct_transfer {
     uct_transfer_kind_t kind;
     void *local;
+    /** Covers `local`; or NULL, to have it registered. Once it is released, the transfer fails. */
+    const uct_memory_t *local_memory;
     size_t length;
     uint64_t remote;
     uint32_t key;
@@ -150,6 +153,10 @@ typedef struct uct_conn_ops {
     /** Opens exactly this range to every connection of the same `domain`, until the release. */
     ucs_status_t (*expose)(uct_conn_t *conn, void *address, size_t length, bool readable,
                            bool writable, uct_memory_t *memory, ucs_reason_t *why);
+
+    /** Readies a buffer for many reads into it. Optional, and only with `transfer`. */
+    ucs_status_t (*pin)(uct_conn_t *conn, void *address, size_t length, uct_memory_t *memory,
+                        ucs_reason_t *why);
 
     /* Only with can_read_peer. */
 

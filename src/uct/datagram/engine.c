@@ -205,3 +205,10 @@ uint64_t uct_datagram_silence(const uct_datagram_t *engine, uint64_t now)
     }
     return now - since;
 }
+
+uint64_t uct_datagram_stall(const uct_datagram_t *engine, uint64_t now)
+{
+    uint64_t silence = uct_datagram_silence(engine, now);
+
+    return silence - ucs_min(silence, 2 * engine->trip.smooth);
+}

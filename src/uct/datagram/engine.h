@@ -82,4 +82,7 @@ bool uct_datagram_delivered(const uct_datagram_t *engine);
 /** For how long the peer has owed an answer to data or a probe, with no progress; else 0. */
 uint64_t uct_datagram_silence(const uct_datagram_t *engine, uint64_t now);
 
+/** The part of that silence which the path's round trip does not explain. */
+uint64_t uct_datagram_stall(const uct_datagram_t *engine, uint64_t now);
+
 #endif

@@ -10,6 +10,7 @@ verbs_address_sources = \
 	src/uct/verbs/address.h \
 	src/uct/verbs/choice.c \
 	src/uct/verbs/choice.h \
+	src/uct/verbs/headway.h \
 	src/uct/verbs/verdict.c \
 	src/uct/verbs/verdict.h
 
@@ -20,11 +21,15 @@ verbs_adapter_sources = \
 	src/uct/verbs/memory_trials.c \
 	src/uct/verbs/mlx5.c \
 	src/uct/verbs/module.c \
+	src/uct/verbs/pins.c \
+	src/uct/verbs/pins.h \
 	src/uct/verbs/port.c \
 	src/uct/verbs/query.c \
 	src/uct/verbs/queue_trials.c \
 	src/uct/verbs/sources.c \
-	src/uct/verbs/survey.h
+	src/uct/verbs/survey.h \
+	src/uct/verbs/tenancy.c \
+	src/uct/verbs/tenancy.h
 
 verbs_lane_sources = \
 	src/uct/verbs/cm.c \
@@ -35,6 +40,8 @@ verbs_lane_sources = \
 	src/uct/verbs/conn.h \
 	src/uct/verbs/dial.c \
 	src/uct/verbs/events.c \
+	src/uct/verbs/health.c \
+	src/uct/verbs/health.h \
 	src/uct/verbs/iface.h \
 	src/uct/verbs/meeting.h \
 	src/uct/verbs/polling.c \

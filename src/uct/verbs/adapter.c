@@ -1,4 +1,5 @@
 /* An adapter's life: opening it, sharing it among its devices, and closing it. */
+#include "pins.h"
 #include "survey.h"
 
 #include <ucs/sys/fd.h>
@@ -25,6 +26,8 @@ uct_verbs_adapter_t *uct_verbs_adapter_create(void)
     }
     record->adapter.numa_node = UCS_NUMA_UNKNOWN;
     record->adapter.references = 1;
+    pthread_mutex_init(&record->adapter.pins_lock, NULL);
+    pthread_mutex_init(&record->adapter.tenants_lock, NULL);
     return &record->adapter;
 }
 
@@ -54,6 +57,8 @@ void uct_verbs_adapter_put(uct_verbs_adapter_t *adapter)
         record->ports = port->next;
         free(port);
     }
+    pthread_mutex_destroy(&adapter->pins_lock);
+    pthread_mutex_destroy(&adapter->tenants_lock);
     free(record);
 }
 
@@ -110,18 +115,18 @@ static void find_numa_node(uct_verbs_survey_t *survey)
     }
 }
 
-bool uct_verbs_adapter_open(uct_verbs_survey_t *survey, ucs_reason_t *why)
+bool uct_verbs_adapter_attach(uct_verbs_adapter_t *adapter, struct ibv_device *device,
+                              ucs_reason_t *why)
 {
-    uct_verbs_adapter_t *adapter = survey->adapter;
-    struct ibv_context *context = ibv_open_device(survey->device);
-    int error;
+    static atomic_uintptr_t openings;
+    struct ibv_context *context = ibv_open_device(device);
 
     if (context == NULL) {
         if (errno != EACCES && errno != EPERM && errno != ENOENT) {
             return fail("open the device", errno, why);
         }
         ucs_reason_format(why, "cannot open the device: %m (check access to /dev/infiniband/%s)",
-                          survey->device->dev_name);
+                          device->dev_name);
         return false;
     }
     adapter->context = context;
@@ -130,14 +135,41 @@ bool uct_verbs_adapter_open(uct_verbs_survey_t *survey, ucs_reason_t *why)
     if (context->async_fd >= 0 && fcntl(context->async_fd, F_SETFL, O_NONBLOCK) != 0) {
         return fail("set up the device's events", errno, why);
     }
-
-    error = ibv_query_device(context, &adapter->attr);
-    if (error != 0) {
-        return fail("query the device", error > 0 ? error : errno, why);
-    }
     adapter->pd = ibv_alloc_pd(context);
     if (adapter->pd == NULL) {
         return fail("allocate a protection domain", errno, why);
+    }
+    adapter->domain = (const void *)(atomic_fetch_add(&openings, 1) + 1);
+    return true;
+}
+
+void uct_verbs_adapter_detach(uct_verbs_adapter_t *adapter)
+{
+    uct_verbs_void_pins(adapter);
+    if (adapter->pd != NULL) {
+        ibv_dealloc_pd(adapter->pd);
+        adapter->pd = NULL;
+    }
+    if (adapter->context != NULL) {
+        ucs_fd_disown(adapter->context->cmd_fd);
+        ucs_fd_disown(adapter->context->async_fd);
+        ibv_close_device(adapter->context);
+        adapter->context = NULL;
+    }
+}
+
+bool uct_verbs_adapter_open(uct_verbs_survey_t *survey, ucs_reason_t *why)
+{
+    uct_verbs_adapter_t *adapter = survey->adapter;
+    int error;
+
+    snprintf(adapter->name, sizeof(adapter->name), "%s", survey->name);
+    if (!uct_verbs_adapter_attach(adapter, survey->device, why)) {
+        return false;
+    }
+    error = ibv_query_device(adapter->context, &adapter->attr);
+    if (error != 0) {
+        return fail("query the device", error > 0 ? error : errno, why);
     }
     find_numa_node(survey);
     return true;
@@ -149,14 +181,5 @@ void uct_verbs_adapter_close(uct_verbs_adapter_t *adapter)
         ucs_regcache_destroy(adapter->cache);
         adapter->cache = NULL;
     }
-    if (adapter->pd != NULL) {
-        ibv_dealloc_pd(adapter->pd);
-        adapter->pd = NULL;
-    }
-    if (adapter->context != NULL) {
-        ucs_fd_disown(adapter->context->cmd_fd);
-        ucs_fd_disown(adapter->context->async_fd);
-        ibv_close_device(adapter->context);
-        adapter->context = NULL;
-    }
+    uct_verbs_adapter_detach(adapter);
 }

@@ -1,6 +1,7 @@
 /*
  * RDMA devices as one context found them: what each claims, and what it then really did.
  * All of it is fixed once the query returns, so the context's workers share it without a lock.
+ * Only an adapter's handles change, when the device goes and returns: see tenancy.h.
  */
 #ifndef UCT_VERBS_ADAPTER_H
 #define UCT_VERBS_ADAPTER_H
@@ -10,6 +11,7 @@
 #include <ucs/memory/regcache.h>
 
 #include <infiniband/verbs.h>
+#include <pthread.h>
 #include <stdatomic.h>
 
 /* What follows a UD payload's routing header, in every receive. */
@@ -20,6 +22,9 @@
 
 /* The MTU of a port whose buffers must be small, for want of locked memory. */
 #define UCT_VERBS_TIGHT_MTU 1024
+
+/* A path has one byte for the index of its GID. */
+#define UCT_VERBS_GIDS_MAX 256
 
 /* The values appear in worker addresses: append only. */
 typedef enum uct_verbs_link {
@@ -32,17 +37,24 @@ typedef enum uct_verbs_link {
 typedef struct uct_verbs_adapter {
     struct ibv_context *context; /* its async_fd does not block */
     struct ibv_pd *pd;
+    const void *domain; /* names this opening of the device, and no other */
+    char name[IBV_SYSFS_NAME_MAX];
     struct ibv_device_attr attr;
     int numa_node;
     unsigned bond_ports; /* that a queue pair can be tied to; 0 or 1 if there is no choice */
     bool is_tight;       /* the memlock limit leaves room for only a few small buffers */
 
-    /* User memory. The cache's handles are struct ibv_mr, and its access masks are verbs'. */
+    /* User memory. The cache's handles are uct_verbs_pin_t, and its access masks are verbs'. */
     ucs_regcache_t *cache; /* NULL if user memory must not be registered... */
     ucs_reason_t no_cache; /* ...and why */
 
-    atomic_uint fatal_events; /* the one thing that changes: any worker may read such an event */
-    unsigned references;      /* one for each device that is listed */
+    pthread_mutex_t pins_lock;
+    LIST_HEAD(, uct_verbs_pin) pins;
+
+    pthread_mutex_t tenants_lock; /* taken before the other */
+    LIST_HEAD(, uct_verbs_tenant) tenants;
+    atomic_bool is_gone;
+    unsigned references; /* one for each device that is listed */
 } uct_verbs_adapter_t;
 
 typedef struct uct_verbs_port {
@@ -64,8 +76,8 @@ typedef struct uct_verbs_port {
 typedef struct uct_verbs_source {
     uct_verbs_port_t *port;
     union ibv_gid gid; /* on iWARP, an IP address of the interface, in the same form as on RoCE */
-    uint8_t gid_index;
-    uint8_t gid_type; /* an ibv_gid_type */
+    uint8_t gid_index; /* at the time of the query; a worker's door follows its moves */
+    uint8_t gid_type;  /* an ibv_gid_type */
 } uct_verbs_source_t;
 
 /** The rights of a buffer that an RDMA read fills. iWARP's response is a write to it. */
@@ -82,6 +94,16 @@ ucs_status_t uct_verbs_query(const ucs_settings_t *settings, uct_device_list_t *
 
 /** Undoes the query for one device. The last one closes the adapter. */
 void uct_verbs_release(uct_device_t *device);
+
+/** Opens the context and the protection domain. Returns false and says why on failure. */
+bool uct_verbs_adapter_attach(uct_verbs_adapter_t *adapter, struct ibv_device *device,
+                              ucs_reason_t *why);
+
+/** Closes them, as far as they are open, and voids the pins. The queues must be gone. */
+void uct_verbs_adapter_detach(uct_verbs_adapter_t *adapter);
+
+/** Returns 0, ENODATA for an empty slot, or the error. The type is as a source has it. */
+int uct_verbs_read_gid(const uct_verbs_port_t *port, unsigned index, struct ibv_gid_entry *entry);
 
 /** For an error message: the limit behind a failed registration or creation, or "". */
 void uct_verbs_limit_hint(int error, char *text, size_t size);

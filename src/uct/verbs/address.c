@@ -8,7 +8,6 @@
 
 #define SUBNET_PREFIX_SIZE 8
 #define UNICAST_LID_MAX    0xbfff
-#define QPN_MAX            0xffffff
 #define FLOW_LABEL_BITS    20
 #define HOP_LIMIT          64
 
@@ -78,7 +77,7 @@ bool uct_verbs_address_is_valid(const uct_verbs_address_t *address)
         address->gid_type == IBV_GID_TYPE_ROCE_V1 || address->gid_type == IBV_GID_TYPE_ROCE_V2;
 
     if (address->link > UCT_VERBS_OTHER_LINK || !is_mtu(address->mtu) ||
-        address->ud_qpn > QPN_MAX || !uct_verbs_gid_is_unicast(address->gid) ||
+        address->ud_qpn > UCT_VERBS_QPN_MAX || !uct_verbs_gid_is_unicast(address->gid) ||
         (address->pkey & UCT_VERBS_PARTITION_MASK) == 0) {
         return false;
     }

@@ -6,6 +6,8 @@
 
 #include <uct/base/ip.h>
 
+#define UCT_VERBS_QPN_MAX 0xffffff
+
 enum {
     UCT_VERBS_NEEDS_GRH = 1 << 0
 };

@@ -1,5 +1,6 @@
 #include "cm.h"
 
+#include "health.h"
 #include "rc.h"
 
 #include <ucs/sys/fd.h>
@@ -33,6 +34,11 @@ static int resolve_milliseconds(const uct_verbs_conn_t *conn)
     uint64_t timeout = conn->station->iface->iface.host->settings->peer_timeout_ns;
 
     return (int)(ucs_min(timeout, RESOLVE_TIME_MAX) / UCS_MSEC);
+}
+
+static bool is_on(const struct rdma_cm_id *id, const uct_verbs_station_t *station)
+{
+    return id->verbs != NULL && strcmp(id->verbs->device->name, station->port->adapter->name) == 0;
 }
 
 static void fail_step(uct_verbs_conn_t *conn, const char *step, int error)
@@ -88,13 +94,11 @@ static void skip_resolving(uct_verbs_conn_t *conn, int error)
 
 static void take_resolution(uct_verbs_conn_t *conn, const cm_event_t *event)
 {
-    const struct ibv_context *context = conn->station->port->adapter->context;
-
     if (event->status == -ETIMEDOUT || event->status == -EHOSTUNREACH) {
         uct_verbs_conn_fail(conn, UCS_ERR_UNREACHABLE, UCT_VERBS_UNRESOLVED);
     } else if (event->type == RDMA_CM_EVENT_ADDR_ERROR) {
         skip_resolving(conn, -event->status);
-    } else if (strcmp(event->id->verbs->device->name, context->device->name) != 0) {
+    } else if (!is_on(event->id, conn->station)) {
         skip_resolving(conn, EXDEV);
     } else {
         uct_verbs_dial_step(conn, UCT_VERBS_RESOLVED);
@@ -209,8 +213,7 @@ static const uct_verbs_door_t *door_for(const uct_verbs_iface_t *iface, struct r
 
         if (door->device->transport->lane != UCS_LANE_UD &&
             memcmp(source->gid.raw, gid, sizeof(gid)) == 0 &&
-            source->port->number == id->port_num &&
-            strcmp(source->port->adapter->context->device->name, id->verbs->device->name) == 0) {
+            source->port->number == id->port_num && is_on(id, door->station)) {
             uct_verbs_address_of(source, from);
             uct_verbs_gid_from_ip((const uct_ip_t *)rdma_get_peer_addr(id), from->gid);
             return door;
@@ -267,6 +270,16 @@ static bool read_event(struct rdma_event_channel *channel, cm_event_t *event)
     return true;
 }
 
+static void take_removal(const uct_verbs_iface_t *iface, const struct rdma_cm_id *id)
+{
+    for (uct_verbs_station_t *station = iface->stations; station != NULL; station = station->next) {
+        if (station->tenant.has_joined && is_on(id, station)) {
+            uct_verbs_adapter_ring(station->port->adapter, true);
+            uct_verbs_review(station);
+        }
+    }
+}
+
 static void read_events(ucs_watch_t *watch, UCS_UNUSED uint32_t events)
 {
     uct_verbs_iface_t *iface = ucs_container_of(watch, uct_verbs_iface_t, cm_watch);
@@ -275,6 +288,9 @@ static void read_events(ucs_watch_t *watch, UCS_UNUSED uint32_t events)
     for (int i = 0; i < EVENTS_PER_TURN && read_event(iface->cm, &event); i++) {
         uct_verbs_conn_t *conn = event.id->context;
 
+        if (event.type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
+            take_removal(iface, event.id);
+        }
         if (event.type == RDMA_CM_EVENT_CONNECT_REQUEST) {
             take_request(iface, &event);
         } else if (conn != NULL) {
@@ -337,8 +353,8 @@ void uct_verbs_cm_resolve(uct_verbs_conn_t *conn)
     ucs_loop_request_check(conn->station->loop);
 }
 
-static struct rdma_cm_id *listen_at(uct_verbs_iface_t *iface, struct sockaddr_storage *address,
-                                    ucs_reason_t *why)
+static struct rdma_cm_id *bind_at(uct_verbs_iface_t *iface, struct sockaddr_storage *address,
+                                  ucs_reason_t *why)
 {
     struct rdma_cm_id *id;
 
@@ -346,7 +362,7 @@ static struct rdma_cm_id *listen_at(uct_verbs_iface_t *iface, struct sockaddr_st
         uct_verbs_cannot("create an rdma_cm listener", errno, why);
         return NULL;
     }
-    if (rdma_bind_addr(id, (struct sockaddr *)address) != 0 || rdma_listen(id, BACKLOG) != 0) {
+    if (rdma_bind_addr(id, (struct sockaddr *)address) != 0) {
         uct_verbs_cannot("listen through rdma_cm", errno, why);
         rdma_destroy_id(id);
         return NULL;
@@ -354,9 +370,29 @@ static struct rdma_cm_id *listen_at(uct_verbs_iface_t *iface, struct sockaddr_st
     return id;
 }
 
-uint16_t uct_verbs_cm_listen(uct_verbs_iface_t *iface, uct_verbs_door_t *door, ucs_reason_t *why)
+static struct rdma_cm_id *listen_at(uct_verbs_iface_t *iface, struct sockaddr_storage *address,
+                                    ucs_reason_t *why)
+{
+    struct rdma_cm_id *id = bind_at(iface, address, why);
+
+    if (id != NULL && rdma_listen(id, BACKLOG) != 0) {
+        uct_verbs_cannot("listen through rdma_cm", errno, why);
+        rdma_destroy_id(id);
+        return NULL;
+    }
+    return id;
+}
+
+/* The settings bind strictly. Without them, one listener serves all of a family's addresses. */
+static bool shares_listeners(const uct_verbs_iface_t *iface)
 {
     const ucs_settings_t *settings = iface->iface.host->settings;
+
+    return !settings->restricts_devices && settings->ib_gid_index < 0;
+}
+
+uint16_t uct_verbs_cm_listen(uct_verbs_iface_t *iface, uct_verbs_door_t *door, ucs_reason_t *why)
+{
     const uct_verbs_source_t *source = door->device->state;
     struct rdma_cm_id **listener = &door->listener;
     struct sockaddr_storage address;
@@ -367,8 +403,7 @@ uint16_t uct_verbs_cm_listen(uct_verbs_iface_t *iface, uct_verbs_door_t *door, u
     }
     uct_verbs_sockaddr(source->gid.raw, 0, door->device, &address);
 
-    /* The settings bind strictly. Without them, one listener serves all of a family's addresses. */
-    if (!settings->restricts_devices && settings->ib_gid_index < 0) {
+    if (shares_listeners(iface)) {
         address = (struct sockaddr_storage){.ss_family = address.ss_family};
         listener = &iface->wildcard_listeners[address.ss_family == AF_INET6];
     }
@@ -378,10 +413,58 @@ uint16_t uct_verbs_cm_listen(uct_verbs_iface_t *iface, uct_verbs_door_t *door, u
     return *listener != NULL ? ntohs(rdma_get_src_port(*listener)) : 0;
 }
 
-static void stop_listening(struct rdma_cm_id *listener)
+void uct_verbs_cm_resume(uct_verbs_door_t *door)
 {
-    if (listener != NULL) {
-        rdma_destroy_id(listener);
+    uct_verbs_station_t *station = door->station;
+    uct_verbs_iface_t *iface = station->iface;
+    struct sockaddr_storage address;
+    uct_verbs_address_t own;
+    ucs_reason_t ignored;
+
+    if (!uct_verbs_link_has_ip(station->port->link) || !open_channel(iface)) {
+        return;
+    }
+    uct_verbs_address_unpack(&door->device->address, &own);
+    if (own.cm_port != 0 && door->listener == NULL && !shares_listeners(iface)) {
+        uct_verbs_sockaddr(own.gid, own.cm_port, door->device, &address);
+        door->listener = listen_at(iface, &address, &ignored);
+    }
+    if (station->lookout == NULL) {
+        uct_verbs_sockaddr(own.gid, 0, door->device, &address);
+        station->lookout = bind_at(iface, &address, &ignored);
+        station->lookout_door = door;
+    }
+}
+
+static void stop_listening(struct rdma_cm_id **listener)
+{
+    if (*listener != NULL) {
+        rdma_destroy_id(*listener);
+        *listener = NULL;
+    }
+}
+
+void uct_verbs_cm_drop_lookout(uct_verbs_station_t *station)
+{
+    stop_listening(&station->lookout);
+}
+
+void uct_verbs_cm_suspend(uct_verbs_station_t *station)
+{
+    for (uct_verbs_door_t *door = station->iface->doors; door != NULL; door = door->next) {
+        if (door->station == station) {
+            stop_listening(&door->listener);
+        }
+    }
+    uct_verbs_cm_drop_lookout(station);
+}
+
+void uct_verbs_cm_refresh(const uct_verbs_station_t *station)
+{
+    struct ibv_context **contexts = station->iface->cm != NULL ? rdma_get_devices(NULL) : NULL;
+
+    if (contexts != NULL) {
+        rdma_free_devices(contexts);
     }
 }
 
@@ -391,10 +474,10 @@ void uct_verbs_cm_close(uct_verbs_iface_t *iface)
         return;
     }
     for (uct_verbs_door_t *door = iface->doors; door != NULL; door = door->next) {
-        stop_listening(door->listener);
+        stop_listening(&door->listener);
     }
-    stop_listening(iface->wildcard_listeners[0]);
-    stop_listening(iface->wildcard_listeners[1]);
+    stop_listening(&iface->wildcard_listeners[0]);
+    stop_listening(&iface->wildcard_listeners[1]);
     ucs_loop_unwatch(iface->iface.host->loop, &iface->cm_watch);
     close_channel(iface);
 }

@@ -1,6 +1,7 @@
 #include "conn.h"
 
 #include "cm.h"
+#include "health.h"
 
 #include <ucs/sys/time.h>
 
@@ -60,7 +61,7 @@ uct_verbs_conn_t *uct_verbs_conn_create(const uct_verbs_kind_t *kind, const uct_
     uct_verbs_station_t *station = door->station;
     uct_verbs_conn_t *conn;
 
-    if (uct_verbs_prepare_sending(station, why) != UCS_OK) {
+    if (!uct_verbs_door_is_ready(door, why) || uct_verbs_prepare_sending(station, why) != UCS_OK) {
         return NULL;
     }
     conn = calloc(1, kind->size);
@@ -70,13 +71,14 @@ uct_verbs_conn_t *uct_verbs_conn_create(const uct_verbs_kind_t *kind, const uct_
     }
     conn->kind = kind;
     conn->station = station;
+    conn->door = door;
     conn->remote = *remote;
     conn->mtu = ucs_min(station->port->mtu, remote->mtu);
     conn->timer.expired = timer_expired;
 
     conn->conn.ops = kind->ops;
     conn->conn.device = door->device;
-    conn->conn.domain = station->port->adapter;
+    conn->conn.domain = station->port->adapter->domain;
     conn->conn.caps =
         (uct_caps_t){.can_fail_alone = true, .costly_writes = true, .probe_size = conn->mtu};
     uct_verbs_address_text(remote, conn->conn.remote);
@@ -160,7 +162,7 @@ bool uct_verbs_conn_is_marked(const uct_verbs_conn_t *conn)
 
 void uct_verbs_conn_path(const uct_verbs_conn_t *conn, uint32_t flow, struct ibv_ah_attr *path)
 {
-    uct_verbs_path(conn->conn.device->state, &conn->remote, conn->marking, flow, path);
+    uct_verbs_path(&conn->door->source, &conn->remote, conn->marking, flow, path);
 }
 
 void uct_verbs_conn_deliver(uct_verbs_conn_t *conn, const void *data, size_t length)

@@ -43,6 +43,7 @@ struct uct_verbs_conn {
     uct_conn_t conn;
     const uct_verbs_kind_t *kind;
     uct_verbs_station_t *station;
+    const uct_verbs_door_t *door;
     uct_verbs_conn_list_t *waiting_list; /* touched, starved or NULL */
     TAILQ_ENTRY(uct_verbs_conn) waiting_link;
     bool is_blocked; /* the owner waits for `writable` */

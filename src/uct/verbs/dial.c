@@ -1,6 +1,7 @@
 /* The course of a dial on either kind of lane, and the listener's answers to its questions. */
 #include "cm.h"
 #include "rc.h"
+#include "ud.h"
 
 #include <ucs/sys/host.h>
 #include <ucs/sys/time.h>
@@ -119,6 +120,8 @@ bool uct_verbs_inquire(uct_conn_t *base, uct_note_t *note)
         return false;
     }
     conn->dial->asked_at = now_of(conn);
+    question.to = conn->remote;
+    uct_verbs_address_unpack(&base->device->address, &question.from);
     memcpy(note, &question, sizeof(question));
     return true;
 }
@@ -182,6 +185,8 @@ void uct_verbs_answer(uct_iface_t *base, const uct_note_t *note, uct_note_t *rep
         answer.is_known = !conn->conn.closed;
         answer.seen = (uint8_t)conn->seen;
         answer.marks = conn->marking.traffic_class != 0;
+    } else {
+        answer.ud_qpn = uct_ud_number_at(uct_verbs_door_at(iface, &question.to, &question.from));
     }
     memcpy(reply, &answer, sizeof(answer));
 }

@@ -2,7 +2,9 @@
  * An adapter's asynchronous events. Its workers share one descriptor, so whichever reads an event
  * leaves it with the connection and rings the owner's mailbox. A queue pair cannot be destroyed
  * until its event is acknowledged, which keeps the connection and the worker alive meanwhile.
+ * An event of a port or of the whole device rings every worker.
  */
+#include "health.h"
 #include "rc.h"
 
 #include <ucs/debug/log.h>
@@ -21,12 +23,15 @@ static void read_mailbox(ucs_watch_t *watch, UCS_UNUSED uint32_t events)
         for (uct_rc_conn_t *rc = station->rc_conns; rc != NULL; rc = rc->hh.next) {
             uct_rc_take_events(rc, atomic_exchange(&rc->events, 0));
         }
+        if (atomic_exchange(&station->tenant.has_news, false)) {
+            uct_verbs_review(station);
+        }
     }
 }
 
 static void pass_on(const uct_verbs_station_t *station, const struct ibv_async_event *event)
 {
-    const char *name = ibv_get_device_name(station->port->adapter->context->device);
+    uct_verbs_adapter_t *adapter = station->port->adapter;
     uct_rc_conn_t *rc;
 
     switch (event->event_type) {
@@ -44,15 +49,24 @@ static void pass_on(const uct_verbs_station_t *station, const struct ibv_async_e
     case IBV_EVENT_DEVICE_FATAL:
     case IBV_EVENT_CQ_ERR:
     case IBV_EVENT_SRQ_ERR:
-        ucs_error("%s reported \"%s\"; check the kernel's log", name,
-                  ibv_event_type_str(event->event_type));
-        atomic_fetch_add(&station->port->adapter->fatal_events, 1);
+        /* Such a queue is ruined, and the device may not even flush what was posted. */
+        ucs_info("%s reported \"%s\"", adapter->name, ibv_event_type_str(event->event_type));
+        uct_verbs_adapter_ring(adapter, true);
         break;
     case IBV_EVENT_COMM_EST:
         break;
     default:
-        ucs_info("%s reported \"%s\"", name, ibv_event_type_str(event->event_type));
+        ucs_info("%s reported \"%s\"", adapter->name, ibv_event_type_str(event->event_type));
+        uct_verbs_adapter_ring(adapter, false);
         break;
+    }
+}
+
+static void stop_watching(uct_verbs_station_t *station)
+{
+    if (station->events_watch.ready != NULL) {
+        ucs_loop_unwatch(station->loop, &station->events_watch);
+        station->events_watch.ready = NULL;
     }
 }
 
@@ -67,8 +81,8 @@ static void read_events(ucs_watch_t *watch, uint32_t events)
     }
     /* The descriptor of a device that has gone stays ready for good. */
     if (events & (EPOLLERR | EPOLLHUP)) {
-        atomic_fetch_add(&station->port->adapter->fatal_events, 1);
-        uct_verbs_events_close(station);
+        uct_verbs_adapter_ring(station->port->adapter, true);
+        stop_watching(station);
     }
     ucs_loop_request_check(station->loop);
 }
@@ -108,17 +122,14 @@ void uct_verbs_mailbox_close(uct_verbs_iface_t *iface)
     }
 }
 
-ucs_status_t uct_verbs_events_open(uct_verbs_station_t *station, ucs_reason_t *why)
+static ucs_status_t start_watching(uct_verbs_station_t *station, ucs_reason_t *why)
 {
     const uct_verbs_adapter_t *adapter = station->port->adapter;
-    uct_verbs_iface_t *iface = station->iface;
+    const uct_verbs_station_t *other;
     ucs_status_t status;
 
-    if (iface->mailbox.ready == NULL && (status = open_mailbox(iface, why)) != UCS_OK) {
-        return status;
-    }
-    for (const uct_verbs_station_t *other = iface->stations; other != NULL; other = other->next) {
-        if (other->port->adapter == adapter) {
+    for (other = station->iface->stations; other != NULL; other = other->next) {
+        if (other->port->adapter == adapter && other->events_watch.ready != NULL) {
             return UCS_OK;
         }
     }
@@ -128,10 +139,28 @@ ucs_status_t uct_verbs_events_open(uct_verbs_station_t *station, ucs_reason_t *w
     return status;
 }
 
+ucs_status_t uct_verbs_events_open(uct_verbs_station_t *station, ucs_reason_t *why)
+{
+    uct_verbs_iface_t *iface = station->iface;
+    ucs_status_t status;
+
+    if (iface->mailbox.ready == NULL && (status = open_mailbox(iface, why)) != UCS_OK) {
+        return status;
+    }
+    station->tenant.loop = station->loop;
+    station->tenant.mailbox = iface->mailbox.fd;
+    if (!uct_verbs_adapter_join(station->port->adapter, &station->tenant, why)) {
+        return UCS_ERR_IO_ERROR;
+    }
+    status = start_watching(station, why);
+    if (status != UCS_OK) {
+        uct_verbs_events_close(station);
+    }
+    return status;
+}
+
 void uct_verbs_events_close(uct_verbs_station_t *station)
 {
-    if (station->events_watch.ready != NULL) {
-        ucs_loop_unwatch(station->loop, &station->events_watch);
-        station->events_watch.ready = NULL;
-    }
+    stop_watching(station);
+    uct_verbs_adapter_leave(station->port->adapter, &station->tenant);
 }

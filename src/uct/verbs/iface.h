@@ -15,6 +15,9 @@ typedef struct uct_verbs_door {
     const uct_device_t *device;
     uct_verbs_station_t *station;
     struct rdma_cm_id *listener; /* if it has one of its own */
+    uct_verbs_source_t source;   /* the device's, with the index that its GID has now... */
+    bool has_lost_gid;           /* ...unless it has none */
+    const char *outage;          /* as the worker was last told */
 } uct_verbs_door_t;
 
 typedef struct uct_verbs_iface {
@@ -28,7 +31,7 @@ typedef struct uct_verbs_iface {
     bool is_impatient; /* it has waited long enough for its goodbyes */
     size_t ring_bytes;
     ucs_buffers_t buffers;
-    ucs_watch_t mailbox; /* an eventfd: some connection has an event from another thread */
+    ucs_watch_t mailbox; /* an eventfd: there is an event from another thread */
 
     struct rdma_event_channel *cm; /* NULL if rdma_cm does not work, and `no_cm` says why */
     ucs_watch_t cm_watch;
@@ -48,7 +51,10 @@ const uct_verbs_door_t *uct_verbs_door_at(const uct_verbs_iface_t *iface,
 
 /* events.c */
 
-/** Has the worker read its adapter's events, unless another of its stations does. */
+/**
+ * Makes the station a tenant of its adapter, and has the worker read the adapter's events unless
+ * another of its stations does.
+ */
 ucs_status_t uct_verbs_events_open(uct_verbs_station_t *station, ucs_reason_t *why);
 void uct_verbs_events_close(uct_verbs_station_t *station);
 

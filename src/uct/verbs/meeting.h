@@ -47,7 +47,8 @@ typedef struct uct_verbs_answer {
     uint8_t marks; /* it uses a traffic class */
     uint8_t reserved;
     uct_rc_card_t card;
-    char refusal[200]; /* rdma_cm cuts it short */
+    uint32_t ud_qpn;   /* to an inquiry: the one in the address is stale after a rebuild; or 0 */
+    char refusal[196]; /* rdma_cm cuts it short */
 } uct_verbs_answer_t;
 
 _Static_assert(sizeof(uct_rc_request_t) <= 56, "a request must fit InfiniBand's private data");

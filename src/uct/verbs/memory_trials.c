@@ -1,4 +1,5 @@
 /* What memory an adapter can register, how much of it, and whether that is safe across fork(). */
+#include "pins.h"
 #include "survey.h"
 
 #include <ucs/debug/log.h>
@@ -158,16 +159,6 @@ static void try_dmabuf(uct_verbs_survey_t *survey)
                    "a trial with descriptor -1 was answered: %m");
 }
 
-static void *pin(void *pd, void *address, size_t length, unsigned access)
-{
-    return ibv_reg_mr(pd, address, length, access);
-}
-
-static void unpin(UCS_UNUSED void *pd, void *mr)
-{
-    ibv_dereg_mr(mr);
-}
-
 static void note_fork_safety(uct_verbs_survey_t *survey)
 {
     const uct_verbs_process_t *process = survey->process;
@@ -188,7 +179,6 @@ static void note_fork_safety(uct_verbs_survey_t *survey)
 
 static void make_cache(uct_verbs_survey_t *survey)
 {
-    static const ucs_regcache_ops_t ops = {.pin = pin, .unpin = unpin};
     const uct_verbs_process_t *process = survey->process;
     size_t idle_bytes = ucs_min(process->memlock / 2 / process->adapter_count, IDLE_BYTES_MAX);
     uct_verbs_adapter_t *adapter = survey->adapter;
@@ -198,7 +188,8 @@ static void make_cache(uct_verbs_survey_t *survey)
     if (!process->copies_on_fork) {
         ucs_reason_format(&adapter->no_cache, "user memory is copied and not registered, because "
                                               "a forked child would lose its pages");
-    } else if ((adapter->cache = ucs_regcache_create(&ops, adapter->pd, idle_bytes)) == NULL) {
+    } else if ((adapter->cache = ucs_regcache_create(&uct_verbs_cache_ops, adapter, idle_bytes)) ==
+               NULL) {
         ucs_reason_format(&adapter->no_cache, "out of memory");
     }
     if (adapter->cache == NULL) {

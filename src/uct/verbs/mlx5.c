@@ -73,7 +73,7 @@ void uct_verbs_spread(const uct_verbs_adapter_t *adapter, struct ibv_qp *qp, uns
     if (adapter->bond_ports > 1 &&
         mlx5dv_modify_qp_lag_port(qp, (uint8_t)(1 + turn % adapter->bond_ports)) != 0) {
         ucs_log(UCS_LOG_LEVEL_DEBUG, "%s refused to tie a queue pair to a port of its bond",
-                ibv_get_device_name(adapter->context->device));
+                adapter->name);
     }
 }
 

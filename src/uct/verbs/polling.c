@@ -5,6 +5,8 @@
 
 #include <ucs/sys/time.h>
 
+#include <stdlib.h>
+
 #define POLL_BATCH     32
 #define REARM_INTERVAL (20 * UCS_MSEC)
 
@@ -18,10 +20,24 @@ static void dispatch(uct_verbs_station_t *station, const struct ibv_wc *completi
     }
 }
 
+/* A handler may add to them, or take some, so each is copied. */
+static unsigned dispatch_polled(uct_verbs_station_t *station)
+{
+    uct_verbs_polled_t *polled = &station->polled;
+    unsigned count = 0;
+
+    for (; polled->next < polled->count; count++) {
+        struct ibv_wc completion = polled->entries[polled->next++];
+
+        dispatch(station, &completion);
+    }
+    polled->next = polled->count = 0;
+    return count;
+}
+
 static unsigned poll_cq(uct_verbs_station_t *station, uct_verbs_cq_t *cq)
 {
-    struct ibv_wc completions[POLL_BATCH];
-    int count = ibv_poll_cq(cq->cq, POLL_BATCH, completions);
+    int count = ibv_poll_cq(cq->cq, POLL_BATCH, station->polled.entries);
 
     if (ucs_unlikely(count < 0)) {
         uct_verbs_fail_all(station, NULL,
@@ -33,10 +49,46 @@ static unsigned poll_cq(uct_verbs_station_t *station, uct_verbs_cq_t *cq)
         cq->room += cq->freed;
         cq->freed = 0;
     }
-    for (int i = 0; i < count; i++) {
-        dispatch(station, &completions[i]);
+    station->polled.count = (unsigned)count;
+    return dispatch_polled(station);
+}
+
+static bool make_room(uct_verbs_polled_t *polled)
+{
+    unsigned capacity = ucs_max(2 * polled->capacity, POLL_BATCH);
+    struct ibv_wc *entries;
+
+    if (polled->count + POLL_BATCH <= polled->capacity) {
+        return true;
     }
-    return (unsigned)count;
+    entries = realloc(polled->entries, capacity * sizeof(*entries));
+    if (entries != NULL) {
+        polled->entries = entries;
+        polled->capacity = capacity;
+    }
+    return entries != NULL;
+}
+
+/* Only dispatching leads to new requests, so the queue runs dry. */
+void uct_verbs_poll_for(uct_verbs_station_t *station, uct_verbs_cq_t *cq, uint32_t qpn)
+{
+    uct_verbs_polled_t *polled = &station->polled;
+    int count = POLL_BATCH;
+
+    while (count == POLL_BATCH && make_room(polled)) {
+        count = ibv_poll_cq(cq->cq, POLL_BATCH, polled->entries + polled->count);
+        polled->count += count > 0 ? (unsigned)count : 0;
+    }
+    for (unsigned i = polled->next; i < polled->count; i = ucs_max(i + 1, polled->next)) {
+        struct ibv_wc completion = polled->entries[i];
+
+        if (completion.qp_num == qpn) {
+            memmove(polled->entries + polled->next + 1, polled->entries + polled->next,
+                    (i - polled->next) * sizeof(completion));
+            polled->next++;
+            dispatch(station, &completion);
+        }
+    }
 }
 
 /* A connection that is touched again meanwhile waits for the next poll. */
@@ -95,23 +147,16 @@ static void wake_starved(uct_verbs_station_t *station)
     TAILQ_CONCAT(&station->touched, &station->starved, waiting_link);
 }
 
-/* After such an event, a device may not even flush what was posted. */
-static bool has_missed_fatal_event(const uct_verbs_station_t *station)
-{
-    return station->fatal_events !=
-           atomic_load_explicit(&station->port->adapter->fatal_events, memory_order_relaxed);
-}
-
 static bool has_work(const uct_verbs_station_t *station)
 {
-    return !TAILQ_EMPTY(&station->touched) || has_missed_fatal_event(station) ||
+    return !TAILQ_EMPTY(&station->touched) || station->polled.count != 0 ||
            (station->has_new_room && !TAILQ_EMPTY(&station->starved));
 }
 
 static unsigned poll_station(ucs_poller_t *poller)
 {
     uct_verbs_station_t *station = ucs_container_of(poller, uct_verbs_station_t, poller);
-    unsigned count = 0;
+    unsigned count = dispatch_polled(station);
 
     for (uct_verbs_cq_t *cq = station->cqs; cq != NULL; cq = cq->next) {
         count += poll_cq(station, cq);
@@ -124,10 +169,6 @@ static unsigned poll_station(ucs_poller_t *poller)
         uct_ud_tend(station);
     }
 
-    if (ucs_unlikely(has_missed_fatal_event(station))) {
-        station->fatal_events++;
-        uct_verbs_fail_all(station, NULL, "the device has failed or gone; check the kernel's log");
-    }
     if (station->has_new_room && !TAILQ_EMPTY(&station->starved)) {
         wake_starved(station);
     }
@@ -169,9 +210,10 @@ static void channel_ready(ucs_watch_t *watch, uint32_t events)
     ucs_poller_start(station->loop, &station->poller);
 }
 
-void uct_verbs_polling_init(uct_verbs_station_t *station)
+bool uct_verbs_polling_init(uct_verbs_station_t *station)
 {
     station->poller = (ucs_poller_t){.poll = poll_station, .prepare_sleep = prepare_sleep};
     station->channel_watch.ready = channel_ready;
     station->rearm.expired = rearm;
+    return make_room(&station->polled);
 }

@@ -6,6 +6,9 @@
 /* Completions asked for per depth of the queue, at the least. */
 #define SIGNALS_PER_DEPTH 4
 
+/* A request this long asks for one too, or a slow path would seem to have stalled. */
+#define SIGNALLED_LENGTH (32 * UCS_KIB)
+
 bool uct_verbs_sendq_init(uct_verbs_sendq_t *sendq, struct ibv_qp *qp, uct_verbs_slots_t *slots,
                           const struct ibv_qp_cap *asked, const struct ibv_qp_cap *granted)
 {
@@ -84,7 +87,7 @@ struct ibv_send_wr *uct_verbs_batch_add(uct_verbs_batch_t *batch, enum ibv_wr_op
     batch->count++;
     *entry(sendq, sendq->posted++) = (uct_verbs_sent_t){.opcode = (uint8_t)opcode};
 
-    if (sendq->signals_all ||
+    if (sendq->signals_all || length >= SIGNALLED_LENGTH ||
         sendq->posted - sendq->signalled >= sendq->depth / SIGNALS_PER_DEPTH) {
         request->send_flags = IBV_SEND_SIGNALED;
         sendq->signalled = sendq->posted;

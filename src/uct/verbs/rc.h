@@ -9,6 +9,7 @@
 #ifndef UCT_VERBS_RC_H
 #define UCT_VERBS_RC_H
 
+#include "headway.h"
 #include "meeting.h"
 
 /* Not 7, which Soft-RoCE takes for "for ever". */
@@ -29,7 +30,8 @@ typedef enum uct_rc_message_type {
 
 /* Starts every send. Immediate data would do, but iWARP has none. */
 typedef struct uct_rc_header {
-    uint16_t type;
+    uint8_t type;
+    uint8_t number; /* a gap shows that a completion was lost; no window is this large */
     uint16_t credits;
 } uct_rc_header_t;
 
@@ -47,6 +49,8 @@ typedef struct uct_rc_conn {
     unsigned owed;            /* ...and until a message returns them */
     uct_verbs_stock_t ring;   /* its depth is 0 on the shared queue */
     uct_verbs_slot_t **ring_slots;
+    uint8_t next_sent; /* numbers of messages */
+    uint8_t next_received;
 
     uct_rc_transfer_list_t transfers;
     struct uct_rc_transfer *unposted;
@@ -58,6 +62,9 @@ typedef struct uct_rc_conn {
     uint32_t silent_at; /* the count of completions that has not changed... */
     uint64_t silent_since;
     unsigned nudges;
+    uint32_t probed; /* requests up to the last probe */
+    uint32_t steps;  /* completions that show the path to be moving */
+    uct_verbs_headway_t headway;
 
     /* Ending. */
     atomic_uint events;  /* a bit for each ibv_event_type, from any thread */
@@ -142,10 +149,12 @@ void uct_rc_take_error(uct_rc_conn_t *rc, const struct ibv_wc *completion,
                        const uct_verbs_sent_t *sent);
 void uct_rc_take_events(uct_rc_conn_t *rc, unsigned events);
 void uct_rc_take_disconnect(uct_rc_conn_t *rc);
+void uct_rc_take_lost_completions(uct_rc_conn_t *rc);
 
 /** For a connection that is ending: returns true once its error can be reported. */
 bool uct_rc_conclude(uct_rc_conn_t *rc);
 
+void uct_rc_drain(uct_conn_t *conn);
 void uct_rc_destroy(uct_conn_t *conn);
 bool uct_rc_retire(uct_verbs_conn_t *conn);
 
@@ -154,6 +163,8 @@ bool uct_rc_retire(uct_verbs_conn_t *conn);
 ucs_status_t uct_rc_transfer(uct_conn_t *conn, const uct_transfer_t *order, ucs_reason_t *why);
 ucs_status_t uct_rc_offer(uct_conn_t *conn, void *address, size_t length, uct_memory_t *memory,
                           ucs_reason_t *why);
+ucs_status_t uct_rc_pin(uct_conn_t *conn, void *address, size_t length, uct_memory_t *memory,
+                        ucs_reason_t *why);
 ucs_status_t uct_rc_expose(uct_conn_t *conn, void *address, size_t length, bool readable,
                            bool writable, uct_memory_t *memory, ucs_reason_t *why);
 void uct_rc_revoke(uct_conn_t *conn);

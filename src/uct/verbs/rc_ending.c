@@ -1,5 +1,6 @@
 /* How an RC connection ends: by an error, whose first cause is to be found, or by a close. */
 #include "completion.h"
+#include "health.h"
 #include "rc.h"
 
 #include <ucs/sys/time.h>
@@ -56,6 +57,15 @@ void uct_rc_take_disconnect(uct_rc_conn_t *rc)
     note_broken(rc);
 }
 
+/* A ring's receives come back with its queue pair, but those of the shared queue would dwindle. */
+void uct_rc_take_lost_completions(uct_rc_conn_t *rc)
+{
+    uct_verbs_conn_fail(&rc->base, UCS_ERR_IO_ERROR, UCT_VERBS_LOST_COMPLETIONS);
+    if (rc->ring.depth == 0) {
+        uct_verbs_rebuild(rc->base.station, UCT_VERBS_LOST_COMPLETIONS);
+    }
+}
+
 /* Starts the wait on the first call. Returns true while it lasts. */
 static bool keep_waiting(uct_rc_conn_t *rc, uint64_t time)
 {
@@ -108,6 +118,15 @@ bool uct_rc_conclude(uct_rc_conn_t *rc)
     return true;
 }
 
+/* With no goodbye: while one waits, a write that the network has held up could still land. */
+void uct_rc_drain(uct_conn_t *conn)
+{
+    uct_rc_conn_t *rc = (uct_rc_conn_t *)conn;
+
+    note_broken(rc);
+    uct_verbs_poll_for(rc->base.station, rc->cq, rc->qpn);
+}
+
 void uct_rc_destroy(uct_conn_t *conn)
 {
     uct_rc_conn_t *rc = (uct_rc_conn_t *)conn;
@@ -138,6 +157,15 @@ static bool holds_shared_receives(uct_rc_conn_t *rc)
     return !rc->has_last_receive;
 }
 
+/* The error state completes every request, whatever has become of the path. */
+static bool awaits_flush(const uct_rc_conn_t *rc)
+{
+    const uct_verbs_station_t *station = rc->base.station;
+
+    return rc->has_last_receive && rc->sendq.error == 0 && uct_verbs_sendq_awaits(&rc->sendq) &&
+           station->state == UCT_VERBS_OPEN && !station->iface->is_ending;
+}
+
 bool uct_rc_retire(uct_verbs_conn_t *conn)
 {
     uct_rc_conn_t *rc = (uct_rc_conn_t *)conn;
@@ -153,5 +181,11 @@ bool uct_rc_retire(uct_verbs_conn_t *conn)
         uct_rc_break(rc);
         rc->wait_until = 0;
     }
-    return !holds_shared_receives(rc) || !keep_waiting(rc, CLOSING_WAIT);
+    if ((holds_shared_receives(rc) || awaits_flush(rc)) && keep_waiting(rc, CLOSING_WAIT)) {
+        return false;
+    }
+    if (awaits_flush(rc)) {
+        uct_rc_take_lost_completions(rc);
+    }
+    return true;
 }

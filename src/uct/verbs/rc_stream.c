@@ -46,13 +46,14 @@ void uct_rc_post(uct_rc_conn_t *rc, uct_verbs_batch_t *batch)
 static uct_verbs_slot_t *begin_message(uct_rc_conn_t *rc, uct_rc_message_type_t type)
 {
     uct_verbs_slot_t *slot = uct_verbs_send_slot(rc->base.station);
-    uct_rc_header_t header = {type, (uint16_t)rc->owed};
+    uct_rc_header_t header = {type, rc->next_sent, (uint16_t)rc->owed};
 
     if (ucs_unlikely(slot == NULL)) {
         uct_verbs_conn_starve(&rc->base);
         return NULL;
     }
     memcpy(slot->bytes, &header, sizeof(header));
+    rc->next_sent++;
     rc->owed = 0;
     rc->credits -= type == UCT_RC_DATA;
     return slot;
@@ -109,6 +110,11 @@ static void take_message(uct_rc_conn_t *rc, const char *bytes, size_t length)
         uct_verbs_conn_fail(conn, UCS_ERR_IO_ERROR, "the peer sent a malformed message");
         return;
     }
+    if (ucs_unlikely(header.number != rc->next_received++)) {
+        rc->is_garbled = true;
+        uct_rc_take_lost_completions(rc);
+        return;
+    }
     conn->seen |= UCT_VERBS_GOT_SMALL | (length >= conn->mtu ? UCT_VERBS_GOT_FULL : 0);
 
     if (ucs_unlikely(header.type == UCT_RC_GOODBYE)) {
@@ -142,6 +148,8 @@ static void take_send_completion(uct_rc_conn_t *rc, const struct ibv_wc *complet
     if (!probes_by_reading(rc) || (sent != NULL && sent->opcode == IBV_WR_RDMA_READ)) {
         rc->confirmed = rc->succeeded;
     }
+    /* A stack that takes a whole piece of a transfer has made room for it. */
+    rc->steps += rc->confirmed == rc->succeeded || (sent != NULL && sent->opcode != IBV_WR_SEND);
     rc->base.seen |= UCT_VERBS_GOT_SMALL;
 }
 
@@ -228,6 +236,7 @@ static void post_probe(uct_rc_conn_t *rc)
     request->wr.rdma.remote_addr = rc->peer_card.stamp_address;
     request->wr.rdma.rkey = rc->peer_card.stamp_key;
     batch.wants_completion = true;
+    rc->probed = rc->sendq.posted;
     uct_rc_post(rc, &batch);
 }
 
@@ -272,17 +281,44 @@ static uint64_t rc_silence(uct_conn_t *conn, uint64_t now)
     return now - rc->silent_since;
 }
 
+static bool is_owed_an_answer(const uct_rc_conn_t *rc)
+{
+    if (!probes_by_reading(rc)) {
+        return uct_verbs_sendq_awaits(&rc->sendq);
+    }
+    /* A probe is among the outstanding requests, or there is no room for one. */
+    return rc->probed - rc->sendq.completed - 1 < uct_verbs_sendq_outstanding(&rc->sendq) ||
+           !has_send_room(rc);
+}
+
+/* A probe needs no credit, so a peer that is only slow to receive never shows here. */
+static uint64_t rc_stall(uct_conn_t *conn, uint64_t now)
+{
+    uct_rc_conn_t *rc = (uct_rc_conn_t *)conn;
+    uint64_t stall = uct_verbs_headway_stall(&rc->headway, rc->steps, is_owed_an_answer(rc), now);
+
+    if (uct_verbs_headway_wants_probe(&rc->headway, now) && rc->is_open) {
+        post_probe(rc);
+        uct_verbs_headway_stall(&rc->headway, rc->steps, true, now);
+    }
+    rc_silence(conn, now); /* for its nudges */
+    return stall;
+}
+
 static const uct_conn_ops_t rc_ops = {
     .write = rc_write,
     .destroy = uct_rc_destroy,
     .delivered = rc_delivered,
     .silence = rc_silence,
+    .stall = rc_stall,
+    .drain = uct_rc_drain,
     .probe = rc_probe,
     .question = uct_rc_question,
     .answered = uct_rc_answered,
     .transfer = uct_rc_transfer,
     .offer = uct_rc_offer,
     .expose = uct_rc_expose,
+    .pin = uct_rc_pin,
     .revoke = uct_rc_revoke,
 };
 

@@ -5,6 +5,7 @@
  * connection. It advances its revocation count instead, which the reader fetches after the payload:
  * a device serves reads in order.
  */
+#include "pins.h"
 #include "rc.h"
 
 #include <errno.h>
@@ -20,13 +21,16 @@ typedef struct uct_rc_transfer {
     uct_transfer_t order;
     size_t posted;
     uint32_t end; /* the send queue's count after its last request */
-    ucs_registration_t *registration;
-    uct_verbs_slot_t *stamp; /* where the peer's count is read to, if it is */
+    uint32_t local_key;
+    ucs_registration_t *registration; /* NULL if the order brought its own */
+    uct_verbs_slot_t *stamp;          /* where the peer's count is read to, if it is */
 } uct_rc_transfer_t;
 
 static const struct ibv_mr *mr_of(const ucs_registration_t *registration)
 {
-    return ucs_registration_handle(registration);
+    const uct_verbs_pin_t *pin = ucs_registration_handle(registration);
+
+    return pin->mr;
 }
 
 static ucs_status_t check_user_memory(const uct_rc_conn_t *rc, ucs_reason_t *why)
@@ -52,8 +56,7 @@ static ucs_registration_t *register_buffer(const uct_rc_conn_t *rc, void *addres
     if (check_user_memory(rc, why) != UCS_OK) {
         return NULL;
     }
-    registration =
-        ucs_regcache_get(rc->base.station->port->adapter->cache, address, length, access);
+    registration = uct_verbs_pin_cached(rc->base.station->port->adapter, address, length, access);
     if (registration == NULL) {
         uct_verbs_cannot("register a buffer", errno, why);
     }
@@ -65,22 +68,32 @@ static void put_registration(void *registration)
     ucs_regcache_put(registration);
 }
 
-ucs_status_t uct_rc_offer(uct_conn_t *conn, void *address, size_t length, uct_memory_t *memory,
-                          ucs_reason_t *why)
+static ucs_status_t open_buffer(uct_conn_t *conn, void *address, size_t length, unsigned access,
+                                uct_memory_t *memory, ucs_reason_t *why)
 {
     ucs_registration_t *registration =
-        register_buffer((uct_rc_conn_t *)conn, address, length, IBV_ACCESS_REMOTE_READ, why);
+        register_buffer((uct_rc_conn_t *)conn, address, length, access, why);
 
     if (registration == NULL) {
         return UCS_ERR_IO_ERROR;
     }
-    *memory = (uct_memory_t){mr_of(registration)->rkey, registration, put_registration};
+    *memory = (uct_memory_t){mr_of(registration)->rkey, mr_of(registration)->lkey, registration,
+                             put_registration};
     return UCS_OK;
 }
 
-static void deregister(void *mr)
+ucs_status_t uct_rc_offer(uct_conn_t *conn, void *address, size_t length, uct_memory_t *memory,
+                          ucs_reason_t *why)
 {
-    ibv_dereg_mr(mr);
+    return open_buffer(conn, address, length, IBV_ACCESS_REMOTE_READ, memory, why);
+}
+
+ucs_status_t uct_rc_pin(uct_conn_t *conn, void *address, size_t length, uct_memory_t *memory,
+                        ucs_reason_t *why)
+{
+    unsigned access = uct_verbs_sink_access(((uct_rc_conn_t *)conn)->base.station->port);
+
+    return open_buffer(conn, address, length, access, memory, why);
 }
 
 ucs_status_t uct_rc_expose(uct_conn_t *conn, void *address, size_t length, bool readable,
@@ -90,16 +103,16 @@ ucs_status_t uct_rc_expose(uct_conn_t *conn, void *address, size_t length, bool 
     unsigned access = (readable ? IBV_ACCESS_REMOTE_READ : 0) |
                       (writable ? IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE : 0);
     ucs_status_t status = check_user_memory(rc, why);
-    struct ibv_mr *mr;
+    uct_verbs_pin_t *pin;
 
     if (status != UCS_OK) {
         return status;
     }
-    mr = uct_verbs_register(rc->base.station->port->adapter, address, length, access);
-    if (mr == NULL) {
+    pin = uct_verbs_pin(rc->base.station->port->adapter, address, length, access);
+    if (pin == NULL) {
         return uct_verbs_cannot("register a region", errno, why);
     }
-    *memory = (uct_memory_t){mr->rkey, mr, deregister};
+    *memory = (uct_memory_t){pin->mr->rkey, pin->mr->lkey, pin, uct_verbs_unpin};
     return UCS_OK;
 }
 
@@ -131,7 +144,7 @@ static bool add_request(uct_rc_conn_t *rc, uct_rc_transfer_t *transfer, uct_verb
     }
     request = uct_verbs_batch_add(
         batch, order->kind == UCT_TRANSFER_WRITE ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ,
-        (char *)order->local + transfer->posted, length, mr_of(transfer->registration)->lkey);
+        (char *)order->local + transfer->posted, length, transfer->local_key);
     request->wr.rdma.remote_addr = order->remote + transfer->posted;
     request->wr.rdma.rkey = order->key;
     transfer->posted += length;
@@ -180,10 +193,17 @@ static bool acquire(uct_rc_conn_t *rc, uct_rc_transfer_t *transfer, ucs_reason_t
     const uct_transfer_t *order = &transfer->order;
     unsigned access = order->kind == UCT_TRANSFER_WRITE ? 0 : uct_verbs_sink_access(station->port);
 
-    transfer->registration = register_buffer(rc, order->local, order->length, access, why);
-    return transfer->registration != NULL &&
-           (!ends_with_stamp(rc, order->kind) ||
-            (transfer->stamp = uct_verbs_slot_get(&station->words, why)) != NULL);
+    if (order->local_memory != NULL) {
+        transfer->local_key = order->local_memory->local_key;
+    } else {
+        transfer->registration = register_buffer(rc, order->local, order->length, access, why);
+        if (transfer->registration == NULL) {
+            return false;
+        }
+        transfer->local_key = mr_of(transfer->registration)->lkey;
+    }
+    return !ends_with_stamp(rc, order->kind) ||
+           (transfer->stamp = uct_verbs_slot_get(&station->words, why)) != NULL;
 }
 
 ucs_status_t uct_rc_transfer(uct_conn_t *conn, const uct_transfer_t *order, ucs_reason_t *why)
@@ -213,8 +233,11 @@ ucs_status_t uct_rc_transfer(uct_conn_t *conn, const uct_transfer_t *order, ucs_
     if (rc->unposted == NULL) {
         rc->unposted = transfer;
     }
-    /* The first of a burst leaves at once. The rest share a doorbell, at the next poll. */
-    if (transfer == TAILQ_FIRST(&rc->transfers)) {
+    /*
+     * The first of a burst leaves at once. The rest share a doorbell, at the next poll, unless
+     * their key may be gone by then.
+     */
+    if (transfer == TAILQ_FIRST(&rc->transfers) || order->local_memory != NULL) {
         post_more(rc);
     } else {
         uct_verbs_conn_touch(&rc->base);

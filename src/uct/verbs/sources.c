@@ -5,37 +5,39 @@
 #include <ucs/sys/host.h>
 
 #include <dirent.h>
+#include <errno.h>
 #include <limits.h>
 #include <net/if.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* A path has one byte for the index. */
-#define TABLE_MAX 256
-
 typedef struct table {
-    struct ibv_gid_entry entries[TABLE_MAX];
+    struct ibv_gid_entry entries[UCT_VERBS_GIDS_MAX];
     unsigned count;
 } table_t;
+
+int uct_verbs_read_gid(const uct_verbs_port_t *port, unsigned index, struct ibv_gid_entry *entry)
+{
+    int error = ibv_query_gid_ex(port->adapter->context, port->number, index, entry, 0);
+
+    if (error != 0) {
+        return error;
+    }
+    entry->gid_index = index;
+    if (port->link != UCT_VERBS_ROCE) {
+        entry->gid_type = IBV_GID_TYPE_IB;
+    } else if (entry->gid_type != IBV_GID_TYPE_ROCE_V2) {
+        entry->gid_type = IBV_GID_TYPE_ROCE_V1;
+    }
+    return uct_verbs_gid_is_unicast(entry->gid.raw) ? 0 : ENODATA;
+}
 
 /* Leaves out the slots that are empty or cannot be read. */
 static void read_table(const uct_verbs_port_t *port, unsigned length, table_t *table)
 {
     for (unsigned i = 0; i < length; i++) {
-        struct ibv_gid_entry *entry = &table->entries[table->count];
-
-        if (ibv_query_gid_ex(port->adapter->context, port->number, i, entry, 0) != 0 ||
-            !uct_verbs_gid_is_unicast(entry->gid.raw)) {
-            continue;
-        }
-        entry->gid_index = i;
-        if (port->link != UCT_VERBS_ROCE) {
-            entry->gid_type = IBV_GID_TYPE_IB;
-        } else if (entry->gid_type != IBV_GID_TYPE_ROCE_V2) {
-            entry->gid_type = IBV_GID_TYPE_ROCE_V1;
-        }
-        table->count++;
+        table->count += uct_verbs_read_gid(port, i, &table->entries[table->count]) == 0;
     }
 }
 
@@ -86,7 +88,8 @@ static void read_interface(unsigned index, const struct ifaddrs *addresses, tabl
     if (if_indextoname(index, name) == NULL) {
         return;
     }
-    for (; addresses != NULL && table->count < TABLE_MAX; addresses = addresses->ifa_next) {
+    for (; addresses != NULL && table->count < UCT_VERBS_GIDS_MAX;
+         addresses = addresses->ifa_next) {
         /* An IPv4 alias, such as eth0:1, belongs to its interface. */
         size_t length = strcspn(addresses->ifa_name, ":");
         struct ibv_gid_entry *entry = &table->entries[table->count];
@@ -214,7 +217,7 @@ bool uct_verbs_find_sources(const uct_verbs_survey_t *survey, uct_verbs_port_rec
     if (port->link == UCT_VERBS_IWARP) {
         read_interface(interface_of(survey, port), addresses, &table);
     } else if (port->link == UCT_VERBS_ROCE || index >= 0) {
-        read_table(port, table_length > 0 ? ucs_min(table_length, TABLE_MAX) : 0, &table);
+        read_table(port, table_length > 0 ? ucs_min(table_length, UCT_VERBS_GIDS_MAX) : 0, &table);
     } else {
         read_table(port, 1, &table);
     }

@@ -1,6 +1,7 @@
 #include "station.h"
 
-#include "conn.h"
+#include "cm.h"
+#include "health.h"
 #include "ud.h"
 
 #include <ucs/sys/fd.h>
@@ -106,32 +107,41 @@ static ucs_status_t open_channel(uct_verbs_station_t *station, ucs_reason_t *why
     return status;
 }
 
+ucs_status_t uct_verbs_station_open(uct_verbs_station_t *station, ucs_reason_t *why)
+{
+    ucs_status_t status = UCS_OK;
+
+    if (!station->tenant.has_joined) {
+        status = uct_verbs_events_open(station, why);
+    }
+    if (status == UCS_OK && (status = open_channel(station, why)) == UCS_OK) {
+        init_slots(station);
+        station->state = UCT_VERBS_OPEN;
+    }
+    return status;
+}
+
 static uct_verbs_station_t *station_create(uct_verbs_iface_t *iface, const uct_verbs_port_t *port,
                                            ucs_reason_t *why)
 {
     uct_verbs_station_t *station = calloc(1, sizeof(*station));
 
-    if (station == NULL) {
+    if (station == NULL || !uct_verbs_polling_init(station)) {
         ucs_reason_format(why, "out of memory");
+        free(station);
         return NULL;
     }
     station->iface = iface;
     station->loop = iface->iface.host->loop;
     station->port = port;
     station->sizes = sizes_for(port->adapter);
-    station->fatal_events = atomic_load(&port->adapter->fatal_events);
     station->rc_turn = (unsigned)iface->iface.host->worker_id;
     TAILQ_INIT(&station->conns);
     TAILQ_INIT(&station->touched);
     TAILQ_INIT(&station->starved);
-    init_slots(station);
-    uct_verbs_polling_init(station);
+    uct_verbs_health_init(station);
 
-    if (open_channel(station, why) != UCS_OK) {
-        free(station);
-        return NULL;
-    }
-    if (uct_verbs_events_open(station, why) != UCS_OK) {
+    if (uct_verbs_station_open(station, why) != UCS_OK) {
         uct_verbs_station_destroy(station);
         return NULL;
     }
@@ -152,14 +162,16 @@ uct_verbs_station_t *uct_verbs_station_get(uct_verbs_iface_t *iface, const uct_v
     return *station;
 }
 
-void uct_verbs_station_destroy(uct_verbs_station_t *station)
+void uct_verbs_station_shut(uct_verbs_station_t *station)
 {
-    while (!TAILQ_EMPTY(&station->conns)) {
-        uct_verbs_conn_free(TAILQ_FIRST(&station->conns));
+    if (station->state == UCT_VERBS_SHUT) {
+        return;
     }
     uct_ud_queue_close(station);
     if (station->srq != NULL) {
         ibv_destroy_srq(station->srq);
+        station->srq = NULL;
+        station->srq_stock = (uct_verbs_stock_t){0};
     }
     while (station->cqs != NULL) {
         uct_verbs_cq_t *cq = station->cqs;
@@ -172,11 +184,24 @@ void uct_verbs_station_destroy(uct_verbs_station_t *station)
     uct_verbs_slots_cleanup(&station->receive_slots);
     uct_verbs_slots_cleanup(&station->words);
 
-    uct_verbs_events_close(station);
     ucs_timer_stop(station->loop, &station->rearm);
     ucs_poller_stop(station->loop, &station->poller);
     ucs_loop_unwatch(station->loop, &station->channel_watch);
     close_channel(station);
+    station->polled.next = station->polled.count = 0;
+    station->state = UCT_VERBS_SHUT;
+}
+
+void uct_verbs_station_destroy(uct_verbs_station_t *station)
+{
+    while (!TAILQ_EMPTY(&station->conns)) {
+        uct_verbs_conn_free(TAILQ_FIRST(&station->conns));
+    }
+    uct_verbs_station_shut(station);
+    uct_verbs_cm_drop_lookout(station);
+    uct_verbs_events_close(station);
+    ucs_timer_stop(station->loop, &station->repair);
+    free(station->polled.entries);
     free(station);
 }
 

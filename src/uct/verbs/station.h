@@ -9,6 +9,7 @@
 
 #include "iface.h"
 #include "queues.h"
+#include "tenancy.h"
 
 /* A revocation count, and a place that a probe may read to. */
 #define UCT_VERBS_WORD_SIZE 16
@@ -45,6 +46,20 @@ typedef struct uct_verbs_stock {
     unsigned depth; /* of the queue */
 } uct_verbs_stock_t;
 
+/* Completions that have been polled. Those from `next` on have yet to be dispatched. */
+typedef struct uct_verbs_polled {
+    struct ibv_wc *entries;
+    unsigned next;
+    unsigned count;
+    unsigned capacity;
+} uct_verbs_polled_t;
+
+typedef enum uct_verbs_station_state {
+    UCT_VERBS_SHUT, /* it has no queues, and its doors wait for them */
+    UCT_VERBS_OPEN,
+    UCT_VERBS_CLEARING /* to be shut once its connections have gone */
+} uct_verbs_station_state_t;
+
 struct uct_verbs_station {
     uct_verbs_station_t *next;
     uct_verbs_iface_t *iface;
@@ -52,13 +67,21 @@ struct uct_verbs_station {
     const uct_verbs_port_t *port;
     uct_verbs_sizes_t sizes;
 
+    uct_verbs_station_state_t state;
+    uct_verbs_tenant_t tenant;
+    ucs_timer_t repair; /* runs while it is not open */
+    uint64_t repair_delay;
+    uint64_t reviewed_at;
+    struct rdma_cm_id *lookout; /* hears of the device's removal, or is NULL */
+    const uct_verbs_door_t *lookout_door;
+
     ucs_poller_t poller; /* runs while there are connections; else the channel wakes it */
     struct ibv_comp_channel *channel;
     ucs_watch_t channel_watch;
     ucs_watch_t events_watch; /* its `ready` is NULL if this station does not watch */
     uct_verbs_cq_t *cqs;
-    ucs_timer_t rearm;     /* stands in for the channel while a queue cannot be armed */
-    unsigned fatal_events; /* of the adapter's, those that it has acted on */
+    uct_verbs_polled_t polled;
+    ucs_timer_t rearm; /* stands in for the channel while a queue cannot be armed */
 
     uct_verbs_slots_t send_slots;
     uct_verbs_slots_t receive_slots;
@@ -83,6 +106,12 @@ struct uct_verbs_station {
 /** Finds the worker's station on @a port, or makes it. Returns NULL, and says why, on failure. */
 uct_verbs_station_t *uct_verbs_station_get(uct_verbs_iface_t *iface, const uct_verbs_port_t *port,
                                            ucs_reason_t *why);
+
+/** Opens a shut station. Its doors' queues come afterwards. */
+ucs_status_t uct_verbs_station_open(uct_verbs_station_t *station, ucs_reason_t *why);
+
+/** Frees the queues and buffers of a station that has no connection. Not during a poll. */
+void uct_verbs_station_shut(uct_verbs_station_t *station);
 
 /** Discards what connections are left. */
 void uct_verbs_station_destroy(uct_verbs_station_t *station);
@@ -109,6 +138,10 @@ ucs_status_t uct_verbs_prepare_sending(uct_verbs_station_t *station, ucs_reason_
 
 /* polling.c */
 
-void uct_verbs_polling_init(uct_verbs_station_t *station);
+/** Returns false when out of memory. */
+bool uct_verbs_polling_init(uct_verbs_station_t *station);
+
+/** Dispatches one queue pair's completions out of turn, even from inside a poll. The rest wait. */
+void uct_verbs_poll_for(uct_verbs_station_t *station, uct_verbs_cq_t *cq, uint32_t qpn);
 
 #endif

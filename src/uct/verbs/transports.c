@@ -2,6 +2,7 @@
 #include "transports.h"
 
 #include "cm.h"
+#include "health.h"
 #include "rc.h"
 #include "ud.h"
 
@@ -55,12 +56,7 @@ static ucs_status_t listen_for_rc(uct_verbs_door_t *door, uct_verbs_address_t *a
                                   ucs_reason_t *why)
 {
     uct_verbs_station_t *station = door->station;
-    ucs_status_t status;
 
-    if (door->device->transport->lane == UCS_LANE_RC &&
-        (status = uct_rc_open_srq(station, why)) != UCS_OK) {
-        return status;
-    }
     if (uct_verbs_link_has_ip(station->port->link)) {
         address->cm_port = uct_verbs_cm_listen(station->iface, door, why);
     }
@@ -68,15 +64,19 @@ static ucs_status_t listen_for_rc(uct_verbs_door_t *door, uct_verbs_address_t *a
                                                                            : UCS_ERR_IO_ERROR;
 }
 
-static ucs_status_t listen_for_ud(uct_verbs_station_t *station, uct_verbs_address_t *address,
-                                  ucs_reason_t *why)
+static ucs_status_t open_door(uct_verbs_door_t *door, uct_verbs_address_t *address,
+                              ucs_reason_t *why)
 {
-    ucs_status_t status = uct_ud_queue_open(station, why);
+    ucs_status_t status = uct_verbs_open_queue(door, why);
 
-    if (status == UCS_OK) {
-        address->ud_qpn = station->ud->sendq.qp->qp_num;
+    if (status != UCS_OK) {
+        return status;
     }
-    return status;
+    if (door->device->transport->lane != UCS_LANE_UD) {
+        return listen_for_rc(door, address, why);
+    }
+    address->ud_qpn = door->station->ud->sendq.qp->qp_num;
+    return UCS_OK;
 }
 
 static ucs_status_t verbs_listen(uct_iface_t *base, uct_device_t *device)
@@ -100,10 +100,10 @@ static ucs_status_t verbs_listen(uct_iface_t *base, uct_device_t *device)
     uct_verbs_address_of(source, &address);
     address.cookie = iface->cookie;
     door->device = device;
+    door->source = *source;
     door->station = uct_verbs_station_get(iface, source->port, &why);
     if (door->station != NULL) {
-        status = lane == UCS_LANE_UD ? listen_for_ud(door->station, &address, &why)
-                                     : listen_for_rc(door, &address, &why);
+        status = open_door(door, &address, &why);
     }
     if (status != UCS_OK) {
         device->reason = why;
@@ -114,6 +114,7 @@ static ucs_status_t verbs_listen(uct_iface_t *base, uct_device_t *device)
     door->next = iface->doors;
     iface->doors = door;
     uct_verbs_address_pack(&address, &device->address);
+    uct_verbs_cm_resume(door);
     return UCS_OK;
 }
 

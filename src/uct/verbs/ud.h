@@ -7,6 +7,7 @@
 #ifndef UCT_VERBS_UD_H
 #define UCT_VERBS_UD_H
 
+#include "headway.h"
 #include "meeting.h"
 
 #include <uct/datagram/engine.h>
@@ -40,15 +41,18 @@ typedef struct uct_ud_conn {
     struct ibv_ah *ah;
     uint64_t id;
     uint64_t peer_id;
+    uint32_t peer_qpn;
     uint64_t deadline; /* 0 unless it is among the timed */
     TAILQ_ENTRY(uct_ud_conn) timed_link;
     unsigned period; /* the last in which it sent to us */
     uint32_t token;
     unsigned calls;
     uint64_t called_at;
+    uint64_t heard_at;
 } uct_ud_conn_t;
 
 typedef struct uct_ud_queue {
+    uct_verbs_station_t *station;
     uct_verbs_sendq_t sendq;
     uct_verbs_batch_t batch; /* posted before control returns to the owner */
     uct_verbs_stock_t stock;
@@ -57,6 +61,9 @@ typedef struct uct_ud_queue {
     bool is_flushing;
     bool has_given_up; /* on restarting it, until the next connection */
     bool has_warned;
+    ucs_timer_t watchdog; /* runs while completions that are due are in doubt... */
+    unsigned completions;
+    unsigned watched_completions; /* ...and expects more than these */
     ucs_id_table_t conns;
     unsigned conn_count;
     struct uct_ud_route *routes;
@@ -87,6 +94,12 @@ ucs_status_t uct_ud_join(uct_ud_conn_t *ud, ucs_reason_t *why);
 /** Finds the connection its address handle. Returns false, and says why, on failure. */
 bool uct_ud_find_route(uct_ud_conn_t *ud, ucs_reason_t *why);
 
+/** Frees the address handles from that GID, whose connections must have failed. */
+void uct_ud_drop_routes(uct_verbs_station_t *station, unsigned gid_index);
+
+/** For a connection that hears nothing: sees to it that the queue pair itself is not stuck. */
+void uct_ud_doubt_queue(uct_verbs_station_t *station);
+
 /** Adds a datagram to the batch. Returns false, and has the connection wait, if there is no room.
  */
 bool uct_ud_send(uct_ud_conn_t *ud, uint64_t receiver_id, const struct iovec parts[2]);
@@ -116,6 +129,10 @@ ucs_status_t uct_ud_dial(uct_iface_t *iface, const uct_device_t *device,
                          const uct_address_t *remote, uct_proximity_t proximity, uct_conn_t **conn,
                          ucs_reason_t *why);
 void uct_ud_call(uct_verbs_conn_t *conn, uint64_t now);
+void uct_ud_answered(uct_conn_t *conn, const uct_note_t *note);
+
+/** The number of the queue pair behind @a door, which may be NULL; or 0. */
+uint32_t uct_ud_number_at(const uct_verbs_door_t *door);
 void uct_ud_send_control(uct_ud_conn_t *ud, uct_ud_control_type_t type);
 void uct_ud_take_control(uct_verbs_station_t *station, const uct_ud_control_t *control);
 

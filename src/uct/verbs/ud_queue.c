@@ -1,5 +1,6 @@
 /* A station's UD queue pair, and the address handles that it sends by. */
 #include "completion.h"
+#include "health.h"
 #include "ud.h"
 
 #include <ucs/debug/log.h>
@@ -20,15 +21,20 @@
 #define ROUTE_RETRY_DELAY (10 * UCS_SEC)
 #define ROUTES_MAX        (1U << 18)
 
+/* A datagram completes without the peer's help, and so does a flush. These are their times. */
+#define SEND_TIME_MAX  (250 * UCS_MSEC)
+#define FLUSH_TIME_MAX (2 * UCS_SEC)
+
 /* This share of the send queue is kept for acknowledgements and calls. */
 #define SPARE_SEND_SHARE 8
 
-/* A handle must outlive every send that names it, so they stay until the queue pair goes. */
+/* A handle must outlive every send that names it, so it goes only when the queue pair is empty. */
 typedef struct uct_ud_route {
     struct ibv_ah_attr path;
     struct ibv_ah *ah; /* NULL if it could not be made... */
     int error;         /* ...and why */
     uint64_t failed_at;
+    bool is_stale;
     UT_hash_handle hh;
 } uct_ud_route_t;
 
@@ -111,6 +117,37 @@ static void wake(UCS_UNUSED ucs_timer_t *timer)
 {
 }
 
+static void start_watchdog(uct_ud_queue_t *queue, uint64_t delay)
+{
+    queue->watched_completions = queue->completions;
+    ucs_timer_start(queue->station->loop, &queue->watchdog, delay);
+}
+
+/* A restart is harmless, and it shows whether every request is still accounted for. */
+static void watchdog_expired(ucs_timer_t *timer)
+{
+    uct_ud_queue_t *queue = ucs_container_of(timer, uct_ud_queue_t, watchdog);
+    bool is_stuck = queue->completions == queue->watched_completions;
+
+    if (!queue->is_flushing) {
+        queue->is_broken |= is_stuck && uct_verbs_sendq_awaits(&queue->sendq);
+        ucs_poller_start(queue->station->loop, &queue->station->poller);
+    } else if (is_stuck) {
+        uct_verbs_rebuild(queue->station, UCT_VERBS_LOST_COMPLETIONS);
+    } else {
+        start_watchdog(queue, FLUSH_TIME_MAX);
+    }
+}
+
+void uct_ud_doubt_queue(uct_verbs_station_t *station)
+{
+    uct_ud_queue_t *queue = station->ud;
+
+    if (!ucs_timer_running(&queue->watchdog) && uct_verbs_sendq_awaits(&queue->sendq)) {
+        start_watchdog(queue, SEND_TIME_MAX);
+    }
+}
+
 ucs_status_t uct_ud_queue_open(uct_verbs_station_t *station, ucs_reason_t *why)
 {
     uct_ud_queue_t *queue;
@@ -127,6 +164,8 @@ ucs_status_t uct_ud_queue_open(uct_verbs_station_t *station, ucs_reason_t *why)
     TAILQ_INIT(&queue->timed);
     queue->earliest = UCS_TIME_NEVER;
     queue->alarm.expired = wake;
+    queue->watchdog.expired = watchdog_expired;
+    queue->station = station;
 
     status = make_queue_pair(station, why);
     if (status != UCS_OK) {
@@ -159,6 +198,7 @@ void uct_ud_queue_close(uct_verbs_station_t *station)
         route = next;
     }
     ucs_timer_stop(station->loop, &queue->alarm);
+    ucs_timer_stop(station->loop, &queue->watchdog);
     ucs_id_table_cleanup(&queue->conns);
     free(queue);
     station->ud = NULL;
@@ -222,8 +262,33 @@ bool uct_ud_find_route(uct_ud_conn_t *ud, ucs_reason_t *why)
     if (route->ah == NULL) {
         uct_verbs_cannot("create an address handle", route->error, why);
     }
+    route->is_stale = false;
     ud->ah = route->ah;
     return ud->ah != NULL;
+}
+
+void uct_ud_drop_routes(uct_verbs_station_t *station, unsigned gid_index)
+{
+    uct_ud_queue_t *queue = station->ud;
+
+    for (uct_ud_route_t *route = queue->routes; route != NULL; route = route->hh.next) {
+        if (route->ah != NULL && route->path.is_global && route->path.grh.sgid_index == gid_index) {
+            route->is_stale = queue->is_broken = true;
+            ucs_poller_start(station->loop, &station->poller);
+        }
+    }
+}
+
+static void free_stale_handles(const uct_ud_queue_t *queue)
+{
+    for (uct_ud_route_t *route = queue->routes; route != NULL; route = route->hh.next) {
+        if (route->is_stale) {
+            ibv_destroy_ah(route->ah);
+            route->ah = NULL;
+            route->error = 0;
+            route->is_stale = false;
+        }
+    }
 }
 
 bool uct_ud_send(uct_ud_conn_t *ud, uint64_t receiver_id, const struct iovec parts[2])
@@ -250,7 +315,7 @@ bool uct_ud_send(uct_ud_conn_t *ud, uint64_t receiver_id, const struct iovec par
 
     request = uct_verbs_batch_send(&queue->batch, slot, length, ud->id);
     request->wr.ud.ah = ud->ah;
-    request->wr.ud.remote_qpn = ud->base.remote.ud_qpn;
+    request->wr.ud.remote_qpn = ud->peer_qpn;
     request->wr.ud.remote_qkey = QKEY;
     return true;
 }
@@ -260,8 +325,7 @@ static void warn_once(uct_verbs_station_t *station, const uct_ud_conn_t *ud, con
 {
     if (!station->ud->has_warned) {
         station->ud->has_warned = true;
-        ucs_warn("ud/%s:%u%s%s: %s; trying again",
-                 ibv_get_device_name(station->port->adapter->context->device),
+        ucs_warn("ud/%s:%u%s%s: %s; trying again", station->port->adapter->name,
                  station->port->number, ud != NULL ? " to " : "",
                  ud != NULL ? ud->base.conn.remote : "", why);
     }
@@ -322,6 +386,7 @@ void uct_ud_take_completion(uct_verbs_station_t *station, const struct ibv_wc *c
     uct_ud_queue_t *queue = station->ud;
     const uct_verbs_sent_t *sent = NULL;
 
+    queue->completions++;
     if (completion->wr_id % UCT_VERBS_WR_KINDS == UCT_VERBS_WR_SEND) {
         sent = uct_verbs_sendq_complete(&queue->sendq, completion->wr_id);
     } else {
@@ -356,6 +421,7 @@ static void mend(uct_verbs_station_t *station)
     if (!queue->is_flushing) {
         queue->is_flushing = true;
         move_to(queue->sendq.qp, IBV_QPS_ERR, 0);
+        start_watchdog(queue, FLUSH_TIME_MAX);
     }
     /* What was sent without asking for a completion may get none. */
     if (queue->receives_posted != 0 || uct_verbs_sendq_awaits(&queue->sendq)) {
@@ -363,7 +429,9 @@ static void mend(uct_verbs_station_t *station)
     }
     error = move_to(queue->sendq.qp, IBV_QPS_RESET, 0);
     uct_verbs_sendq_forget(&queue->sendq);
+    ucs_timer_stop(station->loop, &queue->watchdog);
     if (error == 0) {
+        free_stale_handles(queue);
         error = bring_up(station);
     }
     if (error != 0) {

@@ -1,4 +1,5 @@
 /* How the two ends of a UD connection meet, and part. */
+#include "health.h"
 #include "ud.h"
 
 #include <ucs/debug/log.h>
@@ -22,6 +23,7 @@ void uct_ud_send_control(uct_ud_conn_t *ud, uct_ud_control_type_t type)
     };
 
     uct_verbs_address_unpack(&conn->conn.device->address, &control.from);
+    control.from.ud_qpn = conn->station->ud->sendq.qp->qp_num;
     /* A worker that is ending waits for the completion, or the goodbye might never leave. */
     if (uct_ud_send(ud, 0, (struct iovec[]){{&control, sizeof(control)}, {NULL, 0}})) {
         conn->station->ud->batch.wants_completion = true;
@@ -33,6 +35,7 @@ static ucs_status_t set_up(uct_ud_conn_t *ud, ucs_reason_t *why)
 {
     ucs_status_t status = ucs_random_bytes(&ud->token, sizeof(ud->token), why);
 
+    ud->peer_qpn = ud->base.remote.ud_qpn;
     return status == UCS_OK ? uct_ud_join(ud, why) : status;
 }
 
@@ -67,10 +70,43 @@ void uct_ud_call(uct_verbs_conn_t *conn, uint64_t now)
         uct_verbs_conn_fail_path(conn, UCS_ERR_UNREACHABLE, why.text);
         return;
     }
+    if (ud->calls != 0) {
+        uct_ud_doubt_queue(conn->station);
+    }
     uct_ud_send_control(ud, UCT_UD_CALL);
     ud->called_at = ucs_loop_now(conn->station->loop);
     ud->calls++;
     uct_verbs_dial_step(conn, UCT_VERBS_CALLED);
+}
+
+uint32_t uct_ud_number_at(const uct_verbs_door_t *door)
+{
+    ucs_reason_t ignored;
+
+    if (door == NULL || door->device->transport->lane != UCS_LANE_UD ||
+        !uct_verbs_door_is_ready(door, &ignored)) {
+        return 0;
+    }
+    return door->station->ud->sendq.qp->qp_num;
+}
+
+void uct_ud_answered(uct_conn_t *conn, const uct_note_t *note)
+{
+    uct_ud_conn_t *ud = (uct_ud_conn_t *)conn;
+    uct_verbs_answer_t answer = {0};
+
+    if (note != NULL) {
+        memcpy(&answer, note, sizeof(answer));
+    }
+    /* The calls so far went astray, which says nothing of the path. A dial is redirected once. */
+    if (answer.ud_qpn != 0 && answer.ud_qpn != ud->peer_qpn && answer.ud_qpn <= UCT_VERBS_QPN_MAX &&
+        ud->peer_qpn == ud->base.remote.ud_qpn && ud->engine == NULL && ud->base.dial != NULL) {
+        ud->peer_qpn = answer.ud_qpn;
+        ud->base.dial->evidence.stepped_at = ucs_loop_now(ud->base.station->loop);
+        uct_verbs_conn_touch(&ud->base);
+    } else {
+        uct_verbs_inquiry_answered(conn, note);
+    }
 }
 
 /* A device that refuses our traffic class can still say so without it. */
@@ -120,7 +156,7 @@ static void take_call(uct_verbs_station_t *station, const uct_ud_control_t *call
     if (conn == NULL) {
         conn = (uct_verbs_conn_t *)accept_call(door, call);
     }
-    if (conn != NULL && conn->kind == &uct_ud_kind && !conn->conn.closed) {
+    if (conn != NULL && conn->kind == &uct_ud_kind && !conn->conn.closed && conn->error == UCS_OK) {
         uct_ud_send_control((uct_ud_conn_t *)conn, UCT_UD_ACCEPT);
     }
 }

@@ -188,6 +188,7 @@ void uct_ud_take_datagram(uct_ud_conn_t *ud, const void *datagram, size_t length
     uct_conn_pin(&conn->conn);
     if (uct_datagram_receive(ud->engine, datagram, length, now)) {
         conn->seen |= length + FULL_SIZE_SLACK >= conn->mtu ? UCT_VERBS_GOT_FULL : 0;
+        ud->heard_at = now;
         count_sender(ud, now);
     }
     uct_conn_unpin(&conn->conn);
@@ -231,6 +232,24 @@ static void ud_probe(uct_conn_t *conn)
     }
 }
 
+static uint64_t ud_stall(uct_conn_t *conn, uint64_t now)
+{
+    uct_ud_conn_t *ud = (uct_ud_conn_t *)conn;
+    uint64_t stall;
+
+    if (ud->engine == NULL) {
+        return 0;
+    }
+    if (now >= ud->heard_at + UCT_VERBS_QUIET && uct_datagram_delivered(ud->engine)) {
+        ud_probe(conn);
+    }
+    stall = uct_datagram_stall(ud->engine, now);
+    if (stall >= UCT_VERBS_QUIET) {
+        uct_ud_doubt_queue(ud->base.station);
+    }
+    return stall;
+}
+
 /* The peer may be lingering for an acknowledgement that we still owe. */
 static void ud_destroy(uct_conn_t *conn)
 {
@@ -270,9 +289,10 @@ static const uct_conn_ops_t ud_ops = {
     .destroy = ud_destroy,
     .delivered = ud_delivered,
     .silence = ud_silence,
+    .stall = ud_stall,
     .probe = ud_probe,
     .question = uct_verbs_inquire,
-    .answered = uct_verbs_inquiry_answered,
+    .answered = uct_ud_answered,
 };
 
 const uct_verbs_kind_t uct_ud_kind = {
