@@ -2,6 +2,7 @@
 
 #include "guests.h"
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -142,7 +143,15 @@ void reap(std::vector<Process> &processes, const Lane &lane, Clock::time_point d
 {
     // In a guest, each look takes the only processor from the rank.
     const Clock::duration interval = guest_number() != 0 ? 20ms : 1ms;
-    for (size_t left = processes.size(); left > 0; sleep_for(interval)) {
+    for (size_t left = processes.size(); left > 0;) {
+        const bool awaits_partner =
+            std::any_of(processes.begin(), processes.end(),
+                        [](const Process &process) { return process.running && process.pid == 0; });
+        if (awaits_partner) {
+            partner_speaks(interval);
+        } else {
+            sleep_for(interval);
+        }
         for (Process &process : processes) {
             if (process.running &&
                 (process.pid != 0 ? collect_local(process, deadline) : collect_remote(process))) {

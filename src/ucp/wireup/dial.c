@@ -11,6 +11,11 @@
 #define TRIES_MAX   5
 #define RETRY_DELAY UCS_MSEC /* doubled by each try */
 
+/* A kernel takes at least this much for a process that does not read. */
+#define UNREAD_BYTES_MIN (16 * UCS_KIB)
+
+#define LARGE_PACKETS_LOST "it connected, but then full-size packets were lost (check the MTU)"
+
 #define POLL_INTERVAL (50 * UCS_MSEC)
 
 /* A later dial gives way to a new one this soon, whose first packet needs no retransmission. */
@@ -51,6 +56,18 @@ void ucp_candidate_end(ucp_candidate_t *candidate, ucp_candidate_state_t state)
     }
 }
 
+/* The far kernel took the connection, and long after has still not got all of the probe. */
+static bool loses_large_packets(const ucp_candidate_t *candidate)
+{
+    uct_conn_t *conn = candidate->attempt->handshake.conn;
+    uint64_t waited = now_of(candidate->attempt->dialler->peer) - candidate->started_at;
+
+    return candidate->state == UCP_CANDIDATE_TRYING && conn->reached && conn->caps.can_fail_alone &&
+           !candidate->device->transport->needs_sideline &&
+           conn->caps.probe_size <= UNREAD_BYTES_MIN && waited >= UCP_RACE_HEAD_START_REACHED &&
+           !conn->ops->delivered(conn);
+}
+
 void ucp_candidate_give_up(ucp_candidate_t *candidate)
 {
     const ucp_attempt_t *attempt = candidate->attempt;
@@ -59,6 +76,8 @@ void ucp_candidate_give_up(ucp_candidate_t *candidate)
         ucp_candidate_explain(candidate, "%s", candidate->device->outage);
     } else if (attempt != NULL && attempt->handshake.conn->trouble != NULL) {
         ucp_candidate_explain(candidate, "%s", attempt->handshake.conn->trouble);
+    } else if (attempt != NULL && loses_large_packets(candidate)) {
+        ucp_candidate_explain(candidate, LARGE_PACKETS_LOST);
     } else if (attempt != NULL) {
         ucp_candidate_explain(
             candidate,
@@ -185,6 +204,8 @@ static void attempt_failed(uct_conn_t *conn, ucs_status_t status, const ucs_reas
     } else if (status != UCS_ERR_CONNECTION_RESET) {
         candidate->refused = conn->refused;
         reject(candidate, why->text);
+    } else if (loses_large_packets(candidate)) {
+        reject(candidate, LARGE_PACKETS_LOST); /* the listener has tired of waiting for them */
     } else if (candidate->tries < TRIES_MAX) {
         retry(dialler->peer, candidate, RETRY_DELAY << candidate->tries, why->text);
     } else {
@@ -383,7 +404,7 @@ static void check_deadline(ucp_peer_t *peer, ucp_candidate_t *candidate, uint64_
     } else if (conn->trouble != NULL) {
         reject(candidate, conn->trouble);
     } else if (conn->reached) {
-        reject(candidate, "it connected, but then full-size packets were lost (check the MTU)");
+        reject(candidate, LARGE_PACKETS_LOST);
     } else {
         ucp_candidate_explain(candidate, "nothing answered within %.1f s (PEER_TIMEOUT)",
                               ucs_time_to_seconds(timeout));

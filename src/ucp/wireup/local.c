@@ -56,8 +56,10 @@ static void try_device(ucp_worker_wireup_t *wireup, uct_device_t *device, bool *
     if (!device->usable && status != UCS_ERR_ALREADY_EXISTS) {
         bool warns = status != UCS_ERR_EXCEEDS_LIMIT && !*warned;
 
-        ucs_log(warns ? UCS_LOG_LEVEL_WARN : UCS_LOG_LEVEL_INFO, "%s/%s cannot be used: %s",
-                ucs_lane_name(device->transport->lane), device->name, device->reason.text);
+        ucs_log(warns ? UCS_LOG_LEVEL_WARN : UCS_LOG_LEVEL_INFO, "%s/%s%s%s cannot be used: %s",
+                ucs_lane_name(device->transport->lane), device->name,
+                device->address_text[0] != '\0' ? " " : "", device->address_text,
+                device->reason.text);
         *warned |= warns;
     }
 }
@@ -101,9 +103,13 @@ static ucs_status_t try_devices(ucp_worker_wireup_t *wireup, const uct_device_li
         if (device->usable) {
             bool warned = false;
 
-            /* The addresses of one link mostly fail together, and for one reason. */
+            /*
+             * The addresses of one link mostly fail together, and for one reason. Nor is it a loss
+             * if one that ranks higher works.
+             */
             for (size_t j = 0; j < i; j++) {
-                warned |= wireup->warned[j] && is_same_link(device, &found->devices[j]);
+                warned |= (wireup->warned[j] || wireup->devices.devices[j].usable) &&
+                          is_same_link(device, &found->devices[j]);
             }
             try_device(wireup, device, &warned);
             wireup->warned[i] = warned && !device->usable ? UCP_WARNED_OF_FAILURE : 0;
