@@ -257,12 +257,12 @@ TEST_F(Settings, UnknownUcxNamesAreAcceptedQuietly)
 {
     std::string before = printed();
 
-    export_variable("UCX_MAX_RNDV_RAILS", "2");
+    export_variable("UCX_MAX_EAGER_RAILS", "2");
     export_variable("LANEWAY_TEST_ANYTHING", "1");
     EXPECT_EQ(read(), UCS_OK);
     EXPECT_EQ(said, "");
     with("SOCKADDR_TLS_PRIORITY", "tcp");
-    EXPECT_EQ(printed(), before + "UCX_MAX_RNDV_RAILS=2\nUCX_SOCKADDR_TLS_PRIORITY=tcp\n");
+    EXPECT_EQ(printed(), before + "UCX_MAX_EAGER_RAILS=2\nUCX_SOCKADDR_TLS_PRIORITY=tcp\n");
 }
 
 TEST_F(Settings, IgnoredSettingsAreEchoedOnceAndOnOneLine)
@@ -288,7 +288,7 @@ TEST_F(Settings, OfTheIgnoredSettingsOnlySegmentSizesAreChecked)
     expect_refused("SEG_SIZE", "invalid-size", "unknown value");
     expect_nearest("TCP_TX_SEG_SIZE", "8Kx", "8K");
     with("PROTO_ENABLE", "true");
-    with("MAX_RNDV_RAILS", "two");
+    with("MAX_EAGER_RAILS", "two");
 
     // What UCXX, Dask and NIXL set.
     for (const auto &[name, value] :
@@ -544,6 +544,17 @@ TEST_F(Settings, RingBudget)
     EXPECT_EQ(with("RC_RING_BUDGET", "0").rc_ring_budget, 0U);
     EXPECT_EQ(with("RC_RING_BUDGET", "512k").rc_ring_budget, 512 * KIB);
     expect_nearest("RC_RING_BUDGET", "inf", "1T");
+}
+
+TEST_F(Settings, FailoverAndRails)
+{
+    EXPECT_TRUE(with("FAILOVER", "").failover);
+    EXPECT_FALSE(with("FAILOVER", "off").failover);
+    EXPECT_EQ(with("MAX_RNDV_RAILS", "").max_rails, 4U);
+    EXPECT_EQ(with("MAX_RNDV_RAILS", "0").max_rails, 1U);
+    EXPECT_EQ(with("MAX_RNDV_RAILS", "2").max_rails, 2U);
+    EXPECT_EQ(with("MAX_RNDV_RAILS", "16").max_rails, unsigned{UCS_RAILS_MAX});
+    expect_nearest("MAX_RNDV_RAILS", "two", "auto");
 }
 
 TEST_F(Settings, ALongValueStillGetsItsSuggestion)

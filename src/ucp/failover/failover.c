@@ -113,7 +113,6 @@ void ucp_failover_move(ucp_peer_t *peer, const ucp_move_t *move)
         ucp_channel_queue_ack(&peer->channel, true);
     }
     if (peer->wireup.fails_over) {
-        ucp_outages_watch(peer->worker);
         ucp_failback_note_move(peer, move);
         if (move->winner == NULL) {
             ucp_contact_check_way_back(peer);

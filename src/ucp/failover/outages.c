@@ -56,10 +56,17 @@ void ucp_outages_note(uct_host_t *host, const uct_device_t *device, const char *
 void ucp_outages_watch(ucp_worker_t *worker)
 {
     ucp_worker_wireup_t *wireup = &worker->wireup;
+    bool has_network = false;
     ucs_reason_t why;
 
-    if (uct_link_watch_start(&worker->outages.links, &wireup->host, &wireup->devices, &why) !=
-        UCS_OK) {
+    for (size_t i = 0; i < wireup->devices.count; i++) {
+        const uct_device_t *device = &wireup->devices.devices[i];
+
+        has_network |= device->usable && !(device->address.flags & UCT_ADDRESS_HOST_ONLY);
+    }
+    if (has_network && worker->context->settings.failover &&
+        uct_link_watch_start(&worker->outages.links, &wireup->host, &wireup->devices, &why) !=
+            UCS_OK) {
         ucs_info("a link that goes down is noticed only by its silence: %s", why.text);
     }
 }

@@ -11,7 +11,7 @@ typedef struct ucp_outages {
     ucs_timer_t timer; /* runs while some device has changed */
 } ucp_outages_t;
 
-/** Starts to watch the network interfaces, unless that is done. */
+/** Starts to watch the network interfaces, if the worker could fail over from one. */
 void ucp_outages_watch(ucp_worker_t *worker);
 
 /** The host's `device_changed`. */

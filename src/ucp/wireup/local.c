@@ -152,8 +152,10 @@ ucs_status_t ucp_wireup_open(ucp_worker_t *worker)
     status = try_devices(wireup, &worker->context->devices);
     if (status != UCS_OK) {
         ucp_wireup_close(worker);
+        return status;
     }
-    return status;
+    ucp_outages_watch(worker);
+    return UCS_OK;
 }
 
 void ucp_wireup_close(ucp_worker_t *worker)
