@@ -47,6 +47,16 @@ typedef enum ucp_frame_type {
     UCP_FRAME_ADDRESS,
     UCP_FRAME_WATCH,
     UCP_FRAME_GOODBYE,
+    UCP_FRAME_PIECE_ASK,
+    UCP_FRAME_PIECE,
+    UCP_FRAME_PIECE_REFUSED,
+    UCP_FRAME_SOURCE_ASK,
+    UCP_FRAME_SOURCE_KEY,
+    UCP_FRAME_PUT_OFFER,
+    UCP_FRAME_PUT_CANCEL,
+    UCP_FRAME_PUT_DONE,
+    UCP_FRAME_RAIL_INVITE,
+    UCP_FRAME_RAIL_DROPPED,
     UCP_FRAME_TYPE_COUNT
 } ucp_frame_type_t;
 
@@ -89,8 +99,11 @@ typedef struct ucp_offer {
     uint64_t length;
     uint64_t address; /* where the receiver may read the payload, or 0 */
     uint32_t stamp;   /* the sending lane's revocation count */
-    uint32_t key;     /* of that address, for the receiver's device */
+    uint32_t key;     /* of that address, for the receiver's device; without one, the flag below */
 } ucp_offer_t;
+
+/* The receiver may ask for pieces in any order, as it may of any offer that has an address. */
+#define UCP_OFFER_IN_PIECES 1U
 
 /* TAG_ANNOUNCE and TAG_PARKED */
 typedef struct ucp_announce_frame {
@@ -123,6 +136,7 @@ typedef struct ucp_am_announce_frame {
 /*
  * Frames that name one thing. RNDV_DONE, PARKED_FETCH and PARKED_DATA: a send. RNDV_DATA and
  * RNDV_ABORT: a receive. ATTACH: a region. ATTACH_REPLY: the region's length, or 0 to refuse.
+ * PUT_CANCEL and PUT_DONE: a put. RAIL_DROPPED: a rail.
  */
 typedef struct ucp_id_frame {
     ucp_frame_t frame;
@@ -163,7 +177,7 @@ typedef struct ucp_atomic_frame {
     uint64_t operation;
 } ucp_atomic_frame_t;
 
-/* RMA_REPLY, whose payload is the data, RMA_REFUSED and RNDV_REFUSED. */
+/* RMA_REPLY, whose payload is the data, RMA_REFUSED, RNDV_REFUSED and PIECE_REFUSED. */
 typedef struct ucp_reply_frame {
     ucp_frame_t frame;
     uint64_t request_id; /* 0: a put or posted atomic of the endpoint that the frame names */
@@ -191,6 +205,50 @@ typedef struct ucp_key_grant_frame {
     uint64_t epoch; /* of the lane that the key is for */
 } ucp_key_grant_frame_t;
 
+typedef enum ucp_source_kind {
+    UCP_SOURCE_REQUEST, /* an announced send, or an offered put */
+    UCP_SOURCE_REGION,
+    UCP_SOURCE_FILLER /* bytes that only measure the rail */
+} ucp_source_kind_t;
+
+/* What a striped transfer reads. */
+typedef struct ucp_source {
+    uint64_t id;
+    uint64_t address; /* in a region: the whole transfer's range */
+    uint64_t length;
+    uint64_t kind;
+} ucp_source_t;
+
+/* PIECE_ASK: answered, in order and on the same connection, with PIECE or PIECE_REFUSED. */
+typedef struct ucp_piece_ask_frame {
+    ucp_frame_t frame;
+    ucp_source_t source;
+    uint64_t offset;
+    uint64_t length;
+} ucp_piece_ask_frame_t;
+
+/* SOURCE_ASK, only on a rail: open this source to the rail's device. */
+typedef struct ucp_source_ask_frame {
+    ucp_frame_t frame;
+    ucp_source_t source;
+    uint64_t haul; /* the asker's name for the transfer */
+} ucp_source_ask_frame_t;
+
+/* SOURCE_KEY: the answer. */
+typedef struct ucp_source_key_frame {
+    ucp_frame_t frame;
+    uint64_t haul;
+    uint64_t address; /* 0 to refuse */
+    uint32_t key;
+    uint32_t stamp;
+} ucp_source_key_frame_t;
+
+/* PUT_OFFER: the target pulls the payload, and answers with PUT_DONE whatever the outcome. */
+typedef struct ucp_put_offer_frame {
+    ucp_rma_frame_t rma;
+    uint64_t request_id;
+} ucp_put_offer_frame_t;
+
 /* Room for any header. */
 typedef union ucp_any_frame {
     ucp_frame_t frame;
@@ -208,6 +266,10 @@ typedef union ucp_any_frame {
     ucp_reply_frame_t reply;
     ucp_key_ask_frame_t key_ask;
     ucp_key_grant_frame_t key_grant;
+    ucp_piece_ask_frame_t piece_ask;
+    ucp_source_ask_frame_t source_ask;
+    ucp_source_key_frame_t source_key;
+    ucp_put_offer_frame_t put_offer;
 } ucp_any_frame_t;
 
 static inline ucp_frame_t ucp_frame(ucp_frame_type_t type, uint32_t endpoint, size_t length)

@@ -68,4 +68,15 @@ const ucp_frame_handler_t ucp_frame_handlers[UCP_FRAME_TYPE_COUNT] = {
     [UCP_FRAME_ADDRESS] = COLLECTED(ucp_frame_t, UCP_ADDRESS_SIZE_MAX, ucp_contact_handle_address),
     [UCP_FRAME_WATCH] = CONTROL(ucp_frame_t, ucp_contact_handle_watch),
     [UCP_FRAME_GOODBYE] = CONTROL(ucp_frame_t, ucp_contact_handle_goodbye),
+
+    [UCP_FRAME_PIECE_ASK] = CONTROL(ucp_piece_ask_frame_t, ucp_piece_handle_ask),
+    [UCP_FRAME_PIECE] = BULK(ucp_frame_t, ucp_piece, ucp_piece_end),
+    [UCP_FRAME_PIECE_REFUSED] = CONTROL(ucp_reply_frame_t, ucp_piece_handle_refused),
+    [UCP_FRAME_SOURCE_ASK] = CONTROL(ucp_source_ask_frame_t, ucp_rails_handle_stray),
+    [UCP_FRAME_SOURCE_KEY] = CONTROL(ucp_source_key_frame_t, ucp_rails_handle_stray),
+    [UCP_FRAME_PUT_OFFER] = CONTROL(ucp_put_offer_frame_t, ucp_rma_handle_put_offer),
+    [UCP_FRAME_PUT_CANCEL] = CONTROL(ucp_id_frame_t, ucp_rma_handle_put_cancel),
+    [UCP_FRAME_PUT_DONE] = CONTROL(ucp_id_frame_t, ucp_rma_handle_put_done),
+    [UCP_FRAME_RAIL_INVITE] = CONTROL(ucp_frame_t, ucp_rails_handle_invite),
+    [UCP_FRAME_RAIL_DROPPED] = CONTROL(ucp_id_frame_t, ucp_rails_handle_dropped),
 };

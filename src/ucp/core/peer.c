@@ -165,6 +165,7 @@ void ucp_peer_end(ucp_peer_t *peer)
         uct_conn_close(peer->conn);
         peer->conn = NULL;
     }
+    ucp_rails_close(peer);
     ucp_sideline_close(peer);
     ucp_loans_close_all(peer);
     ucp_channel_cleanup(&peer->channel);

@@ -15,6 +15,7 @@
 #include <ucp/proto/direct.h>
 #include <ucp/proto/parked.h>
 #include <ucp/proto/rendezvous.h>
+#include <ucp/rail/rails.h>
 
 #include <ucs/datastruct/hash.h>
 
@@ -82,6 +83,7 @@ struct ucp_peer {
     uct_conn_t *conn;     /* the channel's lane, kept after the channel breaks so as to close it */
     uint64_t lane_serial; /* tells that lane from every other of the worker */
     ucp_peer_wireup_t wireup;
+    ucp_peer_rails_t rails;
     ucp_peer_failover_t failover;
     struct ucp_connection *connection; /* NULL unless it came of a listener: see connection.h */
     ucp_ep_t *waiting_twin; /* the partner of a NO_LOOPBACK endpoint, until the user makes it */

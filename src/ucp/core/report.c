@@ -44,8 +44,9 @@ static void describe_traffic(const ucp_peer_t *peer, ucs_reason_t *line)
                       " RMA operations, %" PRIu64 " bytes out and %" PRIu64 " bytes in",
                       peer->key.worker_id, ucs_lane_name(device->transport->lane), device->name,
                       peer->messages_sent, peer->rma_operations,
-                      ucs_max(peer->channel.written, peer->channel.replay_end) + peer->unframed_out,
-                      peer->channel.received + peer->unframed_in);
+                      ucs_max(peer->channel.written, peer->channel.replay_end) +
+                          peer->unframed_out + peer->rails.bytes_out,
+                      peer->channel.received + peer->unframed_in + peer->rails.bytes_in);
 }
 
 /* Only a side that dialled has tried other paths. */

@@ -3,6 +3,7 @@
 #include "peer.h"
 
 #include <ucp/rma/rkey.h>
+#include <ucp/rma/rma.h>
 #include <ucp/stream/stream.h>
 
 #include <ucs/debug/log.h>
@@ -141,6 +142,12 @@ static void withdraw(ucp_request_t *request)
     ucp_request_enrol(request, NULL);
     if (request->id != 0) {
         ucs_id_table_remove(&request->worker->request_ids, request->id);
+    }
+    if (ucs_unlikely(request->flags & UCP_REQUEST_STRIPED)) {
+        ucp_rails_withdraw(request);
+        if (is_rma(request)) {
+            ucp_rma_withdraw_striped(request);
+        }
     }
     if (request->flags & UCP_REQUEST_LENT) {
         ucp_channel_recall(&request->peer->channel, request);

@@ -43,14 +43,16 @@ enum {
     UCP_REQUEST_ASKING = 1 << 12,      /* for its key's grant */
     UCP_REQUEST_AM = 1 << 13,          /* the send or receive of an active message */
     UCP_REQUEST_OWNS_HEADER = 1 << 14, /* that message's header is a copy */
-    UCP_REQUEST_OFFERED = 1 << 15      /* the peer may read its buffer */
+    UCP_REQUEST_OFFERED = 1 << 15,     /* the peer may read its buffer */
+    UCP_REQUEST_STRIPED = 1 << 16      /* rails may be working on its buffer */
 };
 
 /* The remote side of a put, get or atomic. An atomic's data is its size and its result's place. */
 typedef struct ucp_rma_op {
     ucp_rkey_t *key; /* referenced while its request is on a roster */
     uint64_t address;
-    size_t answered; /* bytes of a get that the target has sent or refused */
+    size_t answered;       /* bytes that the target has sent, refused, or pulled */
+    struct ucp_haul *haul; /* a striped get's */
     ucp_atomic_op_t operation;
     ucp_word_t operand;
     ucp_word_t swap;
@@ -73,7 +75,7 @@ struct ucp_request {
     TAILQ_ENTRY(ucp_request) roster_link;
 
     ucp_worker_t *worker;
-    uint16_t flags;
+    uint32_t flags;
     uint8_t kind;
     ucs_status_t result;
     atomic_int status; /* what the user sees, from any thread */
@@ -105,6 +107,7 @@ struct ucp_request {
             uint64_t remote_id;
             union {
                 uint64_t remote_address; /* a receive's */
+                struct ucp_haul *haul;   /* a striped receive's */
                 struct ucp_loan *loan;   /* a send's, or NULL */
             };
             size_t wanted; /* bytes to move */

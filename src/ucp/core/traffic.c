@@ -261,6 +261,9 @@ static bool run_round(ucp_peer_t *peer, bool *needs_user_call)
         ucp_connection_part(peer->connection); /* may ask for the parked payloads to be pushed */
     }
     ucp_parked_advance(peer);
+    if (ucs_unlikely(ucp_rails_exist(&peer->rails))) {
+        ucp_rails_advance(peer);
+    }
     if (channel->ack_due) {
         ucp_channel_queue_ack(channel, false);
     }

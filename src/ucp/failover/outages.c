@@ -15,6 +15,7 @@ static void tell_peers(ucp_worker_t *worker, const uct_device_t *device)
         if (!peer->wireup.fails_over || peer->channel.error != UCS_OK) {
             continue;
         }
+        ucp_rails_note_device(peer, device);
         if (device->outage != NULL) {
             ucp_sideline_note_outage(peer, device);
             ucp_rescue_note_outage(peer, device);

@@ -6,14 +6,13 @@
 
 #include <ucs/debug/log.h>
 
-void ucp_direct_warn_of_copying(const ucp_peer_t *peer, const ucs_reason_t *why)
+void ucp_direct_warn_of_copying(ucp_worker_t *worker, const uct_conn_t *conn,
+                                const ucs_reason_t *why)
 {
-    const uct_device_t *device = peer->conn->device;
-
-    if (!peer->worker->warned_of_copying) {
-        peer->worker->warned_of_copying = true;
+    if (!worker->warned_of_copying) {
+        worker->warned_of_copying = true;
         ucs_warn("%s/%s copies large payloads that it cannot register: %s",
-                 ucs_lane_name(device->transport->lane), device->name, why->text);
+                 ucs_lane_name(conn->device->transport->lane), conn->device->name, why->text);
     }
 }
 
@@ -28,7 +27,7 @@ bool ucp_direct_start(ucp_request_t *request, uct_transfer_t *transfer)
     status = peer->conn->ops->transfer(peer->conn, transfer, &why);
     if (status != UCS_OK) {
         if (status != UCS_ERR_CANCELED) {
-            ucp_direct_warn_of_copying(peer, &why);
+            ucp_direct_warn_of_copying(peer->worker, peer->conn, &why);
         }
         return false;
     }
@@ -114,12 +113,12 @@ static void requeue_rma(ucp_ep_t *ep)
 
     TAILQ_FOREACH_REVERSE (request, &ep->operations, ucp_request_list, roster_link) {
         if (take_from_device(request)) {
+            ep->direct_count--;
             request->flags |= UCP_REQUEST_FRAMED;
             request->queue = &ep->rma;
             TAILQ_INSERT_HEAD(&ep->rma, request, queue_link);
         }
     }
-    ep->direct_count = 0;
     ucp_rma_follow_direct_puts(ep);
 }
 

@@ -41,6 +41,7 @@ void ucp_direct_take_back(ucp_peer_t *peer);
 void ucp_direct_transferred(uct_conn_t *conn, void *tag, bool is_void);
 
 /** Warns, once per worker, that memory could not be opened to the device. */
-void ucp_direct_warn_of_copying(const ucp_peer_t *peer, const ucs_reason_t *why);
+void ucp_direct_warn_of_copying(ucp_worker_t *worker, const uct_conn_t *conn,
+                                const ucs_reason_t *why);
 
 #endif

@@ -3,29 +3,39 @@
 #include <ucp/core/peer.h>
 #include <ucp/core/request.h>
 
-ucp_loan_t *ucp_loan_open(const ucp_request_t *send)
+ucp_loan_t *ucp_loan_open(const ucp_request_t *send, uct_conn_t *conn, ucp_loan_list_t *loans)
 {
-    ucp_peer_t *peer = send->peer;
-    ucp_loan_t *loan = ucs_buffer_get(&peer->worker->buffers, sizeof(*loan));
+    ucp_worker_t *worker = send->worker;
+    ucp_loan_t *loan = ucs_buffer_get(&worker->buffers, sizeof(*loan));
     ucs_reason_t why;
 
     if (loan == NULL) {
         return NULL;
     }
-    if (peer->conn->ops->offer(peer->conn, send->data.bytes, send->data.length, &loan->memory,
-                               &why) != UCS_OK) {
-        ucp_direct_warn_of_copying(peer, &why);
-        ucs_buffer_put(&peer->worker->buffers, loan, sizeof(*loan));
+    if (conn->ops->offer(conn, send->data.bytes, send->data.length, &loan->memory, &why) !=
+        UCS_OK) {
+        ucp_direct_warn_of_copying(worker, conn, &why);
+        ucs_buffer_put(&worker->buffers, loan, sizeof(*loan));
         return NULL;
     }
     loan->send_id = send->id;
-    TAILQ_INSERT_TAIL(&peer->rendezvous.loans, loan, link);
+    TAILQ_INSERT_TAIL(loans, loan, link);
     return loan;
 }
 
-static void end_loan(ucp_peer_t *peer, ucp_loan_t *loan)
+ucp_loan_t *ucp_loan_find(const ucp_loan_list_t *loans, uint64_t send_id)
 {
-    TAILQ_REMOVE(&peer->rendezvous.loans, loan, link);
+    ucp_loan_t *loan = TAILQ_FIRST(loans);
+
+    while (loan != NULL && loan->send_id != send_id) {
+        loan = TAILQ_NEXT(loan, link);
+    }
+    return loan;
+}
+
+void ucp_loan_end(ucp_peer_t *peer, ucp_loan_list_t *loans, ucp_loan_t *loan)
+{
+    TAILQ_REMOVE(loans, loan, link);
     loan->memory.release(loan->memory.handle);
     ucs_buffer_put(&peer->worker->buffers, loan, sizeof(*loan));
 }
@@ -38,20 +48,19 @@ void ucp_loan_close(ucp_peer_t *peer, uint64_t send_id, ucp_request_t *send)
         loan = send->message.loan;
         send->message.loan = NULL;
     } else {
-        TAILQ_FOREACH (loan, &peer->rendezvous.loans, link) {
-            if (loan->send_id == send_id) {
-                break;
-            }
-        }
+        loan = ucp_loan_find(&peer->rendezvous.loans, send_id);
     }
     if (loan != NULL) {
-        end_loan(peer, loan);
+        ucp_loan_end(peer, &peer->rendezvous.loans, loan);
+    }
+    if (peer->rails.server != NULL) {
+        ucp_rails_close_loans(peer, send_id);
     }
 }
 
 void ucp_loans_close_all(ucp_peer_t *peer)
 {
     while (!TAILQ_EMPTY(&peer->rendezvous.loans)) {
-        end_loan(peer, TAILQ_FIRST(&peer->rendezvous.loans));
+        ucp_loan_end(peer, &peer->rendezvous.loans, TAILQ_FIRST(&peer->rendezvous.loans));
     }
 }

@@ -1,6 +1,6 @@
 /*
  * Moving a payload once its receive is known. The receiver either reads it out of the sender's
- * memory and says DONE, or says READY and has it sent as frames.
+ * memory or pulls it over rails, and says DONE; or it says READY and has it sent as frames.
  *
  * From the announcement or the match until the end, both requests are on their peer's `transfers`,
  * except a send that waits for no receive, which stays among its endpoint's operations.

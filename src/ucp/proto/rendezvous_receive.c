@@ -77,6 +77,27 @@ void ucp_rendezvous_decline(ucp_peer_t *peer, const ucp_offer_t *offer, ucs_stat
     }
 }
 
+/* The sender hears DONE even if it has given up, so that it can end its loans. */
+static void end_striped(ucp_peer_t *peer, const ucp_haul_order_t *order, ucs_status_t status)
+{
+    ucp_peer_reply_id(peer, UCP_FRAME_RNDV_DONE, order->source.id);
+    ucp_request_complete(order->request, status == UCS_OK ? UCS_OK : UCS_ERR_CONNECTION_RESET);
+}
+
+static bool start_striped(ucp_request_t *receive, const ucp_offer_t *offer)
+{
+    ucp_haul_order_t order = {
+        .source = {.id = offer->send_id, .kind = UCP_SOURCE_REQUEST},
+        .length = receive->message.wanted,
+        .request = receive,
+        .ended = end_striped,
+    };
+
+    return ucp_data_is_contiguous(&receive->data) &&
+           (offer->address != 0 || offer->key == UCP_OFFER_IN_PIECES) &&
+           ucp_rails_would_pull(receive->peer) && ucp_haul_start(receive->peer, &order);
+}
+
 void ucp_rendezvous_receive(ucp_request_t *receive, ucp_peer_t *peer, const ucp_offer_t *offer)
 {
     size_t wanted = ucs_min(offer->length, receive->data.length);
@@ -98,6 +119,9 @@ void ucp_rendezvous_receive(ucp_request_t *receive, ucp_peer_t *peer, const ucp_
     receive->message.key = offer->key;
     receive->message.wanted = wanted;
     ucp_request_enrol(receive, &peer->transfers);
+    if (wanted >= UCP_STRIPE_MIN && start_striped(receive, offer)) {
+        return;
+    }
     if (is_readable(receive) && peer->conn != NULL &&
         (peer->conn->can_read_peer || peer->conn->ops->transfer != NULL)) {
         ucp_request_enqueue(receive, &peer->rendezvous.pulls);

@@ -23,19 +23,25 @@ bool ucp_rendezvous_await_fetch(ucp_request_t *send)
 
 void ucp_rendezvous_offer(ucp_request_t *send, ucp_offer_t *offer)
 {
-    const uct_conn_t *conn = send->peer->conn;
+    uct_conn_t *conn = send->peer->conn;
+    ucp_loan_t *loan;
 
     *offer = (ucp_offer_t){.send_id = send->id, .length = send->data.length};
-    /* Only a lane that can revoke the offer may carry one. */
-    if (!ucp_data_is_contiguous(&send->data) || conn == NULL || conn->ops->revoke == NULL) {
+    if (!ucp_data_is_contiguous(&send->data)) {
+        return;
+    }
+    offer->key = UCP_OFFER_IN_PIECES;
+    /* Only a lane that can revoke the offer may carry an address. */
+    if (conn == NULL || conn->ops->revoke == NULL) {
         return;
     }
     if (conn->ops->offer != NULL) {
         if (send->data.length <= UCP_FRAME_PAYLOAD_SMALL ||
-            (send->message.loan = ucp_loan_open(send)) == NULL) {
+            (loan = ucp_loan_open(send, conn, &send->peer->rendezvous.loans)) == NULL) {
             return;
         }
-        offer->key = send->message.loan->memory.key;
+        send->message.loan = loan;
+        offer->key = loan->memory.key;
     }
     send->flags |= UCP_REQUEST_OFFERED;
     offer->address = (uintptr_t)send->data.bytes;
@@ -57,7 +63,8 @@ static void end_unanswered(ucp_peer_t *peer, uint64_t id, ucs_status_t status)
 
     ucp_loan_close(peer, id, send);
     if (send != NULL) {
-        if (status == UCS_OK && (send->flags & UCP_REQUEST_OFFERED)) {
+        if (status == UCS_OK && (send->flags & UCP_REQUEST_OFFERED) &&
+            !(send->flags & UCP_REQUEST_STRIPED)) {
             peer->unframed_out += send->data.length;
         }
         ucp_request_complete(send, status);

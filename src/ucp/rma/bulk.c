@@ -113,10 +113,13 @@ void ucp_rma_handle_key_ask(ucp_peer_t *peer, const ucp_any_frame_t *frame,
     /* A key that disagrees with its region is left to frames, whose refusal harms nothing. */
     if (region != NULL && peer->conn->ops->expose != NULL && ask->length != 0 &&
         ucp_window_check(&region->window, ask->address, ask->length, ask->rights) == UCS_OK) {
-        grant.is_given = ucp_region_expose(region, peer->conn, &grant.key, &why) == UCS_OK;
+        uct_memory_t memory = {0};
+
+        grant.is_given = ucp_region_expose(region, peer->conn, &memory, &why) == UCS_OK;
+        grant.key = memory.key;
         peer->direct.has_keys |= grant.is_given;
         if (!grant.is_given) {
-            ucp_direct_warn_of_copying(peer, &why);
+            ucp_direct_warn_of_copying(peer->worker, peer->conn, &why);
         }
     }
     ucp_peer_reply(peer, &grant.frame, sizeof(grant), NULL);

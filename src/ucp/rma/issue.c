@@ -175,7 +175,7 @@ static bool send_atomic(ucp_request_t *atomic)
 
 bool ucp_rma_issue(ucp_request_t *request)
 {
-    ucp_bulk_outcome_t outcome;
+    ucp_bulk_outcome_t outcome = UCP_BULK_BY_FRAMES;
 
     if (!ucp_rkey_resolve(request->peer, request->rma.key) ||
         !ucp_ep_transfers_allow(request->ep, request->fence)) {
@@ -185,7 +185,12 @@ bool ucp_rma_issue(ucp_request_t *request)
     if (ucp_rkey_state(request->rma.key) == UCP_RKEY_MAPPED && request->data.offset == 0) {
         return access_directly(request);
     }
-    outcome = ucp_rma_issue_bulk(request);
+    if (request->data.length >= UCP_STRIPE_MIN) {
+        outcome = ucp_rma_issue_striped(request);
+    }
+    if (outcome == UCP_BULK_BY_FRAMES) {
+        outcome = ucp_rma_issue_bulk(request);
+    }
     if (outcome != UCP_BULK_BY_FRAMES) {
         return outcome == UCP_BULK_ISSUED;
     }

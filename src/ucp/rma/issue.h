@@ -83,6 +83,13 @@ typedef enum ucp_bulk_outcome {
 /** Tries to have the lane's device do a put or get. */
 ucp_bulk_outcome_t ucp_rma_issue_bulk(ucp_request_t *request);
 
+/** Tries to have a put or get striped over rails. */
+ucp_bulk_outcome_t ucp_rma_issue_striped(ucp_request_t *request);
+
+/** Records that the target has refused @a request, or if that is NULL a put of @a ep. */
+void ucp_rma_note_refusal(const ucp_peer_t *peer, ucp_ep_t *ep, ucp_request_t *request,
+                          ucs_status_t status);
+
 /** Sends a put of at most UCP_FRAME_PAYLOAD_SMALL. The buffer is free on return. */
 void ucp_rma_send_small_put(ucp_ep_t *ep, const ucp_rkey_t *key, uint64_t address,
                             const void *buffer, size_t length);

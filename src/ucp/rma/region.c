@@ -74,7 +74,7 @@ static ucs_status_t add_exposure(ucp_region_t *region, uct_conn_t *conn, ucs_rea
     return UCS_OK;
 }
 
-ucs_status_t ucp_region_expose(ucp_region_t *region, uct_conn_t *conn, uint32_t *key,
+ucs_status_t ucp_region_expose(ucp_region_t *region, uct_conn_t *conn, uct_memory_t *memory,
                                ucs_reason_t *why)
 {
     ucs_status_t status = UCS_OK;
@@ -89,7 +89,7 @@ ucs_status_t ucp_region_expose(ucp_region_t *region, uct_conn_t *conn, uint32_t 
         exposure = region->exposures;
     }
     if (exposure != NULL) {
-        *key = exposure->memory.key;
+        *memory = exposure->memory;
     }
     pthread_mutex_unlock(&region->exposures_lock);
     return status;

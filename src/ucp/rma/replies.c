@@ -66,14 +66,9 @@ void ucp_rma_reply_end(ucp_peer_t *peer, const ucp_any_frame_t *frame)
     count_reply(peer, find_asker(peer, &frame->reply), &frame->reply);
 }
 
-void ucp_rma_handle_refused(ucp_peer_t *peer, const ucp_any_frame_t *frame,
-                            UCS_UNUSED const void *payload)
+void ucp_rma_note_refusal(const ucp_peer_t *peer, ucp_ep_t *ep, ucp_request_t *request,
+                          ucs_status_t status)
 {
-    const ucp_reply_frame_t *reply = &frame->reply;
-    ucs_status_t status =
-        reply->status == UCS_ERR_REJECTED ? UCS_ERR_REJECTED : UCS_ERR_INVALID_ADDR;
-    ucp_request_t *request = find_asker(peer, reply);
-    ucp_ep_t *ep = ucp_ep_find(peer, reply->frame.endpoint);
     bool is_news = false;
 
     if (request != NULL) {
@@ -82,7 +77,7 @@ void ucp_rma_handle_refused(ucp_peer_t *peer, const ucp_any_frame_t *frame,
     }
     /* With no request for the user to ask, the next flush has to tell. */
     if (ep != NULL && ep->rma_error == UCS_OK &&
-        (reply->request_id == 0 || (request != NULL && (request->flags & UCP_REQUEST_RELEASED)))) {
+        (request == NULL || (request->flags & UCP_REQUEST_RELEASED))) {
         is_news = true;
         ep->rma_error = status;
         ucp_ep_note_unflushed(ep);
@@ -92,6 +87,19 @@ void ucp_rma_handle_refused(ucp_peer_t *peer, const ucp_any_frame_t *frame,
                   status == UCS_ERR_REJECTED
                       ? "its region lacks that right"
                       : "its region is unmapped or does not hold that range");
+    }
+}
+
+void ucp_rma_handle_refused(ucp_peer_t *peer, const ucp_any_frame_t *frame,
+                            UCS_UNUSED const void *payload)
+{
+    const ucp_reply_frame_t *reply = &frame->reply;
+    ucs_status_t status =
+        reply->status == UCS_ERR_REJECTED ? UCS_ERR_REJECTED : UCS_ERR_INVALID_ADDR;
+    ucp_request_t *request = find_asker(peer, reply);
+
+    if (request != NULL || reply->request_id == 0) {
+        ucp_rma_note_refusal(peer, ucp_ep_find(peer, reply->frame.endpoint), request, status);
     }
     if (reply->request_id != 0) {
         count_reply(peer, request, reply);

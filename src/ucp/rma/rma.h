@@ -40,6 +40,15 @@ size_t ucp_rma_reply_place(ucp_peer_t *peer, const ucp_any_frame_t *frame, size_
                            void **target);
 void ucp_rma_reply_end(ucp_peer_t *peer, const ucp_any_frame_t *frame);
 
+/* striped.c */
+
+/** For a STRIPED put or get that ends, however it does. */
+void ucp_rma_withdraw_striped(ucp_request_t *request);
+
+void ucp_rma_handle_put_offer(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload);
+void ucp_rma_handle_put_cancel(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload);
+void ucp_rma_handle_put_done(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload);
+
 /* target.c */
 
 void ucp_rma_handle_get(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload);

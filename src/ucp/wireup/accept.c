@@ -228,6 +228,18 @@ static void take_sideline(ucp_caller_t *caller, const char *notes, size_t length
     }
 }
 
+static void take_rail(ucp_caller_t *caller)
+{
+    ucp_peer_t *peer = resumed_peer_for(caller);
+
+    if (peer != NULL && peer->wireup.fails_over &&
+        ucp_rails_accept(peer, caller->handshake.conn, caller->handshake.in.epoch)) {
+        caller_free(caller);
+    } else {
+        drop(caller, "its channel has ended, or takes no more rails (see MAX_RNDV_RAILS)");
+    }
+}
+
 static void answer_hello(ucp_caller_t *caller)
 {
     ucp_greeting_t welcome = {.flags = ucp_wireup_own_flags(caller->worker)};
@@ -251,7 +263,8 @@ static bool is_in_order(const ucp_caller_t *caller)
     unsigned type = caller->handshake.in.type;
 
     return caller->stage == STRANGER ? type == UCP_GREETING_HELLO
-                                     : type == UCP_GREETING_SELECT || type == UCP_GREETING_RETURN;
+                                     : type == UCP_GREETING_SELECT || type == UCP_GREETING_RETURN ||
+                                           type == UCP_GREETING_RAIL;
 }
 
 static void caller_received(uct_conn_t *conn, const void *data, size_t length)
@@ -276,6 +289,8 @@ static void caller_received(uct_conn_t *conn, const void *data, size_t length)
         answer_hello(caller);
     } else if (conn->device->setup_only) {
         drop(caller, "it chose a lane that TLS excludes");
+    } else if (caller->handshake.in.type == UCP_GREETING_RAIL) {
+        take_rail(caller);
     } else {
         answer_select(caller);
     }

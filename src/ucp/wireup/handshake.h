@@ -29,7 +29,8 @@ typedef enum ucp_greeting_type {
     UCP_GREETING_ASSIST,
     /* From here on, only to a peer whose greeting said UCP_GREETS_MOVES. */
     UCP_GREETING_RETURN, /* a SELECT that leaves a working lane for a better one */
-    UCP_GREETING_GONE    /* in place of DECLINE: that channel has ended here */
+    UCP_GREETING_GONE,   /* in place of DECLINE: that channel has ended here */
+    UCP_GREETING_RAIL    /* in place of SELECT, with no answer: see rail/rails.h */
 } ucp_greeting_type_t;
 
 enum {
