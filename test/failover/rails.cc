@@ -46,7 +46,7 @@ size_t paths_that_are(Rank &rank, laneway_lane_state_t state)
     return count;
 }
 
-void await_share(Rank &rank, unsigned link, Carrier carrier = Carrier::TAG)
+void await_share(Rank &rank, unsigned link, Carrier carrier = Carrier::TAGGED)
 {
     const uint64_t before = received_on(rank, link);
     carry_until(
@@ -89,7 +89,7 @@ void survive_crawl(Rank &rank, bool slows_active)
     const uint64_t before = received_on(rank, link);
 
     // An even share of these would take the slow link 5 minutes.
-    carry(rank, Carrier::TAG, LONG, [&] { railway.links.limit_rate(link, 1); });
+    carry(rank, Carrier::TAGGED, LONG, [&] { railway.links.limit_rate(link, 1); });
     for (const Carrier carrier : ALL_CARRIERS) {
         carry(rank, carrier, LONG / 2);
     }
@@ -196,7 +196,7 @@ CASE(rails_keep_to_their_limit, on_links().set("MAX_RNDV_RAILS", "2"))
     const Events events(rank);
 
     carry_until(rank, [&] { return rails_up(events) >= 2; });
-    carry(rank, Carrier::TAG, LONG);
+    carry(rank, Carrier::TAGGED, LONG);
     CHECK_BELOW(rails_up(events), 3);
     CHECK_BELOW(std::min({links.bytes_sent(0), links.bytes_sent(1), links.bytes_sent(2)}),
                 64 * KIB);
@@ -212,7 +212,7 @@ CASE(rails_keep_fences, on_links())
 
 CASE(rail_goes_down_and_returns, on_links())
 {
-    survive_cut(rank, false, Cut::DOWN, Carrier::TAG);
+    survive_cut(rank, false, Cut::DOWN, Carrier::TAGGED);
 }
 
 CASE(rail_falls_silent_and_returns, on_links())
@@ -234,7 +234,7 @@ CASE(rails_all_go_and_the_channel_carries_on, on_links())
 {
     Railway railway(rank);
 
-    carry(rank, Carrier::TAG, LONG, [&] {
+    carry(rank, Carrier::TAGGED, LONG, [&] {
         railway.links.cut(0, Cut::SILENT);
         railway.links.cut(1, Cut::SILENT);
         // Unless the transfer has won the race.

@@ -39,7 +39,7 @@ struct Passage {
             op->put(*remote, 0, data);
         } else if (carrier == Carrier::GET) {
             op->get(*remote, 0, data);
-        } else if (carrier == Carrier::TAG) {
+        } else if (carrier == Carrier::TAGGED) {
             rank.is(0) ? op->send(endpoint, data, seed) : op->recv(rank, data, seed);
         } else if (rank.is(0)) {
             op->am_send(endpoint, AM_ID, "", data, UCP_AM_SEND_FLAG_RNDV);

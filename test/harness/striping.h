@@ -11,13 +11,13 @@
 #include <functional>
 
 enum class Carrier {
-    TAG,
+    TAGGED,
     ACTIVE_MESSAGE,
     PUT,
     GET
 };
 
-constexpr Carrier ALL_CARRIERS[] = {Carrier::TAG, Carrier::ACTIVE_MESSAGE, Carrier::PUT,
+constexpr Carrier ALL_CARRIERS[] = {Carrier::TAGGED, Carrier::ACTIVE_MESSAGE, Carrier::PUT,
                                     Carrier::GET};
 
 // Moves one checked payload. Rank 1 calls `meanwhile` once, when the first bytes are in.
@@ -25,7 +25,7 @@ void carry(Rank &rank, Carrier carrier, size_t size,
            const std::function<void()> &meanwhile = nullptr);
 
 // Carries payloads until `holds` is true at rank 1.
-void carry_until(Rank &rank, const std::function<bool()> &holds, Carrier carrier = Carrier::TAG);
+void carry_until(Rank &rank, const std::function<bool()> &holds, Carrier carrier = Carrier::TAGGED);
 
 // For one rank: the rails that are up by its events, and what its paths on one device have
 // received.

@@ -46,15 +46,15 @@ CASE(rails_share_transfers_and_survive_a_cut, scenario(RDMA).logs())
 {
     const Railway railway(rank);
 
-    for (const Carrier carrier : {Carrier::TAG, Carrier::PUT, Carrier::GET}) {
+    for (const Carrier carrier : {Carrier::TAGGED, Carrier::PUT, Carrier::GET}) {
         await_shares(rank, carrier);
     }
-    carry(rank, Carrier::TAG, SIZE, [] { drop_arriving("iifname eth2"); });
+    carry(rank, Carrier::TAGGED, SIZE, [] { drop_arriving("iifname eth2"); });
     carry_until(rank, [&] { return rails_up(*railway.events) == 1; });
     if (rank.is(1)) {
         change_network("nft flush ruleset");
     }
-    await_shares(rank, Carrier::TAG);
+    await_shares(rank, Carrier::TAGGED);
 }
 
 CASE(rails_let_go_of_memory, scenario().logs())
@@ -62,7 +62,7 @@ CASE(rails_let_go_of_memory, scenario().logs())
     const Railway railway(rank);
 
     check_fences(rank, MIB);
-    for (const Carrier carrier : {Carrier::TAG, Carrier::PUT, Carrier::GET}) {
+    for (const Carrier carrier : {Carrier::TAGGED, Carrier::PUT, Carrier::GET}) {
         force_close_under(rank, carrier, SIZE);
         carry_until(rank, [&] { return rails_up(*railway.events) == 2; });
     }
