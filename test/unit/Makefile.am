@@ -22,6 +22,7 @@ test_unit_internals_test_SOURCES = \
 	test/unit/fake_lane.h \
 	test/unit/guards_test.cc \
 	test/unit/handshake_test.c \
+	test/unit/log_test.c \
 	test/unit/match_test.c \
 	test/unit/race_test.c \
 	test/unit/shim.c \

@@ -9,7 +9,7 @@
 
 void ucs_log_set_level(ucs_log_level_t level);
 
-/** Prints the line if @a level is enabled. `%m` works. Keeps errno. */
+/** Prints the line if @a level is enabled, unless its kind floods. `%m` works. Keeps errno. */
 void ucs_log(ucs_log_level_t level, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void ucs_vlog(ucs_log_level_t level, const char *format, va_list args)
     __attribute__((format(printf, 2, 0)));
