@@ -243,14 +243,21 @@ bool ucp_ep_has_work_at_stake(const ucp_ep_t *ep)
 
 void ucp_ep_cancel(ucp_ep_t *ep, ucs_status_t status, bool internal_too)
 {
+    uint64_t lost_fence = UINT64_MAX;
     ucp_request_t *next;
 
     ucp_rendezvous_abort_sends(ep, status);
     ucp_stream_end_receives(ep, status);
     for (ucp_request_t *request = TAILQ_FIRST(&ep->operations); request != NULL; request = next) {
+        bool is_rma = request->kind == UCP_REQUEST_PUT || request->kind == UCP_REQUEST_GET ||
+                      request->kind == UCP_REQUEST_ATOMIC;
+
         next = TAILQ_NEXT(request, roster_link);
+        /* A posted atomic may be the flag for a put that is not going to land. */
         if (request->kind != UCP_REQUEST_CLOSE &&
-            (internal_too || !(request->flags & UCP_REQUEST_INTERNAL))) {
+            (internal_too || !(request->flags & UCP_REQUEST_INTERNAL) ||
+             (is_rma && request->fence > lost_fence))) {
+            lost_fence = is_rma ? ucs_min(lost_fence, request->fence) : lost_fence;
             ucp_request_complete(request, status);
         }
     }

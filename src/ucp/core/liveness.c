@@ -18,6 +18,9 @@
 #define IDLE_PROBES   4
 #define SILENT_PROBES 16
 
+/* A silence that begins this soon after a probe is that probe's. */
+#define PROBE_SLACK (25 * UCS_MSEC)
+
 void ucp_peer_lane_failed(ucp_peer_t *peer, ucs_status_t status, const char *cause)
 {
     char lane[UCP_PATH_TEXT_MAX];
@@ -43,22 +46,36 @@ static void time_out(ucp_peer_t *peer)
 
 static uint64_t unexcused(ucp_peer_t *peer, uint64_t silence)
 {
+    uint64_t now = ucs_loop_now(&peer->worker->loop);
+    uct_conn_t *conn = peer->conn;
+
     /* No close may wait for the peer's application. */
     if (!TAILQ_EMPTY(&peer->direct.draining)) {
         return silence;
     }
     /* Such a device also keeps waiting for a live peer that has no room, and so must we. */
-    if (peer->conn->caps.judges_loss && !ucp_sideline_is_tethered(peer)) {
-        return 0;
+    if (conn->caps.judges_loss && !ucp_sideline_is_tethered(peer)) {
+        return conn->ops->stall != NULL && conn->ops->stall(conn, now) != 0 ? silence : 0;
     }
     return ucp_sideline_excuse(peer, silence);
+}
+
+uint64_t ucp_peer_time_unheard(const ucp_peer_t *peer, uint64_t silence)
+{
+    uint64_t start = ucs_loop_now(&peer->worker->loop) - silence;
+
+    if (silence == 0 || start > peer->probed_at + PROBE_SLACK) {
+        return silence;
+    }
+    return silence + peer->worker->context->settings.peer_timeout_ns / IDLE_PROBES;
 }
 
 uint64_t ucp_peer_check_silence(ucp_peer_t *peer)
 {
     uint64_t silence = peer->conn->ops->silence(peer->conn, ucs_loop_now(&peer->worker->loop));
 
-    if (unexcused(peer, silence) >= peer->worker->context->settings.peer_timeout_ns) {
+    if (unexcused(peer, ucp_peer_time_unheard(peer, silence)) >=
+        peer->worker->context->settings.peer_timeout_ns) {
         time_out(peer);
     } else {
         ucp_rescue_check_lane(peer);
@@ -96,6 +113,19 @@ static void start_watch(ucp_peer_t *peer, uint64_t silence)
                     peer->suspicion.status != UCS_OK ? SUSPICION_INTERVAL : interval);
 }
 
+static void probe(ucp_peer_t *peer, uint64_t silence)
+{
+    uint64_t now = ucs_loop_now(&peer->worker->loop);
+
+    if (silence == 0) {
+        peer->probed_at = now;
+    }
+    peer->conn->ops->probe(peer->conn);
+    /* These start the lane's clocks. */
+    peer->conn->ops->silence(peer->conn, now);
+    uct_conn_stall(peer->conn, now);
+}
+
 void ucp_peer_watch_expired(ucs_timer_t *timer)
 {
     ucp_peer_t *peer = ucs_container_of(timer, ucp_peer_t, watch_timer);
@@ -110,7 +140,7 @@ void ucp_peer_watch_expired(ucs_timer_t *timer)
         weigh_suspicion(peer, silence);
     }
     if (peer->conn != NULL) {
-        peer->conn->ops->probe(peer->conn);
+        probe(peer, silence);
         start_watch(peer, silence);
     }
 }

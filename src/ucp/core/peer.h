@@ -77,6 +77,7 @@ struct ucp_peer {
     uint64_t drain_position; /* what a lingering worker waits for; 0 until that is known */
     ucs_timer_t timer;       /* delayed acknowledgements and the watch for silence */
     ucs_timer_t watch_timer; /* probes of a lane that does not watch an idle peer by itself */
+    uint64_t probed_at;      /* the last probe of a lane that owed no answer */
     ucp_suspicion_t suspicion;
     TAILQ_ENTRY(ucp_peer) active_link;
 
@@ -134,6 +135,9 @@ void ucp_peer_lane_failed(ucp_peer_t *peer, ucs_status_t status, const char *cau
  * breaks.
  */
 uint64_t ucp_peer_check_silence(ucp_peer_t *peer);
+
+/** A @a silence that began with a probe may have begun at any time since the probe before. */
+uint64_t ucp_peer_time_unheard(const ucp_peer_t *peer, uint64_t silence);
 
 /**
  * After a change of lane or tether: probes the peer if nothing else would notice its end.

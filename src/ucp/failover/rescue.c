@@ -168,7 +168,7 @@ static ucp_rescue_t *begin(ucp_peer_t *peer, uint64_t stall)
         .peer = peer,
         .timer.expired = look,
         .since = since,
-        .deadline = since + timeout_of(peer),
+        .deadline = now_of(peer) + timeout_of(peer) - ucp_peer_time_unheard(peer, stall),
         .blames_path = true,
     };
     peer->failover.rescue = rescue;
@@ -252,6 +252,17 @@ static void note_reset(ucp_rescue_t *rescue, bool is_news)
         rescue->reset_at = now_of(rescue->peer);
     }
     rescue->reset_is_news |= is_news;
+}
+
+void ucp_rescue_note_welcome(ucp_peer_t *peer)
+{
+    ucp_rescue_t *rescue = peer->failover.rescue;
+
+    if (rescue != NULL) {
+        rescue->reset_at = 0;
+        rescue->reset_is_news = false;
+        rescue->has_lost_tether = false;
+    }
 }
 
 void ucp_rescue_note_lost_tether(ucp_peer_t *peer)

@@ -14,8 +14,10 @@
 /* What the race has found so far. */
 typedef struct findings {
     bool is_answering; /* the peer's worker or its kernel, on some path */
-    bool is_refused;
-    bool is_trying;      /* a path that has not been refused */
+    bool is_refused;   /* on a path that has worked; others may always have been */
+    bool is_trying;    /* a path that has not been refused */
+    unsigned refusals;
+    unsigned network_paths;
     uint64_t stopped_at; /* its kernel took a greeting then, which its worker has not answered */
 } findings_t;
 
@@ -24,14 +26,18 @@ static findings_t survey(const ucp_peer_t *peer, uint64_t timeout, uint64_t now)
     const ucp_dialler_t *lanes = &peer->wireup.lanes;
     findings_t found = {
         .is_answering = ucp_sideline_has_reached(peer),
-        .is_refused = ucp_sideline_was_refused(peer),
+        .is_refused = peer->failover.rescue->has_lost_tether && ucp_sideline_was_refused(peer),
     };
 
     for (unsigned i = 0; i < lanes->count; i++) {
         const ucp_candidate_t *candidate = &lanes->candidates[i];
         uct_conn_t *conn = candidate->attempt != NULL ? candidate->attempt->handshake.conn : NULL;
 
-        found.is_refused |= candidate->refused;
+        found.network_paths += candidate->state != UCP_CANDIDATE_RULED_OUT &&
+                               !(candidate->device->address.flags & UCT_ADDRESS_HOST_ONLY);
+        found.refusals += candidate->refused;
+        found.is_refused |= candidate->refused &&
+                            ucp_path_find(peer, candidate->device, candidate->remote_text) != NULL;
         found.is_trying |=
             !candidate->refused && lanes->running && candidate->state < UCP_CANDIDATE_ACTIVE;
         if (conn == NULL || !conn->reached || uct_conn_stall(conn, now) >= GREETING_TIME) {
@@ -53,8 +59,13 @@ static bool has_ended(const ucp_rescue_t *rescue, findings_t found, uint64_t now
     bool can_dial = wireup->has_dialled || wireup->proximity == UCT_PEER_ON_THIS_STACK;
     uint64_t grace = RESET_GRACE;
 
-    if (rescue->reset_at == 0 || found.is_answering ||
-        !(found.is_refused || rescue->reset_is_news)) {
+    if (found.is_answering) {
+        return false;
+    }
+    if (can_dial && found.refusals != 0 && found.refusals == found.network_paths) {
+        return true;
+    }
+    if (rescue->reset_at == 0 || !(found.is_refused || rescue->reset_is_news)) {
         return false;
     }
     if (found.is_refused && (!found.is_trying || rescue->has_lost_tether)) {

@@ -21,6 +21,9 @@
 /* A later dial gives way to a new one this soon, whose first packet needs no retransmission. */
 #define LATER_DIAL_TIME (2 * UCS_SEC)
 
+/* The least for a dial that begins when most of PEER_TIMEOUT has gone with no answer. */
+#define LATE_DIAL_TIME (500 * UCS_MSEC)
+
 /* A SELECT holds up every other path. Its answer may be lost though the SELECT has arrived. */
 #define ANSWER_TIME (2 * UCS_SEC)
 
@@ -177,6 +180,8 @@ static void attempt_received(uct_conn_t *conn, const void *data, size_t length)
                length == 0) {
         candidate->state = UCP_CANDIDATE_PROVEN;
         candidate->refused = false;
+        ucp_rescue_note_welcome(dialler->peer);
+        dialler->peer->wireup.welcomed_at = now_of(dialler->peer);
         candidate->ready_at = now_of(dialler->peer);
     } else {
         reject(candidate, "the peer broke the order of the handshake");
@@ -391,6 +396,9 @@ static void check_deadline(ucp_peer_t *peer, ucp_candidate_t *candidate, uint64_
 
     if (conn->reached) {
         silence = conn->caps.can_fail_alone ? conn->ops->silence(conn, now) : 0;
+    } else if (silence >= LATE_DIAL_TIME) {
+        silence =
+            ucs_max(silence, now - ucs_max(peer->wireup.dialled_at, peer->wireup.welcomed_at));
     }
     if (conn->ops->probe != NULL) {
         silence = ucp_sideline_excuse(peer, silence);

@@ -59,6 +59,7 @@ typedef struct ucp_peer_wireup {
     uint64_t remote_incarnation; /* 0 until the first lane */
     ucp_order_t order;
     uint64_t dialled_at;
+    uint64_t welcomed_at; /* the last answer of its worker to a dial */
 
     /* Known from the first lane on. Neither holds for a memory lane, or for a worker itself. */
     bool can_move;   /* the peer takes the later frames and greetings */
