@@ -1,4 +1,5 @@
 /* Finding the interfaces and their addresses. */
+#include "interfaces.h"
 #include "internal.h"
 
 #include <uct/base/devices.h>
@@ -143,14 +144,18 @@ ucs_status_t uct_tcp_query(uct_device_list_t *list)
 {
     ucs_status_t status = UCS_OK;
     struct ifaddrs *entries;
+    bool has_netlink = getifaddrs(&entries) == 0;
     int fd;
 
-    if (getifaddrs(&entries) != 0) {
+    if (!has_netlink && !uct_tcp_list_without_netlink(&entries)) {
         return add_unlisted(list, errno);
     }
 
-    /* Any socket serves for the questions, and this family is always there. */
+    /* Any socket serves for the questions, but a sandbox may refuse any family. */
     fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0) {
+        fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    }
 
     /* The list has one entry per interface, and then one per address. */
     for (const struct ifaddrs *entry = entries; entry != NULL && status == UCS_OK;
@@ -163,6 +168,6 @@ ucs_status_t uct_tcp_query(uct_device_list_t *list)
     if (fd >= 0) {
         close(fd);
     }
-    freeifaddrs(entries);
+    (has_netlink ? freeifaddrs : uct_tcp_free_list)(entries);
     return status;
 }
