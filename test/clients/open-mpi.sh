@@ -7,21 +7,11 @@
 # The one that Debian's mpi4py is for.
 readonly PYTHON=/usr/bin/python3
 
-# hpcc reads the first word of each line; the first two lines and one separator are free text.
-write_hpcc_input() {
-    printf '%s\n' 'One problem of order 256' 'on a grid with two columns' HPL.out 8 \
-        1 256 1 32 0 1 $((RANKS / 2)) 2 16.0 1 2 1 4 1 2 1 1 1 1 1 1 2 64 0 0 1 8 \
-        'PTRANS takes no further sizes' 0 0 0 0 >hpccinf.txt
-}
-
 hpcc_passes() {
     need_command hpcc
     write_hpcc_input
     launch hpcc
-    expect_match hpccoutf.txt '^Success=1$'
-    expect_match hpccoutf.txt '^HPL_N=256$'
-    expect_match hpccoutf.txt '^MPIRandomAccess_Errors=0$'
-    expect_no_match hpccoutf.txt 'FAILED'
+    expect_hpcc_success
     each_rank_carried 1000 0
 }
 

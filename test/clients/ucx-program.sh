@@ -173,6 +173,22 @@ fails_when_the_link_is_cut() {
     expect_failure_within 5000 out.1 'timeout|reset'
 }
 
+backup_has_carried_rounds() {
+    [ "$(on_host "$left" cat /proc/net/dev | awk '$1 == "backup:" { print $10 }')" -gt 30000000 ]
+}
+
+outlives_a_cut() {
+    need_command nft
+    two_links
+    start_ranks forever
+    wait_until grep -qs passed out.0
+    cut_link fast
+    wait_until grep -qs 'warning: .* moved to tcp/.* because tcp/fast' log.0
+    wait_until backup_has_carried_rounds
+    expect_no_match out.0 failed
+    expect_no_match out.1 failed
+}
+
 run_case ucx_program_over_shm on_one_host
 run_case ucx_program_negotiates_tcp_between_hosts negotiates_tcp
 
@@ -185,5 +201,6 @@ run_case ucx_program_over_ipv6_link_local_only over_one_link fe80::1/64 fe80::2/
 run_case ucx_program_prefers_the_better_link prefers_the_better_link
 run_case ucx_program_avoids_a_dead_link avoids_a_dead_link
 run_case ucx_program_names_each_dead_path names_each_dead_path
-run_case ucx_program_fails_when_the_link_is_cut fails_when_the_link_is_cut
+run_case ucx_program_outlives_a_cut outlives_a_cut
+run_case ucx_program_fails_when_its_only_link_is_cut fails_when_the_link_is_cut
 finish

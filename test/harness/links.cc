@@ -30,7 +30,8 @@ Links::Links(Rank &rank, unsigned count, Ranking ranking)
     if (getenv("LANEWAY_TEST_ISOLATED") == nullptr || unshare(CLONE_NEWNET) != 0) {
         skip("network namespaces are not available");
     }
-    run("ip link set lo up");
+    // Otherwise an address also answers on the other links, and a path may join two subnets.
+    run("ip link set lo up && echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore");
     namespaces_[me_] = open_namespace(getpid());
     namespaces_[1 - me_] = open_namespace(rank.exchange(getpid()));
     for (unsigned link = 0; link < count && me_ == 0; ++link) {

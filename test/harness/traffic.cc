@@ -85,7 +85,8 @@ struct Traffic::Round {
 
 Traffic::Traffic(Rank &rank, Endpoint &endpoint, Load load)
     : rank_(rank), endpoint_(endpoint), load_(load),
-      region_(rank, Backing::REGISTERED, block_offset(SOURCE_BLOCK + 1)), mailbox_(rank, AM_ID)
+      region_(rank, Backing::REGISTERED, block_offset(SOURCE_BLOCK + 1)),
+      mailbox_(rank, AM_ID + load.id)
 {
     for (size_t offset = 0; offset < BLOCKS_OFFSET; offset += sizeof(uint64_t)) {
         region_.store<uint64_t>(offset, 0);
@@ -145,16 +146,16 @@ void Traffic::start_messages(Round &round)
             continue;
         }
         in.is_tag_receive = true;
-        in.op.recv(rank_, in.buffer, TAG);
+        in.op.recv(rank_, in.buffer, TAG + load_.id);
         if (kind == SECOND_TAG && number % 3 == 0) {
-            out.op.send_sync(endpoint_, out.buffer, TAG);
+            out.op.send_sync(endpoint_, out.buffer, TAG + load_.id);
         } else {
-            out.op.send(endpoint_, out.buffer, TAG);
+            out.op.send(endpoint_, out.buffer, TAG + load_.id);
         }
     }
     Transfer &letter = round.add(Transfer::SENDS, size_of(number, ACTIVE_MESSAGE),
                                  seed_of(number, ACTIVE_MESSAGE, true));
-    letter.op.am_send(endpoint_, AM_ID, std::to_string(number), letter.buffer);
+    letter.op.am_send(endpoint_, AM_ID + load_.id, std::to_string(number), letter.buffer);
 }
 
 void Traffic::start_round()
@@ -231,7 +232,6 @@ bool Traffic::settle(Transfer &transfer)
     return true;
 }
 
-// Returns whether anything happened.
 bool Traffic::step()
 {
     const bool has_progressed = rank_.progress();
@@ -335,14 +335,14 @@ void Traffic::finish(Where where)
         check_equal(region_.load<uint64_t>(flag_offset(slot)), 0, "a flag that was seen", where);
     }
     check_equal(mailbox_.calls, rounds, "the number of active messages", where);
-    check(!rank_.has_message(TAG), "no tagged message is left over", where);
+    check(!rank_.has_message(TAG + load_.id), "no tagged message is left over", where);
     remote_.reset();
 }
 
 void Traffic::await_failure(Where where)
 {
     char cause[1];
-    may_fail_ = true;
+    allow_failure();
     run_until([&] { return laneway_ep_error(endpoint_.handle, cause, sizeof(cause)) != UCS_OK; },
               where);
     limit_ = started_;
@@ -364,6 +364,9 @@ void Traffic::await_failure(Where where)
     under_way_.clear();
     for (; letters_taken_ < mailbox_.calls; ++letters_taken_) {
         ucp_am_data_release(rank_.worker, mailbox_.next().data);
+    }
+    for (const Buffer unread(load_.largest); rank_.has_message(TAG + load_.id);) {
+        Op().recv(rank_, unread, TAG + load_.id).wait(where);
     }
     remote_.reset();
 }

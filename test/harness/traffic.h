@@ -26,6 +26,7 @@ struct Load {
     size_t largest = 300 * KIB + 5; // One payload in eight. The default is a rendezvous on TCP.
     Clock::duration interval = 0ms; // The least time between the starts of two rounds.
     bool sleeps = true;             // When idle, on the worker's descriptor. Otherwise it polls.
+    unsigned id = 0;                // Tells apart the workloads of one worker.
 };
 
 class Traffic
@@ -51,6 +52,15 @@ class Traffic
 
     // Instead of finish(): runs until the endpoint has failed and every operation has ended.
     void await_failure(Where where = Where());
+    // From now on, an operation may end with an error. await_failure() implies this.
+    void allow_failure()
+    {
+        may_fail_ = true;
+    }
+
+    // For a loop over several workloads. step() returns whether anything happened.
+    bool step();
+    void rest() const;
 
     // The longest time without a completion, since the last call.
     Clock::duration take_longest_gap();
@@ -68,8 +78,6 @@ class Traffic
     void take_letter(Round &round);
     void take_put(Round &round);
     bool settle(Transfer &transfer);
-    bool step();
-    void rest() const;
     size_t size_of(uint64_t round, unsigned kind) const;
     uint64_t seed_of(uint64_t round, unsigned kind, bool is_mine) const;
     size_t block_offset(uint64_t block) const;

@@ -64,6 +64,12 @@ void c_case_fail(const char *file, int line, const char *condition)
     throw Abandoned();
 }
 
+void c_case_skip(const char *reason)
+{
+    [reason] { GTEST_SKIP() << reason; }();
+    throw Abandoned();
+}
+
 void c_case_check_equal(const char *file, int line, const char *text, uint64_t actual,
                         uint64_t expected)
 {

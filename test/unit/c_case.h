@@ -18,6 +18,7 @@ void c_case_register(const char *suite, const char *name, const char *file, int 
 
 /** Fails the case, naming the seed, and unwinds out of it. Only on the case's own thread. */
 __attribute__((noreturn)) void c_case_fail(const char *file, int line, const char *condition);
+__attribute__((noreturn)) void c_case_skip(const char *reason);
 void c_case_check_equal(const char *file, int line, const char *text, uint64_t actual,
                         uint64_t expected);
 

@@ -1,0 +1,128 @@
+/* Draining one TCP connection from inside the handler of another. */
+#include "c_case.h"
+
+#include <uct/api/socket.h>
+
+#include <ucs/sys/fd.h>
+#include <ucs/sys/time.h>
+
+#include <arpa/inet.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#define BACKLOG 40000 /* more than one read takes, and less than a new socket's window */
+
+typedef struct bench {
+    ucs_loop_t loop;
+    ucs_settings_t settings;
+    uct_host_t host;
+    uct_iface_t *iface;
+    uct_conn_t *old;
+    int old_fd;
+    int old_peer;
+    uint8_t sent[BACKLOG];
+    size_t drained;
+    bool closes_early;
+    bool is_over;
+} bench_t;
+
+/* The other end goes to *peer, and this end's descriptor to *own. */
+static uct_conn_t *make_conn(bench_t *bench, const uct_conn_events_t *events, int *own, int *peer)
+{
+    uct_ip_t address = {.v4 = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}}};
+    ucs_reason_t why;
+    uct_conn_t *conn;
+    int listener;
+
+    REQUIRE_EQ(uct_socket_listen(&address, &listener, &why), UCS_OK);
+    *peer = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    REQUIRE(*peer >= 0 && connect(*peer, &address.any, sizeof(address.v4)) == 0);
+    REQUIRE_EQ(poll(&(struct pollfd){.fd = listener, .events = POLLIN}, 1, 20000), 1);
+    *own = ucs_fd_own(accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    ucs_fd_close(listener);
+    conn = uct_socket_adopt(bench->iface, &(uct_device_list_t){0}, *own, &address, true, &why);
+    REQUIRE(conn != NULL);
+    conn->events = events;
+    conn->owner = bench;
+    return conn;
+}
+
+/* The peer goes on sending, which must not prolong the drain. */
+static void old_received(uct_conn_t *conn, const void *data, size_t length)
+{
+    bench_t *bench = conn->owner;
+
+    REQUIRE(!conn->closed && bench->drained + length <= BACKLOG);
+    REQUIRE(memcmp(data, bench->sent + bench->drained, length) == 0);
+    bench->drained += length;
+    REQUIRE_EQ(write(bench->old_peer, "late", 4), 4);
+    if (bench->closes_early) {
+        uct_conn_close(conn);
+    }
+}
+
+static void new_received(uct_conn_t *conn, const void *data, size_t length)
+{
+    uint64_t deadline = ucs_time_now() + 20 * UCS_SEC;
+    bench_t *bench = conn->owner;
+
+    REQUIRE_EQ(write(bench->old_peer, bench->sent, BACKLOG), BACKLOG);
+    for (int queued = 0; queued < BACKLOG;) {
+        REQUIRE(ioctl(bench->old_fd, FIONREAD, &queued) == 0 && ucs_time_now() < deadline);
+    }
+    bench->old->ops->drain(bench->old);
+    if (!bench->closes_early) {
+        REQUIRE_EQ(bench->drained, BACKLOG);
+        uct_conn_close(bench->old);
+    }
+    REQUIRE(bench->drained > 0 && length == 6 && memcmp(data, "select", 6) == 0);
+    bench->is_over = true;
+}
+
+static void drain_from_a_handler(bool closes_early)
+{
+    static const uct_conn_events_t old_events = {.received = old_received};
+    static const uct_conn_events_t new_events = {.received = new_received};
+    uint64_t deadline = ucs_time_now() + 20 * UCS_SEC;
+    bench_t bench = {.settings = {.peer_timeout_ns = 60 * UCS_SEC}, .closes_early = closes_early};
+    ucs_reason_t why;
+    uct_conn_t *new;
+    int new_peer;
+    int new_fd;
+
+    random_fill(bench.sent, BACKLOG);
+    REQUIRE_EQ(ucs_loop_init(&bench.loop, &why), UCS_OK);
+    bench.host = (uct_host_t){.loop = &bench.loop, .settings = &bench.settings};
+    bench.iface = calloc(1, uct_socket_transport->iface_size);
+    REQUIRE(bench.iface != NULL);
+    bench.iface->host = &bench.host;
+    uct_socket_transport->init(bench.iface);
+    bench.old = make_conn(&bench, &old_events, &bench.old_fd, &bench.old_peer);
+    new = make_conn(&bench, &new_events, &new_fd, &new_peer);
+
+    REQUIRE_EQ(write(new_peer, "select", 6), 6);
+    while (!bench.is_over) {
+        REQUIRE(ucs_time_now() < deadline);
+        ucs_loop_check(&bench.loop);
+    }
+
+    uct_conn_close(new);
+    close(new_peer);
+    close(bench.old_peer);
+    uct_socket_transport->cleanup(bench.iface);
+    free(bench.iface);
+    ucs_loop_cleanup(&bench.loop);
+}
+
+CASE(tcp_drain, takes_what_was_queued_and_spares_the_callers_bytes)
+{
+    drain_from_a_handler(false);
+}
+
+CASE(tcp_drain, stops_when_its_handler_closes)
+{
+    drain_from_a_handler(true);
+}
