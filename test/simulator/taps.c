@@ -1,0 +1,84 @@
+/* Two calls inside the library that pass through here unchanged, so that faults can be aimed. */
+#include "faults.h"
+#include "node.h"
+
+#include <ucp/channel/channel.h>
+#include <ucp/wireup/handshake.h>
+
+#include <inttypes.h>
+
+REPLACES(ucp_handshake_send);
+REPLACES(ucp_channel_attach);
+
+static const struct {
+    const char *name;
+    moment_t moment;
+} greetings[] = {
+    [UCP_GREETING_HELLO] = {"HELLO", MOMENT_HELLO},
+    [UCP_GREETING_WELCOME] = {"WELCOME", MOMENT_WELCOME},
+    [UCP_GREETING_SELECT] = {"SELECT", MOMENT_SELECT},
+    [UCP_GREETING_ACCEPT] = {"ACCEPT", MOMENT_ACCEPT},
+    [UCP_GREETING_DECLINE] = {"DECLINE", MOMENT_DECLINE},
+    [UCP_GREETING_ASSIST] = {"ASSIST", MOMENT_HELLO},
+    [UCP_GREETING_RETURN] = {"RETURN", MOMENT_SELECT},
+    [UCP_GREETING_GONE] = {"GONE", MOMENT_DECLINE},
+};
+
+static void note_select(end_t *end)
+{
+    const end_t *rival = nodes[!end->side].selecting;
+
+    world.covered[COVERED_CROSSED_SELECTS] += rival != NULL && rival->lane != NULL;
+    nodes[end->side].selecting = end;
+}
+
+ucs_status_t __wrap_ucp_handshake_send(ucp_handshake_t *handshake, ucp_greeting_type_t type,
+                                       const ucp_greeting_t *fields, ucs_reason_t *why)
+{
+    end_t *end = lane_end(handshake->conn);
+    moment_t moment;
+
+    require(type < ucs_array_size(greetings), "greeting %d is not in the simulator's table", type);
+    moment = greetings[type].moment;
+    if (moment == MOMENT_SELECT || moment == MOMENT_ACCEPT) {
+        trace(end->side, "%s: sends %s, epoch %" PRIu64 ", received %" PRIu64, end->name,
+              greetings[type].name, fields->epoch, fields->received);
+    } else {
+        trace(end->side, "%s: sends %s", end->name, greetings[type].name);
+    }
+    faults_note(moment, end->side, end);
+
+    if (moment == MOMENT_SELECT) {
+        note_select(end);
+    } else if (moment == MOMENT_ACCEPT || moment == MOMENT_DECLINE) {
+        world.covered[COVERED_STALE_SELECTS] += end->far->lane == NULL;
+        world.covered[COVERED_DECLINES] += type == UCP_GREETING_DECLINE;
+    }
+    return __real_ucp_handshake_send(handshake, type, fields, why);
+}
+
+void __wrap_ucp_channel_attach(ucp_channel_t *channel, uct_conn_t *lane, uint64_t own_resume,
+                               uint64_t peer_resume)
+{
+    end_t *end = lane_end(lane);
+    node_t *node = &nodes[end->side];
+
+    trace(end->side,
+          "%s: has the channel; sends from %" PRIu64 " of %" PRIu64 ", gets from %" PRIu64
+          " of %" PRIu64,
+          end->name, own_resume, channel->written, peer_resume, channel->received);
+    if (node->active != NULL) {
+        cover(MOVES);
+        world.covered[COVERED_MOVES_ACROSS_KINDS] +=
+            node->active->link->is_rdma != end->link->is_rdma;
+        world.covered[COVERED_MID_FRAME_RESUMES] += channel->in_frame;
+        world.covered[COVERED_SKIPS] += peer_resume < channel->received;
+    }
+    if (own_resume < channel->written) {
+        cover(REPLAYS);
+        faults_note(MOMENT_REPLAY, end->side, end);
+    }
+    node->active = end;
+    node->selecting = NULL;
+    __real_ucp_channel_attach(channel, lane, own_resume, peer_resume);
+}
