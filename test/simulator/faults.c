@@ -187,6 +187,13 @@ static void note_change(uint64_t time)
     }
 }
 
+static void note_hindrance(const link_t *link, uint64_t until)
+{
+    if (link == plan.lifeline) {
+        fault_history.lifeline_clear_at = ucs_max(fault_history.lifeline_clear_at, until);
+    }
+}
+
 static uint64_t random_duration(void)
 {
     if (one_in(4)) {
@@ -207,6 +214,7 @@ static void pause_worker(node_t *node)
     }
     node->paused_until = ucs_max(node->paused_until, world.now + duration);
     note_change(node->paused_until);
+ note_hindrance(plan.lifeline, node->paused_until);
     trace(node->side, "FAULT: paused until %.6f", ucs_time_to_seconds(node->paused_until));
 }
 
@@ -254,6 +262,7 @@ static void strike_link(fault_t *fault, uint64_t until)
     trace(fault->side, "FAULT: %s: %s, until %.6f", link->name, kind_names[fault->kind],
           until == FOR_GOOD ? 0.0 : ucs_time_to_seconds(until));
     note_change(until);
+ note_hindrance(link, until);
     if (fault->kind == FAULT_HOLD) {
         for (int side = 0; side < SIDES; side++) {
             if (side == fault->side || fault->is_on_both_sides) {
@@ -274,8 +283,10 @@ static void strike_link(fault_t *fault, uint64_t until)
 static void strike_connection(const fault_t *fault, end_t *end)
 {
     trace(end->side, "FAULT: %s: %s", end->name, kind_names[fault->kind]);
-    if (fault->kind == FAULT_WEDGE) {
-        end->is_wedged = true;
+    if (end != nodes[end->side].active) {
+ note_hindrance(end->link, world.now);
+ }
+ if (fault->kind == FAULT_WEDGE) { end->is_wedged = true;
         end->is_severed |= one_in(2);
     } else if (fault->kind == FAULT_SEVERING) {
         end->is_severed = true;

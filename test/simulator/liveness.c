@@ -8,6 +8,9 @@
 /* On top of PEER_TIMEOUT and LINGER. */
 #define SLACK UCS_SEC
 
+/* A SELECT this soon after a reset may rest on a WELCOME from before it. */
+#define REACTION_TIME (100 * UCS_MSEC)
+
 /* From the end of the last fault until the channel is on the best lane, with the longest backoff.
  */
 #define FAILBACK_TIME_MAX (70 * UCS_SEC)
@@ -20,11 +23,27 @@ bool model_excuses_errors(const program_t *program)
            other->has_left || nodes[other->side].has_abandoned_sends;
 }
 
+/* The two cases in which a peer is given up before PEER_TIMEOUT, though a path may yet come back. */
+static bool may_give_up_early(const program_t *program)
+{
+    const node_t *node = &nodes[program->side];
+    const end_t *lane = node->active;
+
+    /* A first use fails as soon as each path has. */
+    if (lane == NULL) {
+        return fault_history.any_has_struck;
+    }
+    /* A reset is taken for the end of the peer's process, unless that soon answers. */
+    return program->error == UCS_ERR_CONNECTION_RESET && lane->error == UCS_ERR_CONNECTION_RESET &&
+           fault_history.lifeline_clear_at >= lane->failed_at &&
+           node->greeted_at <= lane->failed_at + REACTION_TIME;
+}
+
 void model_check_failure(program_t *program, const char *cause)
 {
-    /* A first use fails as soon as each path has. There is no channel yet to keep alive. */
-    if (nodes[program->side].active == NULL && fault_history.any_has_struck &&
-        world.weather != WEATHER_PAUSES) {
+    if (world.weather != WEATHER_PAUSES && !model_excuses_errors(program) && may_give_up_early(program)) {
+        trace(NO_SIDE, "the weather counts as wild from here on");
+        cover(EARLY_VERDICTS);
         world.weather = WEATHER_WILD;
     }
     require(model_excuses_errors(program) || program->other->phase >= PHASE_DESTROYING,

@@ -25,7 +25,7 @@
 #define QUICK_SHARE 5000
 #endif
 
-#define FAILURES_MAX 20
+#define FAILURES_MAX 100
 
 /* One seed in this many runs twice, to show that the seed alone decides the outcome. */
 #define REPEAT_INTERVAL 100
@@ -157,6 +157,7 @@ int main(int argc, char **argv)
     }
 
     tally->seed = first;
+    schedule_prepare();
     while (failures < FAILURES_MAX && !run_in_child(first + count)) {
         failures++;
         tally->seed++;

@@ -173,8 +173,8 @@ static void plan_operations(program_t *program)
                      is_huge ? random_between(HUGE_MIN, HUGE_MAX) : random_length(), &counter);
         plan_timing(program, first);
     }
-    if (one_in(2)) {
-        append(program, KIND_FLUSH, 0)->is_awaited = true;
+    if (program->ending == ENDING_ORDERLY || one_in(2)) {
+ append(program, KIND_FLUSH, 0)->is_awaited = true;
     }
 }
 

@@ -104,6 +104,16 @@ static void step(void)
     }
 }
 
+/* The library keeps its table of descriptors for the life of the process. */
+void schedule_prepare(void)
+{
+    ucs_reason_t why;
+    ucs_loop_t loop;
+
+    require(ucs_loop_init(&loop, &why) == UCS_OK, "%s", why.text);
+    ucs_loop_cleanup(&loop);
+}
+
 void schedule_run(uint64_t seed)
 {
     size_t heap_before = allocations_in_use();

@@ -80,7 +80,8 @@ typedef enum weather {
     X(PROMISES, "messages owed by a sender that left")                                             \
     X(FAILED_CALLS, "calls that ended in an error")                                                \
     X(CONVICTIONS, "peers given up in time")                                                       \
-    X(HOMECOMINGS, "storms that ended on the best lane")
+    X(EARLY_VERDICTS, "peers given up at first use, or after a reset") \
+ X(HOMECOMINGS, "storms that ended on the best lane")
 
 #define COVERAGE_NAME(name, text) COVERED_##name,
 typedef enum covered {
@@ -128,6 +129,7 @@ static inline char side_name(int side)
 
 /* schedule.c */
 
+void schedule_prepare(void);
 void schedule_run(uint64_t seed);
 
 /** Zeroed memory that lasts until the schedule ends. */
