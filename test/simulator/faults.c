@@ -123,18 +123,28 @@ static void add_fault(fault_kind_t kind)
     plan.count++;
 }
 
+/* The library watches for a peer that it cannot dial only while their lane is the TCP one. */
+static const link_t *choose_lifeline(void)
+{
+    const link_t *lifeline = &network.links[random_below(network.link_count)];
+
+    for (unsigned i = 0; i < network.link_count; i++) {
+        if (network.shut_in_side != NO_SIDE && !lifeline->is_rdma && network.links[i].is_rdma) {
+            lifeline = &network.links[i];
+        }
+    }
+    return world.weather != WEATHER_WILD ? lifeline : NULL;
+}
+
 void faults_plan(void)
 {
     unsigned count = world.weather == WEATHER_CALM ? 0 : 2 + random_below(FAULTS_MAX - 2);
 
     fault_history = (fault_history_t){0};
     plan.count = 0;
-    plan.lifeline = &network.links[random_below(network.link_count)];
+    plan.lifeline = choose_lifeline();
     plan.lifeline_sound_from = 0;
     plan.pause_budget = PAUSE_BUDGET;
-    if (world.weather == WEATHER_WILD) {
-        plan.lifeline = NULL;
-    }
     if (world.weather == WEATHER_DOOM) {
         count /= 2;
     }
@@ -214,7 +224,7 @@ static void pause_worker(node_t *node)
     }
     node->paused_until = ucs_max(node->paused_until, world.now + duration);
     note_change(node->paused_until);
- note_hindrance(plan.lifeline, node->paused_until);
+    note_hindrance(plan.lifeline, node->paused_until);
     trace(node->side, "FAULT: paused until %.6f", ucs_time_to_seconds(node->paused_until));
 }
 
@@ -262,7 +272,7 @@ static void strike_link(fault_t *fault, uint64_t until)
     trace(fault->side, "FAULT: %s: %s, until %.6f", link->name, kind_names[fault->kind],
           until == FOR_GOOD ? 0.0 : ucs_time_to_seconds(until));
     note_change(until);
- note_hindrance(link, until);
+    note_hindrance(link, until);
     if (fault->kind == FAULT_HOLD) {
         for (int side = 0; side < SIDES; side++) {
             if (side == fault->side || fault->is_on_both_sides) {
@@ -284,9 +294,10 @@ static void strike_connection(const fault_t *fault, end_t *end)
 {
     trace(end->side, "FAULT: %s: %s", end->name, kind_names[fault->kind]);
     if (end != nodes[end->side].active) {
- note_hindrance(end->link, world.now);
- }
- if (fault->kind == FAULT_WEDGE) { end->is_wedged = true;
+        note_hindrance(end->link, world.now);
+    }
+    if (fault->kind == FAULT_WEDGE) {
+        end->is_wedged = true;
         end->is_severed |= one_in(2);
     } else if (fault->kind == FAULT_SEVERING) {
         end->is_severed = true;

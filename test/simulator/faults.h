@@ -23,7 +23,8 @@ typedef struct fault_history {
     bool any_has_struck;
     uint64_t doomed_at; /* when the last path died, or 0 */
     uint64_t quiet_at;  /* when the faults so far will all be over, or lasting */
-uint64_t lifeline_clear_at; /* the same, for those that keep a new connection off the lifeline */
+    uint64_t
+        lifeline_clear_at; /* the same, for those that keep a new connection off the lifeline */
 } fault_history_t;
 
 extern fault_history_t fault_history;

@@ -208,13 +208,13 @@ static void lane_revoke(uct_conn_t *conn)
 
 #define STREAM_OPS                                                                                 \
     .write = lane_write, .destroy = lane_destroy, .delivered = lane_delivered,                     \
-    .silence = lane_silence, .drain = lane_drain
+    .silence = lane_silence, .stall = lane_stall, .drain = lane_drain
 
 #define RDMA_OPS                                                                                   \
     .probe = lane_probe, .transfer = lane_transfer, .offer = lane_offer, .expose = lane_expose,    \
     .revoke = lane_revoke
 
-static const uct_conn_ops_t tcp_ops = {STREAM_OPS, .stall = lane_stall};
+static const uct_conn_ops_t tcp_ops = {STREAM_OPS};
 static const uct_conn_ops_t rc_ops = {STREAM_OPS, RDMA_OPS};
 static const uct_conn_ops_t aided_rc_ops = {STREAM_OPS, RDMA_OPS, .question = lane_question,
                                             .answered = lane_answered};

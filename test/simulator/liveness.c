@@ -23,7 +23,8 @@ bool model_excuses_errors(const program_t *program)
            other->has_left || nodes[other->side].has_abandoned_sends;
 }
 
-/* The two cases in which a peer is given up before PEER_TIMEOUT, though a path may yet come back. */
+/* The two cases in which a peer is given up before PEER_TIMEOUT, though a path may yet come back.
+ */
 static bool may_give_up_early(const program_t *program)
 {
     const node_t *node = &nodes[program->side];
@@ -41,7 +42,8 @@ static bool may_give_up_early(const program_t *program)
 
 void model_check_failure(program_t *program, const char *cause)
 {
-    if (world.weather != WEATHER_PAUSES && !model_excuses_errors(program) && may_give_up_early(program)) {
+    if (world.weather != WEATHER_PAUSES && !model_excuses_errors(program) &&
+        may_give_up_early(program)) {
         trace(NO_SIDE, "the weather counts as wild from here on");
         cover(EARLY_VERDICTS);
         world.weather = WEATHER_WILD;
@@ -78,7 +80,9 @@ void model_check_lane_event(const program_t *program, const laneway_event_t *eve
 /* The time from which nothing can have answered @a program, or 0. */
 static uint64_t cut_off_at(const program_t *program)
 {
-    uint64_t gone_at = nodes[program->other->side].gone_at;
+    const program_t *other = program->other;
+    uint64_t gone_at =
+        network.is_killed[other->side] ? other->destroy_began_at : nodes[other->side].gone_at;
     uint64_t doomed_at = fault_history.doomed_at;
 
     return gone_at != 0 && doomed_at != 0 ? ucs_min(gone_at, doomed_at) : gone_at + doomed_at;

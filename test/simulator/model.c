@@ -60,7 +60,7 @@ static uint64_t counter_of(const program_t *program)
 /* The first @a count operations must have been applied, because of @a witness. */
 static void require_applied(program_t *program, unsigned count, const char *witness)
 {
-    for (; program->applied_count < count; program->applied_count++) {
+    for (; program->applied_count < ucs_min(count, program->sure_count); program->applied_count++) {
         operation_t *operation = &program->operations[program->applied_count];
         bool is_applied = !is_atomic(operation->kind) || counter_of(program) >= operation->after;
 
@@ -76,7 +76,8 @@ static void require_applied(program_t *program, unsigned count, const char *witn
 /* The operation has had an effect at the target. */
 static void check_fence(program_t *program, const operation_t *operation)
 {
-    if (operation->fenced_count > program->applied_count) {
+    if (operation->fenced_count > program->applied_count &&
+        operation->index < program->sure_count) {
         world.covered[COVERED_FENCES] += operation->fenced_count - program->applied_count;
         require_applied(program, operation->fenced_count, "a fence");
     }
@@ -84,7 +85,8 @@ static void check_fence(program_t *program, const operation_t *operation)
 
 static void watch_counter(program_t *program)
 {
-    while (program->counter != counter_of(program)) {
+    while (program->counter != counter_of(program) &&
+           (program->next_atomic < program->sure_count || program->sure_count == program->count)) {
         const operation_t *operation = &program->operations[program->next_atomic];
 
         require(program->next_atomic++ < program->issued,
@@ -140,7 +142,8 @@ static bool is_forfeit(const operation_t *operation)
 {
     const call_t *send = &operation->call;
 
-    return (send->state != CALL_DONE || send->status != UCS_OK) && model_excuses_errors(send->program);
+    return (send->state != CALL_DONE || send->status != UCS_OK) &&
+           model_excuses_errors(send->program);
 }
 
 operation_t *model_check_active_message(program_t *receiver, const void *header,
@@ -272,6 +275,18 @@ void model_check_completion(const call_t *call, size_t length)
         require(model_excuses_errors(program), "%c's %s failed: %s", side_name(program->side),
                 kind_name(call->kind), ucs_status_string(call->status));
         cover(FAILED_CALLS);
+    }
+}
+
+/* A destroy cancels the open requests, and still sends the atomics that had no request. */
+void model_note_destroying(program_t *program)
+{
+    for (unsigned i = program->issued; i-- > 0;) {
+        const call_t *call = &program->operations[i].call;
+
+        if (call->state == CALL_PENDING && (call->kind == KIND_PUT || is_atomic(call->kind))) {
+            program->sure_count = i;
+        }
     }
 }
 

@@ -22,6 +22,7 @@ operation_t *model_check_active_message(program_t *receiver, const void *header,
 /** @a length is what a receive reports. */
 void model_check_completion(const call_t *call, size_t length);
 
+void model_note_destroying(program_t *program);
 void model_note_destroyed(program_t *program);
 void model_check_outcome(void);
 

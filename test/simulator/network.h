@@ -138,7 +138,7 @@ struct end {
 
     ucs_status_t error; /* for its owner, after all that is unread */
     const char *cause;
- uint64_t failed_at;
+    uint64_t failed_at;
     bool is_refused;
     bool may_be_refusal;
 };

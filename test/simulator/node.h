@@ -21,8 +21,8 @@ typedef struct node {
     bool has_abandoned_sends; /* it has warned that LINGER ran out */
 
     uint64_t greeted_at; /* its last SELECT, which shows that the peer has answered a HELLO */
- end_t *active;    /* the last to get the channel */
-    end_t *selecting; /* the last to send a SELECT since then */
+    end_t *active;       /* the last to get the channel */
+    end_t *selecting;    /* the last to send a SELECT since then */
 } node_t;
 
 extern node_t nodes[SIDES];

@@ -174,7 +174,7 @@ static void plan_operations(program_t *program)
         plan_timing(program, first);
     }
     if (program->ending == ENDING_ORDERLY || one_in(2)) {
- append(program, KIND_FLUSH, 0)->is_awaited = true;
+        append(program, KIND_FLUSH, 0)->is_awaited = true;
     }
 }
 
@@ -205,6 +205,7 @@ void programs_plan(void)
             .has_error_callback = side != without_address && one_in(2),
         };
         plan_operations(program);
+        program->sure_count = program->count;
         trace(side, "plans %u operations, ends %s, has %s address and %s error callback",
               program->count, ending_names[program->ending], program->has_address ? "the" : "no",
               program->has_error_callback ? "an" : "no");

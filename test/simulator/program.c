@@ -213,7 +213,8 @@ static bool may_leave_in_order(program_t *program)
         program->is_finished = true;
         node_wake(node_of(other));
     }
-    if (other->phase != PHASE_WORKING || fault_history.doomed_at != 0) {
+    if (other->phase >= PHASE_DESTROYING || (other->phase == PHASE_CLOSING && other->is_finished) ||
+        fault_history.doomed_at != 0) {
         return true;
     }
     if (!other->is_finished) {
@@ -241,6 +242,7 @@ static void begin_destroy(program_t *program)
     program->phase = PHASE_DESTROYING;
     program->destroy_began_at = world.now;
     program->ep = NULL;
+    model_note_destroying(program);
     faults_note(MOMENT_DESTROY, program->side, node->active);
     node_begin_destroy(node);
 }

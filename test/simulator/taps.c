@@ -30,7 +30,7 @@ static void note_select(end_t *end)
 
     world.covered[COVERED_CROSSED_SELECTS] += rival != NULL && rival->lane != NULL;
     nodes[end->side].selecting = end;
- nodes[end->side].greeted_at = world.now;
+    nodes[end->side].greeted_at = world.now;
 }
 
 ucs_status_t __wrap_ucp_handshake_send(ucp_handshake_t *handshake, ucp_greeting_type_t type,

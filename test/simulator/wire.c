@@ -54,7 +54,7 @@ static void note_error(end_t *end, ucs_status_t status, const char *cause)
     if (end->error == UCS_OK) {
         end->error = status;
         end->cause = cause;
- end->failed_at = world.now;
+        end->failed_at = world.now;
         tell_owner(end);
     }
 }
