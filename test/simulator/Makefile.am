@@ -52,4 +52,5 @@ test_simulator_simulator_test_LDFLAGS = \
 	-Wl,--wrap=uct_query_devices \
 	-Wl,--wrap=uct_link_watch_start \
 	-Wl,--wrap=ucp_handshake_send \
-	-Wl,--wrap=ucp_channel_attach
+	-Wl,--wrap=ucp_channel_attach \
+	-Wl,--wrap=ucp_haul_finish_piece

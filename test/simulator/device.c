@@ -45,7 +45,10 @@ void device_register(const end_t *end, void *address, size_t length, bool readab
         .is_offer = is_offer,
     };
     network.registrations = registration;
-    *memory = (uct_memory_t){registration->key, registration, release};
+    *memory = (uct_memory_t){.key = registration->key,
+                             .local_key = registration->key,
+                             .handle = registration,
+                             .release = release};
     trace(end->side, "%s: %s %zu bytes with key %u", end->name, is_offer ? "offers" : "exposes",
           length, registration->key);
 }
@@ -68,6 +71,12 @@ static const registration_t *find_registration(uint32_t key)
     return registration;
 }
 
+static bool covers(const registration_t *registration, uint64_t address, size_t length)
+{
+    return length != 0 && address >= registration->address &&
+           address + length <= registration->address + registration->length;
+}
+
 /* Real keys repeat from one adapter to the next, so a wrong one may open the wrong memory. */
 static void check_order(const end_t *end, const uct_transfer_t *order)
 {
@@ -76,10 +85,18 @@ static void check_order(const end_t *end, const uct_transfer_t *order)
     require(registration->port == &end->link->ports[!end->side],
             "%c uses a key of another adapter on %s", side_name(end->side), end->name);
     require(
-        order->length != 0 && order->remote >= registration->address &&
-            order->remote + order->length <= registration->address + registration->length &&
+        covers(registration, order->remote, order->length) &&
             (order->kind == UCT_TRANSFER_WRITE ? registration->writable : registration->readable),
         "%c starts a transfer that its key does not allow", side_name(end->side));
+}
+
+static void check_local_memory(const end_t *end, const uct_transfer_t *order)
+{
+    const registration_t *registration = find_registration(order->local_memory->local_key);
+
+    require(registration->port == &end->link->ports[end->side] && !registration->is_released &&
+                covers(registration, (uintptr_t)order->local, order->length),
+            "%c starts a transfer with the wrong local key on %s", side_name(end->side), end->name);
 }
 
 static void queue_pieces(end_t *end, packet_kind_t kind, transfer_t *transfer)
@@ -107,6 +124,10 @@ ucs_status_t device_start(end_t *end, const uct_transfer_t *order)
 
     transfer = scratch_new(sizeof(*transfer));
     transfer->order = *order;
+    if (order->local_memory != NULL) {
+        check_local_memory(end, order);
+        transfer->local_key = order->local_memory->local_key;
+    }
     *(end->transfers != NULL ? &end->last_transfer->next : &end->transfers) = transfer;
     end->last_transfer = transfer;
     if (order->kind == UCT_TRANSFER_WRITE) {
@@ -137,6 +158,15 @@ static bool admits(end_t *target, const transfer_t *transfer)
     return false;
 }
 
+static bool has_local_access(end_t *end, const transfer_t *transfer)
+{
+    if (transfer->local_key != 0 && find_registration(transfer->local_key)->is_released) {
+        wire_fail(end, UCS_ERR_IO_ERROR, "a transfer's own buffer was released");
+        return false;
+    }
+    return true;
+}
+
 /* The buffer may have been taken back. The reader finds that out from the stamp. */
 static __attribute__((no_sanitize("address"))) void copy_offered(char *to, const char *from,
                                                                  size_t length)
@@ -162,7 +192,7 @@ static char *local_bytes(const packet_t *packet)
 
 void device_fetch(end_t *end, packet_t *packet)
 {
-    if (packet->kind == PACKET_WRITE) {
+    if (packet->kind == PACKET_WRITE && has_local_access(end, packet->transfer)) {
         packet->bytes = memcpy(scratch_take(packet->length), local_bytes(packet), packet->length);
     } else if (packet->kind == PACKET_READ_REPLY && end->state != END_OPEN) {
         wire_fail(end, UCS_ERR_CANCELED, "it is closed");
@@ -181,12 +211,12 @@ void device_take(end_t *end, const packet_t *packet)
 {
     transfer_t *transfer = packet->transfer;
 
-    if (packet->kind == PACKET_READ_REPLY) {
+    if (packet->kind == PACKET_READ_REPLY && has_local_access(end, transfer)) {
         memcpy(local_bytes(packet), packet->bytes, packet->length);
         transfer->has_all_replies = packet->offset + packet->length == transfer->order.length;
     } else if (packet->kind == PACKET_READ) {
         queue_pieces(end, PACKET_READ_REPLY, transfer);
-    } else if (admits(end, transfer)) {
+    } else if (packet->kind == PACKET_WRITE && admits(end, transfer)) {
         memcpy(remote_bytes(packet), packet->bytes, packet->length);
         world.covered[COVERED_LATE_WRITES] += end->far->lane == NULL;
     }

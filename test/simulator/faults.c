@@ -91,13 +91,14 @@ static fault_kind_t random_kind(void)
 static void add_fault(fault_kind_t kind)
 {
     static const unsigned opening_weights[] = {
-        [MOMENT_ANY_TIME] = 6, [MOMENT_PACKET] = 24,  [MOMENT_WELCOME] = 1, [MOMENT_SELECT] = 1,
-        [MOMENT_ACCEPT] = 1,   [MOMENT_TRANSFER] = 8, [MOMENT_CLOSE] = 3,   [MOMENT_DESTROY] = 3,
+        [MOMENT_ANY_TIME] = 6, [MOMENT_PACKET] = 24, [MOMENT_WELCOME] = 1,
+        [MOMENT_SELECT] = 1,   [MOMENT_ACCEPT] = 1,  [MOMENT_TRANSFER] = 8,
+        [MOMENT_RAIL] = 8,     [MOMENT_CLOSE] = 3,   [MOMENT_DESTROY] = 3,
     };
     static const unsigned following_weights[] = {
-        [MOMENT_ANY_TIME] = 3, [MOMENT_PACKET] = 3, [MOMENT_HELLO] = 2,
-        [MOMENT_WELCOME] = 2,  [MOMENT_SELECT] = 6, [MOMENT_ACCEPT] = 6,
-        [MOMENT_DECLINE] = 2,  [MOMENT_REPLAY] = 5, [MOMENT_TRANSFER] = 1,
+        [MOMENT_ANY_TIME] = 3, [MOMENT_PACKET] = 3, [MOMENT_HELLO] = 2,   [MOMENT_WELCOME] = 2,
+        [MOMENT_SELECT] = 6,   [MOMENT_ACCEPT] = 6, [MOMENT_DECLINE] = 2, [MOMENT_REPLAY] = 5,
+        [MOMENT_TRANSFER] = 1, [MOMENT_RAIL] = 2,
     };
     fault_t *fault = &plan.faults[plan.count];
     bool follows = plan.count != 0 && !one_in(3);
@@ -111,6 +112,8 @@ static void add_fault(fault_kind_t kind)
     };
     if (fault->moment == MOMENT_PACKET) {
         fault->moments_to_skip = random_below(follows ? 30 : programs_operation_count() * 2);
+    } else if (fault->moment == MOMENT_RAIL) {
+        fault->moments_to_skip = random_below(60);
     } else if (fault->moment == MOMENT_TRANSFER) {
         fault->moments_to_skip = random_below(4);
     } else {

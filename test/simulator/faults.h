@@ -15,6 +15,7 @@ typedef enum moment {
     MOMENT_DECLINE,
     MOMENT_REPLAY,
     MOMENT_TRANSFER,
+    MOMENT_RAIL,
     MOMENT_CLOSE,
     MOMENT_DESTROY
 } moment_t;

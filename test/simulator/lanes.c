@@ -201,6 +201,13 @@ static ucs_status_t lane_expose(uct_conn_t *conn, void *address, size_t length, 
     return UCS_OK;
 }
 
+static ucs_status_t lane_pin(uct_conn_t *conn, void *address, size_t length, uct_memory_t *memory,
+                             UCS_UNUSED ucs_reason_t *why)
+{
+    device_register(lane_end(conn), address, length, false, false, false, memory);
+    return UCS_OK;
+}
+
 static void lane_revoke(uct_conn_t *conn)
 {
     lane_end(conn)->stamp = ++conn->revocations;
@@ -212,7 +219,7 @@ static void lane_revoke(uct_conn_t *conn)
 
 #define RDMA_OPS                                                                                   \
     .probe = lane_probe, .transfer = lane_transfer, .offer = lane_offer, .expose = lane_expose,    \
-    .revoke = lane_revoke
+    .pin = lane_pin, .revoke = lane_revoke
 
 static const uct_conn_ops_t tcp_ops = {STREAM_OPS};
 static const uct_conn_ops_t rc_ops = {STREAM_OPS, RDMA_OPS};

@@ -25,7 +25,7 @@ bool model_excuses_errors(const program_t *program)
 
 /* The two cases in which a peer is given up before PEER_TIMEOUT, though a path may yet come back.
  */
-static bool may_give_up_early(const program_t *program)
+static bool may_give_up_early(const program_t *program, ucs_status_t status)
 {
     const node_t *node = &nodes[program->side];
     const end_t *lane = node->active;
@@ -35,19 +35,24 @@ static bool may_give_up_early(const program_t *program)
         return fault_history.any_has_struck;
     }
     /* A reset is taken for the end of the peer's process, unless that soon answers. */
-    return program->error == UCS_ERR_CONNECTION_RESET && lane->error == UCS_ERR_CONNECTION_RESET &&
+    return status == UCS_ERR_CONNECTION_RESET && lane->error == UCS_ERR_CONNECTION_RESET &&
            fault_history.lifeline_clear_at >= lane->failed_at &&
            node->greeted_at <= lane->failed_at + REACTION_TIME;
 }
 
-void model_check_failure(program_t *program, const char *cause)
+static void allow_early_verdict(const program_t *program, ucs_status_t status)
 {
     if (world.weather != WEATHER_PAUSES && !model_excuses_errors(program) &&
-        may_give_up_early(program)) {
+        may_give_up_early(program, status)) {
         trace(NO_SIDE, "the weather counts as wild from here on");
         cover(EARLY_VERDICTS);
         world.weather = WEATHER_WILD;
     }
+}
+
+void model_check_failure(program_t *program, const char *cause)
+{
+    allow_early_verdict(program, program->error);
     require(model_excuses_errors(program) || program->other->phase >= PHASE_DESTROYING,
             "%c gave up a peer that it could reach: %s", side_name(program->side), cause);
 
@@ -60,10 +65,18 @@ void model_check_failure(program_t *program, const char *cause)
     }
 }
 
-void model_check_error_callback(const program_t *program)
+void model_check_failed_call(const call_t *call)
 {
-    require(program->error_callbacks == program->has_error_callback,
-            "%c's error callback has not run", side_name(program->side));
+    program_t *program = call->program;
+    /* Nobody waits for chatter, so the other side may leave before it has arrived. */
+    bool loses_chatter = call->kind == KIND_CLOSE && program->chatter_time != 0 &&
+                         program->other->phase >= PHASE_DESTROYING;
+
+    program_has_failed(program); /* which has more to say, if the endpoint is still there */
+    allow_early_verdict(program, call->status);
+    require(model_excuses_errors(program) || loses_chatter, "%c's %s failed: %s",
+            side_name(program->side), kind_name(call->kind), ucs_status_string(call->status));
+    cover(FAILED_CALLS);
 }
 
 void model_check_lane_event(const program_t *program, const laneway_event_t *event)
@@ -96,11 +109,15 @@ void model_check_deadlines(program_t *program)
         require(world.now <=
                     ucs_max(program->destroy_began_at, fault_history.quiet_at) + LINGER + SLACK,
                 "%c's destroy outlasts LINGER", side_name(program->side));
-    } else if (program->phase != PHASE_GONE && cut_off != 0 && program->pending_count != 0 &&
+    } else if (program->phase != PHASE_GONE && cut_off != 0 && program_is_waiting(program) &&
                (program->ep != NULL || program->phase == PHASE_CLOSING)) {
         uint64_t start = ucs_max(ucs_max(cut_off, fault_history.quiet_at), program->last_call_time);
 
-        if (world.now > start + PEER_TIMEOUT + SLACK) {
+        /* At first use, a kernel that took a call stands for its process until that call times out.
+         */
+        uint64_t limit = (nodes[program->side].active != NULL ? 1 : 2) * PEER_TIMEOUT + SLACK;
+
+        if (world.now > start + limit) {
             model_fail_as_stuck(program->side == 0 ? "A outlasts PEER_TIMEOUT"
                                                    : "B outlasts PEER_TIMEOUT");
         }

@@ -271,10 +271,7 @@ void model_check_completion(const call_t *call, size_t length)
     if (call->status == UCS_OK) {
         check_success(call, length);
     } else if (!is_withdrawn) {
-        program_has_failed(program); /* which has more to say */
-        require(model_excuses_errors(program), "%c's %s failed: %s", side_name(program->side),
-                kind_name(call->kind), ucs_status_string(call->status));
-        cover(FAILED_CALLS);
+        model_check_failed_call(call);
     }
 }
 

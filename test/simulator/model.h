@@ -32,7 +32,7 @@ void model_check_outcome(void);
 bool model_excuses_errors(const program_t *program);
 
 void model_check_failure(program_t *program, const char *cause);
-void model_check_error_callback(const program_t *program);
+void model_check_failed_call(const call_t *call);
 void model_check_lane_event(const program_t *program, const laneway_event_t *event);
 void model_check_deadlines(program_t *program);
 

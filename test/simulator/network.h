@@ -105,6 +105,7 @@ struct end {
     end_state_t state;
     struct lane *lane; /* NULL before the worker has it, and after it has closed it */
     bool awaits_accept;
+    bool is_rail;
     bool is_severed; /* nothing passes, though the link may work */
     bool is_wedged;  /* its completions never come */
 
@@ -201,6 +202,7 @@ struct transfer {
     transfer_t *next;
     uct_transfer_t order;
     uint64_t last_packet; /* its number */
+    uint32_t local_key;   /* 0 if the transfer registers its own buffer */
     uint32_t stamp_read;
     bool has_all_replies;
 };

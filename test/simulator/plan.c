@@ -7,8 +7,8 @@
 #define GROUP_MAX 5
 
 /* Large enough to be spread over rails. */
-#define HUGE_MIN (512 * UCS_KIB)
-#define HUGE_MAX (3 * UCS_MIB)
+#define HUGE_MIN (256 * UCS_KIB)
+#define HUGE_MAX (2 * UCS_MIB)
 
 const char *kind_name(kind_t kind)
 {
@@ -159,13 +159,13 @@ static void plan_timing(program_t *program, operation_t *first)
 static void plan_operations(program_t *program)
 {
     unsigned wanted = (unsigned)random_between(4, one_in(4) ? OPERATIONS_MAX - 2 * GROUP_MAX : 40);
-    unsigned huge_left = one_in(12) ? 1 + random_below(2) : 0;
+    unsigned huge_left = one_in(6) ? 1 + random_below(5) : 0;
     uint64_t counter = 0;
 
     /* The first message connects, and brings the other side its endpoint if it has none. */
     plan_timing(program, append(program, KIND_AM, random_between(1, SMALL_PUT_MAX)));
     while (program->count < wanted) {
-        bool is_huge = huge_left != 0 && one_in(wanted / 4 + 1);
+        bool is_huge = huge_left != 0 && one_in(wanted / 8 + 1);
         operation_t *first = &program->operations[program->count];
 
         huge_left -= is_huge;

@@ -121,6 +121,13 @@ bool program_has_failed(program_t *program)
     return program->error != UCS_OK;
 }
 
+bool program_is_waiting(const program_t *program)
+{
+    return program->pending_count != 0 ||
+           (program->error != UCS_OK && program->has_error_callback &&
+            program->error_callbacks == 0);
+}
+
 static bool is_held_up(const program_t *program)
 {
     const operation_t *last =
@@ -273,8 +280,7 @@ static void work(program_t *program)
 
     if (program_has_failed(program) || is_alone) {
         salvage(program);
-        if (program->pending_count == 0) {
-            model_check_error_callback(program);
+        if (!program_is_waiting(program)) {
             leave(program, ENDING_ORDERLY);
         }
         return;

@@ -183,6 +183,9 @@ void program_adopt_endpoint(program_t *program, ucp_ep_h ep);
 /** Whether the endpoint has failed. */
 bool program_has_failed(program_t *program);
 
+/** For a request, or for an error callback that is due. */
+bool program_is_waiting(const program_t *program);
+
 /* calls.c */
 
 void call_issue(program_t *program, operation_t *operation);

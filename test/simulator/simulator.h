@@ -51,6 +51,8 @@ typedef enum weather {
     X(TRANSFERS, "device transfers")                                                               \
     X(TRANSFERS_CUT, "device transfers cut short")                                                 \
     X(LATE_WRITES, "RDMA writes that landed after a close")                                        \
+    X(RAIL_PIECES, "pieces over rails")                                                            \
+    X(CHANNEL_PIECES, "pieces over the channel")                                                   \
     X(LOSSES, "faults: silent loss")                                                               \
     X(ONE_WAY_LOSSES, "faults: silent loss one way")                                               \
     X(HOLDS, "faults: packets held up")                                                            \
@@ -70,6 +72,7 @@ typedef enum weather {
     X(AT_DECLINE, "faults at a DECLINE")                                                           \
     X(AT_REPLAY, "faults during a replay")                                                         \
     X(AT_TRANSFER, "faults during a device transfer")                                              \
+    X(AT_RAIL, "faults on a busy rail")                                                            \
     X(AT_CLOSE, "faults during a close")                                                           \
     X(AT_DESTROY, "faults during a destroy")                                                       \
     X(MESSAGES, "messages checked")                                                                \

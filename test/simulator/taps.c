@@ -1,14 +1,15 @@
-/* Two calls inside the library that pass through here unchanged, so that faults can be aimed. */
+/* Calls inside the library that pass through here unchanged, so that faults can be aimed. */
 #include "faults.h"
 #include "node.h"
 
-#include <ucp/channel/channel.h>
+#include <ucp/rail/internal.h>
 #include <ucp/wireup/handshake.h>
 
 #include <inttypes.h>
 
 REPLACES(ucp_handshake_send);
 REPLACES(ucp_channel_attach);
+REPLACES(ucp_haul_finish_piece);
 
 static const struct {
     const char *name;
@@ -22,6 +23,7 @@ static const struct {
     [UCP_GREETING_ASSIST] = {"ASSIST", MOMENT_HELLO},
     [UCP_GREETING_RETURN] = {"RETURN", MOMENT_SELECT},
     [UCP_GREETING_GONE] = {"GONE", MOMENT_DECLINE},
+    [UCP_GREETING_RAIL] = {"RAIL", MOMENT_RAIL},
 };
 
 static void note_select(end_t *end)
@@ -58,10 +60,9 @@ ucs_status_t __wrap_ucp_handshake_send(ucp_handshake_t *handshake, ucp_greeting_
     return __real_ucp_handshake_send(handshake, type, fields, why);
 }
 
-void __wrap_ucp_channel_attach(ucp_channel_t *channel, uct_conn_t *lane, uint64_t own_resume,
-                               uint64_t peer_resume)
+static void note_move(const ucp_channel_t *channel, end_t *end, uint64_t own_resume,
+                      uint64_t peer_resume)
 {
-    end_t *end = lane_end(lane);
     node_t *node = &nodes[end->side];
 
     trace(end->side,
@@ -81,5 +82,26 @@ void __wrap_ucp_channel_attach(ucp_channel_t *channel, uct_conn_t *lane, uint64_
     }
     node->active = end;
     node->selecting = NULL;
+}
+
+void __wrap_ucp_channel_attach(ucp_channel_t *channel, uct_conn_t *lane, uint64_t own_resume,
+                               uint64_t peer_resume)
+{
+    end_t *end = lane_end(lane);
+
+    end->is_rail = channel != &channel->peer->channel;
+    if (!end->is_rail) {
+        note_move(channel, end, own_resume, peer_resume);
+    }
     __real_ucp_channel_attach(channel, lane, own_resume, peer_resume);
+}
+
+void __wrap_ucp_haul_finish_piece(ucp_peer_t *peer, ucp_track_t *track, bool is_void)
+{
+    if (track == ucp_channel_track(peer->rails.puller)) {
+        cover(CHANNEL_PIECES);
+    } else {
+        cover(RAIL_PIECES);
+    }
+    __real_ucp_haul_finish_piece(peer, track, is_void);
 }

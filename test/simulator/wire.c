@@ -197,7 +197,7 @@ void wire_run(end_t *end)
                 end->timer = 0;
             }
             if (packet->length != 0) {
-                faults_note(MOMENT_PACKET, end->side, end);
+                faults_note(end->is_rail ? MOMENT_RAIL : MOMENT_PACKET, end->side, end);
             }
         }
         network_send(end, FLIGHT_PACKET, packet);
