@@ -164,5 +164,5 @@ int main(int argc, char **argv)
     }
     printf("%s %" PRIu64 " schedules from seed %" PRIu64 ", of which %u failed\n",
            failures == 0 ? "ok" : "not ok", tally->seed - first, first, failures);
-    return failures != 0 || (count >= QUICK_SHARE && !report_coverage());
+    return (count >= QUICK_SHARE && !report_coverage()) || failures != 0;
 }
