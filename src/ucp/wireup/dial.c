@@ -401,6 +401,10 @@ static void check_deadline(ucp_peer_t *peer, ucp_candidate_t *candidate, uint64_
             ucs_max(silence, now - ucs_max(peer->wireup.dialled_at, peer->wireup.welcomed_at));
     }
     if (conn->ops->probe != NULL) {
+        /* Nothing else would show the end of a path that has taken our greeting. */
+        if (conn->reached && now - candidate->started_at >= LATE_DIAL_TIME) {
+            conn->ops->probe(conn);
+        }
         silence = ucp_sideline_excuse(peer, silence);
     }
 

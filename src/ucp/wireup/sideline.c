@@ -345,18 +345,26 @@ static ucp_sideline_t *sideline_for(ucp_peer_t *peer)
 }
 
 /* Whether the peer's kernel has taken a connection that its worker has yet to answer. */
-static bool awaits_worker(const ucp_sideline_t *sideline, uint64_t now)
+/* When the latest call began that the peer's kernel has taken and its worker has not; or 0. */
+static uint64_t taken_call_time(const ucp_sideline_t *sideline, uint64_t now)
 {
+    uint64_t time = 0;
+
     for (unsigned i = 0; i < sideline->dialler.count; i++) {
         const ucp_attempt_t *attempt = sideline->dialler.candidates[i].attempt;
         uct_conn_t *conn = attempt != NULL ? attempt->handshake.conn : NULL;
 
         if (conn != NULL && conn->reached && conn->ops->probe == NULL &&
             conn->ops->silence(conn, now) < PATIENCE) {
-            return true;
+            time = ucs_max(time, sideline->dialler.candidates[i].started_at);
         }
     }
-    return false;
+    return time;
+}
+
+static bool awaits_worker(const ucp_sideline_t *sideline, uint64_t now)
+{
+    return taken_call_time(sideline, now) != 0;
 }
 
 bool ucp_sideline_has_reached(const ucp_peer_t *peer)
@@ -545,7 +553,10 @@ uint64_t ucp_sideline_excuse(ucp_peer_t *peer, uint64_t silence)
     if (sideline == NULL || silence < interval) {
         return silence;
     }
-    if (is_stopped(sideline, interval, now)) {
+    /* A later call is soon given up and made anew, so it shows life only at its start. */
+    if (sideline->is_later && tether_of(sideline) == NULL) {
+        sideline->excused_at = ucs_max(sideline->excused_at, taken_call_time(sideline, now));
+    } else if (is_stopped(sideline, interval, now)) {
         sideline->excused_at = now;
     }
     return ucs_min(silence, now - sideline->excused_at);
