@@ -23,9 +23,7 @@ bool model_excuses_errors(const program_t *program)
            other->has_left || nodes[other->side].has_abandoned_sends;
 }
 
-/* The two cases in which a peer is given up before PEER_TIMEOUT, though a path may yet come back.
- */
-static bool may_give_up_early(const program_t *program, ucs_status_t status)
+bool model_may_give_up_early(const program_t *program, ucs_status_t status)
 {
     const node_t *node = &nodes[program->side];
     const end_t *lane = node->active;
@@ -43,7 +41,7 @@ static bool may_give_up_early(const program_t *program, ucs_status_t status)
 static void allow_early_verdict(const program_t *program, ucs_status_t status)
 {
     if (world.weather != WEATHER_PAUSES && !model_excuses_errors(program) &&
-        may_give_up_early(program, status)) {
+        model_may_give_up_early(program, status)) {
         trace(NO_SIDE, "the weather counts as wild from here on");
         cover(EARLY_VERDICTS);
         world.weather = WEATHER_WILD;

@@ -60,7 +60,7 @@ static uint64_t counter_of(const program_t *program)
 /* The first @a count operations must have been applied, because of @a witness. */
 static void require_applied(program_t *program, unsigned count, const char *witness)
 {
-    for (; program->applied_count < ucs_min(count, program->sure_count); program->applied_count++) {
+    for (; program->applied_count < count; program->applied_count++) {
         operation_t *operation = &program->operations[program->applied_count];
         bool is_applied = !is_atomic(operation->kind) || counter_of(program) >= operation->after;
 
@@ -76,8 +76,7 @@ static void require_applied(program_t *program, unsigned count, const char *witn
 /* The operation has had an effect at the target. */
 static void check_fence(program_t *program, const operation_t *operation)
 {
-    if (operation->fenced_count > program->applied_count &&
-        operation->index < program->sure_count) {
+    if (operation->fenced_count > program->applied_count) {
         world.covered[COVERED_FENCES] += operation->fenced_count - program->applied_count;
         require_applied(program, operation->fenced_count, "a fence");
     }
@@ -281,7 +280,7 @@ void model_note_destroying(program_t *program)
     for (unsigned i = program->issued; i-- > 0;) {
         const call_t *call = &program->operations[i].call;
 
-        if (call->state == CALL_PENDING && (call->kind == KIND_PUT || is_atomic(call->kind))) {
+        if (call->state == CALL_PENDING && is_atomic(call->kind)) {
             program->sure_count = i;
         }
     }
@@ -292,6 +291,7 @@ void model_note_destroyed(program_t *program)
 {
     if (program->ending != ENDING_KILL && program->ending != ENDING_FORCED_CLOSE &&
         program->error == UCS_OK && !nodes[program->side].has_abandoned_sends &&
+        !model_may_give_up_early(program, UCS_ERR_CONNECTION_RESET) &&
         fault_history.doomed_at == 0) {
         promise_sends_completed_before(program, UINT64_MAX);
     }

@@ -141,7 +141,7 @@ typedef struct program {
     unsigned error_callbacks;
 
     /* What the model has seen of its RMA at the target. */
-    unsigned sure_count; /* those that follow may have been overtaken, as a destroy cancelled one */
+    unsigned sure_count; /* a destroy cancelled the atomic here, so later ones find another value */
     unsigned applied_count;
     unsigned next_atomic;
     uint64_t counter;
