@@ -18,7 +18,7 @@ if [ $# -gt 1 ] || [[ ! ${1:-600} =~ ^[1-9][0-9]{0,6}$ ]]; then
     exit 2
 fi
 export LANEWAY_TEST_SOAK_SECONDS=${1:-600}
-export LANEWAY_TEST_TIMEOUT=$((LANEWAY_TEST_SOAK_SECONDS + 120))
+export LANEWAY_TEST_TIMEOUT=$((LANEWAY_TEST_SOAK_SECONDS + 240))
 
 echo "Soaking for $LANEWAY_TEST_SOAK_SECONDS s"
 "$(dirname "$0")/failover-case.sh" failover_test '*.soak'

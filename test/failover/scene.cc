@@ -3,7 +3,7 @@
 namespace
 {
 
-Endpoint &join(Rank &rank, const Links &links, Joining joining)
+Endpoint &make_endpoint(Rank &rank, const Links &links, Joining joining)
 {
     constexpr uint16_t PORT = 7000;
     rank.open();
@@ -26,6 +26,16 @@ Endpoint &join(Rank &rank, const Links &links, Joining joining)
     return endpoint;
 }
 
+Endpoint &join(Rank &rank, Links &links, Joining joining)
+{
+    Endpoint *endpoint = nullptr;
+    connect_on_first_link(rank, links, [&] {
+        endpoint = &make_endpoint(rank, links, joining);
+        Op().flush(*endpoint).succeeds();
+    });
+    return *endpoint;
+}
+
 } // namespace
 
 Options over_tcp()
@@ -36,9 +46,7 @@ Options over_tcp()
 Scene::Scene(Rank &rank, Links &links, Joining joining)
     : rank_(rank), links_(links), endpoint(join(rank, links, joining)), events(rank)
 {
-    Op().flush(endpoint).succeeds();
-    await_link(0);
-    rank.barrier();
+    expect(is_on(0), "the first link");
     rank.progress();
     events.seen.clear();
     rank.take_log();
@@ -67,6 +75,12 @@ void Scene::await_link(unsigned link, Traffic &traffic, Where where)
     traffic.await_lane("tcp", links_.subnet(link), where);
     traffic.run_rounds(8, where);
     traffic.barrier(where);
+}
+
+void Scene::send_word()
+{
+    uint64_t word = 0;
+    Op().send(endpoint, Data::of(word), 0).wait();
 }
 
 LaneReport Scene::totals(unsigned link) const
@@ -109,6 +123,19 @@ void Scene::expect_warnings(size_t count, Where where)
     }
     expect(found == count && log.find("] error: ") == std::string::npos,
            std::to_string(count) + " warnings and no error", where);
+}
+
+void connect_on_first_link(Rank &rank, Links &links, const std::function<void()> &connect)
+{
+    for (unsigned link = 1; link < links.count(); ++link) {
+        links.cut(link, Cut::FIREWALL);
+    }
+    connect();
+    rank.barrier();
+    for (unsigned link = 1; link < links.count(); ++link) {
+        links.restore(link);
+    }
+    rank.barrier();
 }
 
 Load light_load()

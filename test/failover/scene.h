@@ -26,6 +26,9 @@ class Scene
     void await_link(unsigned link, Where where = Where());
     // Both ranks call this.
     void await_link(unsigned link, Traffic &traffic, Where where = Where());
+    // At a cut, this end may happen to have nothing in flight, and would wait for its keepalive.
+    // Nobody receives the word.
+    void send_word();
     // The sums of the counters of a link's paths.
     LaneReport totals(unsigned link) const;
     // Fails with the events and the paths in the message.
@@ -42,6 +45,10 @@ class Scene
     Endpoint &endpoint;
     Events events;
 };
+
+// Both ranks call this. Only link 0 works while `connect` runs, so a busy machine cannot let
+// another win the first race.
+void connect_on_first_link(Rank &rank, Links &links, const std::function<void()> &connect);
 
 // Enough traffic to have some in flight at any cut, and little enough to leave the cores idle.
 Load light_load();

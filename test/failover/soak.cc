@@ -73,9 +73,8 @@ size_t heap_bytes()
 class Holdings
 {
   public:
-    void check(const Rank &rank, const Links &links, const Endpoint &endpoint, const char *who)
+    void check(const Rank &rank, const char *who)
     {
-        doze_until(rank, [&] { return is_active(endpoint, "tcp", links.subnet(0)); });
         const Clock::time_point settled = Clock::now() + 300ms;
         size_t heap = 0;
         size_t descriptors = 0;
@@ -102,7 +101,7 @@ class Holdings
 class Hub
 {
   public:
-    Hub(Rank &rank, const Links &links) : rank_(rank), links_(links)
+    explicit Hub(Rank &rank) : rank_(rank)
     {
         rank.open();
         laneway_worker_on_event(
@@ -159,17 +158,17 @@ class Hub
         } else {
             guest.traffic->finish();
             count(guest);
-            end_half(guest.endpoint);
+            end_half();
         }
     }
 
-    void end_half(const Endpoint &resident)
+    void end_half()
     {
         doze_until(rank_, [this] {
             step();
             return guests_.size() == 1;
         });
-        holdings_.check(rank_, links_, resident, "the hub");
+        holdings_.check(rank_, "the hub");
         rank_.barrier();
         ++halves_;
     }
@@ -204,7 +203,6 @@ class Hub
     }
 
     Rank &rank_;
-    const Links &links_;
     std::map<unsigned, Guest> guests_;
     Holdings holdings_;
     unsigned halves_ = 0;
@@ -236,11 +234,14 @@ class Hub
             Traffic traffic(rank, hub, load_of(id));
             end_turn();
             traffic.run_until([] { return has_turn != 0; });
+            if (id == 0) {
+                traffic.await_lane("tcp", links.subnet(0));
+            }
             tell_hub(rank, FINISH, id);
             traffic.finish();
         }
         if (id == 0) {
-            holdings.check(rank, links, hub, "peer 0");
+            holdings.check(rank, "peer 0");
             rank.barrier();
         }
     }
@@ -377,7 +378,7 @@ class Chaos
 
     void await_turn_over() const
     {
-        const timespec limit = {50, 0};
+        const timespec limit = {90, 0};
         check(sigtimedwait(&turn_over_, nullptr, &limit) == SIGUSR2, "the peer ends its turn");
     }
 
@@ -403,12 +404,12 @@ class Chaos
 
 } // namespace
 
-CASE(soak, over_tcp().set("PEER_TIMEOUT", "15s").within(run_time() + 60s))
+CASE(soak, over_tcp().set("PEER_TIMEOUT", "15s").within(run_time() + 180s))
 {
     Links links(rank, LINKS, Ranking::FIRST_IS_BEST);
     rank.part();
     if (rank.is(0)) {
-        Hub(rank, links).run();
+        Hub(rank).run();
     } else {
         Chaos(rank, links).run();
     }

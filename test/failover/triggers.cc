@@ -59,6 +59,7 @@ void outlast(Rank &rank, Cut kind)
     traffic.run_rounds(8);
     if (rank.is(0)) {
         links.cut(0, kind);
+        scene.send_word();
         traffic.run_until([&] { return !scene.events.seen.empty(); });
         traffic.run_for(300ms);
         links.restore(0);
@@ -134,6 +135,21 @@ CASE(idle_peers_leave_a_link_that_is_down, over_tcp().set("PEER_TIMEOUT", "3600s
 CASE(idle_peers_leave_a_link_that_is_deleted, over_tcp().set("PEER_TIMEOUT", "3600s"))
 {
     leave_while_idle(rank, Cut::DELETED, "is gone");
+}
+
+// TCP counts such bytes as unsent, and the peer has no cause to notice anything.
+CASE(local_firewall_holds_up_a_lone_sender, over_tcp().set("PEER_TIMEOUT", "3600s"))
+{
+    Links links(rank, 2, Ranking::FIRST_IS_BEST);
+    Scene scene(rank, links);
+    if (rank.is(0)) {
+        rank.progress_for(100ms);
+        links.cut(0, Cut::FIREWALL);
+        send_checked(scene.endpoint, 8, 1);
+    } else {
+        recv_checked(rank, 8, 1);
+    }
+    scene.await_link(1);
 }
 
 CASE(only_link_goes_down_and_returns, over_tcp())
@@ -224,9 +240,12 @@ CASE(peer_without_an_endpoint, over_tcp())
     const Buffer buffer(LARGE, rank.is(0) ? 2 : BLANK);
     Op transfer;
 
+    connect_on_first_link(rank, links, [&] {
+        if (rank.is(0)) {
+            Op().flush(rank.connect(address, Errors::UNHANDLED)).succeeds();
+        }
+    });
     if (rank.is(0)) {
-        send_checked(rank.connect(address, Errors::UNHANDLED), LARGE, 0);
-        doze_until(rank, [&] { return is_active(rank.peer(), "tcp", links.subnet(0)); });
         links.cut(0, Cut::SILENT);
         send_checked(rank.peer(), LARGE, 1);
         links.restore(0);
@@ -235,7 +254,6 @@ CASE(peer_without_an_endpoint, over_tcp())
         rank.barrier();
         transfer.succeeds();
     } else {
-        recv_checked(rank, LARGE, 0);
         recv_checked(rank, LARGE, 1);
         rank.await_message(2);
         rank.progress_for(100ms);

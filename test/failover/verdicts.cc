@@ -23,13 +23,6 @@ std::string cause_on(const std::string &error, const Links &links, unsigned link
     return error.substr(start, error.find("tcp/", start) - start);
 }
 
-// At a cut, one end may happen to have nothing in flight, and would wait for its keepalive.
-void owe_something(Scene &scene)
-{
-    uint64_t word = 0;
-    Op().send(scene.endpoint, Data::of(word), 0).wait();
-}
-
 void expect_no_move(Scene &scene)
 {
     scene.expect_events(LANEWAY_EVENT_FAILOVER, 0);
@@ -64,7 +57,7 @@ CASE(every_path_is_dead, over_tcp().set("PEER_TIMEOUT", "3s"))
     }
     rank.barrier();
     const Clock::time_point cut_at = Clock::now();
-    owe_something(scene);
+    scene.send_word();
     traffic.await_failure();
     CHECK_BELOW(milliseconds(Clock::now() - cut_at), milliseconds(TIMEOUT + LATENESS));
 
@@ -111,7 +104,7 @@ CASE(peer_dies_behind_a_cut, over_tcp().set("PEER_TIMEOUT", "3s").with_victim())
     links.cut(0, Cut::SILENT);
     CHECK(kill(other, SIGKILL) == 0);
     const Clock::time_point killed_at = Clock::now();
-    owe_something(scene);
+    scene.send_word();
     traffic.await_failure();
     CHECK_BELOW(milliseconds(Clock::now() - killed_at), milliseconds(TIMEOUT + LATENESS));
     check_contains(cause_on(error_of(scene.endpoint), links, 1, 1), "refused");
@@ -130,7 +123,7 @@ CASE(failover_is_off_at_one_end, over_tcp().set("PEER_TIMEOUT", "1s"))
         links.cut(0, Cut::SILENT);
     }
     traffic.barrier();
-    owe_something(scene);
+    scene.send_word();
     traffic.await_failure();
     scene.expect_events(LANEWAY_EVENT_FAILOVER, 0);
     scene.expect(scene.totals(1).uses == 0, "the second link is never used");
@@ -174,11 +167,14 @@ CASE(events_and_counters_tell_of_each_outage, over_tcp().set("MAX_RNDV_RAILS", "
         check_contains(failover.remote, links.address(1, other));
         CHECK(!failover.reason.empty() && failover.dropped == 0);
         CHECK(failback.from_device == "link1" && failback.device == "link0");
-        if (rank.is(0)) {
+        CHECK(rank.is(1) || scene.totals(1).bytes_replayed >= outages * SIZE);
+
+        // A late acknowledgement may let rank 1 notice first.
+        const bool has_noticed = failover.pause > 0.1;
+        CHECK(rank.exchange(has_noticed ? 1 : 0) != 0 || has_noticed);
+        if (has_noticed) {
             const Event &suspicion = scene.events.last(LANEWAY_EVENT_SUSPECTED);
-            CHECK(&suspicion < &failover && suspicion.device == "link0");
-            CHECK(failover.pause > 0.1 && failover.pause < 30);
-            CHECK(scene.totals(1).bytes_replayed >= outages * SIZE);
+            CHECK(&suspicion < &failover && suspicion.device == "link0" && failover.pause < 30);
         }
 
         const LaneReport backup = scene.totals(1);

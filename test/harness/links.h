@@ -47,6 +47,10 @@ class Links
     // In both directions. 0 lifts the limit.
     void limit_rate(unsigned link, unsigned megabits) const;
 
+    unsigned count() const
+    {
+        return repairs_.size();
+    }
     static std::string name(unsigned link);
     // What both ends' addresses start with, such as "10.9.0.".
     std::string subnet(unsigned link) const;
