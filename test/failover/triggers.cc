@@ -285,3 +285,13 @@ CASE(idle_client_behind_nat, over_tcp().set("PEER_TIMEOUT", "3600s"))
     }
     send_to_idle_client(rank, links);
 }
+
+// Nothing shows that the server cannot dial, so the client's keepalive must end in time.
+CASE(idle_client_behind_a_firewall, over_tcp().set("PEER_TIMEOUT", "8s"))
+{
+    Links links(rank, 2, Ranking::FIRST_IS_BEST);
+    if (rank.is(0)) {
+        take_no_connections();
+    }
+    send_to_idle_client(rank, links);
+}

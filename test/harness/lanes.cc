@@ -112,6 +112,8 @@ const std::vector<Lane> &host_lanes()
          {{"TLS", "tcp"}},     &this_host, &host_memory},
         {"tcp6",     "tcp",  "::1",       PAIR | NETWORK,
          {{"TLS", "tcp"}},     &ipv6_host, &host_memory},
+        {"veth",     "tcp",  "",          PAIR | VETH,
+         {},                   &this_host, &host_memory},
     };
     // clang-format on
     return lanes;

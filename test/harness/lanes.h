@@ -23,6 +23,7 @@ enum Trait : unsigned {
     RDMA = 1U << 7,         // Two guests, held to one RDMA lane.
     RC = 1U << 8,           // That lane has RDMA reads and writes.
     OPEN_CHOICE = 1U << 9,  // Two guests and no settings. Runs only the cases that ask for this.
+    VETH = 1U << 10,        // The same for two namespaces, which the case joins: see links.h.
 };
 
 // The kind of memory that holds payloads. `copy` works between it and host memory, both ways.
@@ -62,7 +63,8 @@ struct Lane {
     }
     bool runs(unsigned needed) const
     {
-        return has(needed) && (traits & OPEN_CHOICE) == (needed & OPEN_CHOICE);
+        constexpr unsigned ON_REQUEST = OPEN_CHOICE | VETH;
+        return has(needed) && (traits & ON_REQUEST) == (needed & ON_REQUEST);
     }
 };
 

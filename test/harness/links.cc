@@ -21,7 +21,7 @@ int open_namespace(uint64_t pid)
 
 Options on_links()
 {
-    return Options().on(BASELINE).from(Start::CLOSED).logs();
+    return Options().on(VETH).from(Start::CLOSED).logs();
 }
 
 Links::Links(Rank &rank, unsigned count, Ranking ranking)
@@ -38,8 +38,6 @@ Links::Links(Rank &rank, unsigned count, Ranking ranking)
         create(link);
     }
     set_setting("NET_DEVICES", "all");
-    rank.lane.active = "tcp";
-    rank.lane.remote = "";
     rank.barrier();
 }
 

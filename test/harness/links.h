@@ -36,7 +36,7 @@ Options on_links();
 class Links
 {
   public:
-    // Both ranks call this, before any UCP call. It sets the rank's expected lane to tcp.
+    // Both ranks call this, before any UCP call.
     Links(Rank &rank, unsigned count, Ranking ranking = Ranking::EQUAL);
     Links(const Links &) = delete;
     Links &operator=(const Links &) = delete;

@@ -89,6 +89,17 @@ static void tell_of(ucp_peer_t *peer, const ucp_move_t *move)
     retire_candidate(peer, move, reason);
 }
 
+/* An idle end may be the only one that can dial, so it must find out before the other gives up. */
+static void limit_idle_silence(ucp_peer_t *peer)
+{
+    uint64_t timeout = peer->worker->context->settings.peer_timeout_ns;
+    uct_conn_t *conn = peer->conn;
+
+    peer->failover.idle_limit = conn->ops->limit_idle_silence != NULL
+                                    ? conn->ops->limit_idle_silence(conn, timeout / 2)
+                                    : timeout;
+}
+
 void ucp_failover_move(ucp_peer_t *peer, const ucp_move_t *move)
 {
     bool is_later = peer->lane_serial != 0;
@@ -113,6 +124,7 @@ void ucp_failover_move(ucp_peer_t *peer, const ucp_move_t *move)
         ucp_channel_queue_ack(&peer->channel, true);
     }
     if (peer->wireup.fails_over) {
+        limit_idle_silence(peer);
         ucp_failback_note_move(peer, move);
         if (move->winner == NULL) {
             ucp_contact_check_way_back(peer);

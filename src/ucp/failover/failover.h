@@ -35,6 +35,7 @@ typedef struct ucp_peer_failover {
     ucp_contact_t contact;
     ucp_path_name_t lane; /* the channel's, or its last */
     ucp_path_t *path;     /* that lane's counters, or NULL */
+    uint64_t idle_limit;  /* the silence after which that lane ends by itself while idle */
     ucp_path_marks_t marks;
     ucp_path_t *paths;
 } ucp_peer_failover_t;

@@ -273,7 +273,7 @@ void ucp_rescue_note_lost_tether(ucp_peer_t *peer)
     }
 }
 
-/* Whether the lane, or its tether, has ended because nothing answered for the peer's whole time. */
+/* Whether the lane, or its tether, has ended because nothing answered for its `idle_limit`. */
 static bool has_timed_out_unwatched(const ucp_peer_t *peer, ucs_status_t status, bool was_suspected)
 {
     return peer->suspicion.status == UCS_ERR_ENDPOINT_TIMEOUT ||
@@ -303,8 +303,10 @@ bool ucp_rescue_replace(ucp_peer_t *peer, ucs_status_t status, const char *cause
         rescue->has_lost_tether = has_lost_tether;
     }
     if (has_timed_out_unwatched(peer, status, was_suspected)) {
-        rescue->deadline =
-            ucs_min(rescue->deadline, now_of(peer) + ucs_min(LAST_CHANCE, timeout_of(peer) / 2));
+        uint64_t left = timeout_of(peer) - ucs_min(peer->failover.idle_limit, timeout_of(peer));
+
+        left = ucs_max(left, ucs_min(LAST_CHANCE, timeout_of(peer) / 2));
+        rescue->deadline = ucs_min(rescue->deadline, now_of(peer) + left);
     }
     if (is_refusal && !was_suspected) {
         rescue->blames_path = false;

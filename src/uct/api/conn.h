@@ -131,6 +131,11 @@ typedef struct uct_conn_ops {
 
     /** Makes the peer owe an answer. NULL if the lane watches an idle peer by itself. */
     void (*probe)(uct_conn_t *conn);
+    /**
+     * Without `probe`: has an idle lane fail after about @a limit of silence, and not the peer
+     * timeout. Returns the limit that it could set. Optional.
+     */
+    uint64_t (*limit_idle_silence)(uct_conn_t *conn, uint64_t limit);
 
     /* Only where the transport needs_sideline. */
 

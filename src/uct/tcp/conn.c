@@ -238,6 +238,7 @@ static const uct_conn_ops_t tcp_conn_ops = {
     .silence = uct_tcp_silence,
     .stall = uct_tcp_stall,
     .drain = tcp_drain,
+    .limit_idle_silence = uct_tcp_limit_idle_silence,
 };
 
 uct_conn_t *uct_tcp_conn_create(uct_tcp_iface_t *iface, const uct_device_t *device, int fd,

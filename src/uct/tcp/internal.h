@@ -72,6 +72,7 @@ uct_conn_t *uct_tcp_conn_create(uct_tcp_iface_t *iface, const uct_device_t *devi
 /** Has the kernel probe an idle connection, and end it after about @a timeout of silence. */
 void uct_tcp_keep_alive(int fd, uint64_t timeout);
 
+uint64_t uct_tcp_limit_idle_silence(uct_conn_t *conn, uint64_t limit);
 bool uct_tcp_delivered(uct_conn_t *conn);
 uint64_t uct_tcp_silence(uct_conn_t *conn, uint64_t now);
 uint64_t uct_tcp_stall(uct_conn_t *conn, uint64_t now);

@@ -14,19 +14,35 @@
 #define KEEPALIVE_PROBES      3
 #define KEEPALIVE_SECONDS_MAX 32767
 
-static void set_seconds(int fd, int option, uint64_t time)
+/* The kernel counts in seconds. Returns the time that it was given. */
+static uint64_t set_seconds(int fd, int option, uint64_t time)
 {
     int seconds = (int)ucs_min(ucs_max(time / UCS_SEC, 1), KEEPALIVE_SECONDS_MAX);
 
     setsockopt(fd, IPPROTO_TCP, option, &seconds, sizeof(seconds));
+    return (uint64_t)seconds * UCS_SEC;
+}
+
+/* Returns after how much silence the connection ends. */
+static uint64_t set_probes(int fd, uint64_t timeout, unsigned probes)
+{
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){(int)probes}, sizeof(int));
+    return set_seconds(fd, TCP_KEEPIDLE, timeout / 2) +
+           probes * set_seconds(fd, TCP_KEEPINTVL, timeout / 2 / probes);
 }
 
 void uct_tcp_keep_alive(int fd, uint64_t timeout)
 {
     setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
-    setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){KEEPALIVE_PROBES}, sizeof(int));
-    set_seconds(fd, TCP_KEEPIDLE, timeout / 2);
-    set_seconds(fd, TCP_KEEPINTVL, timeout / 2 / KEEPALIVE_PROBES);
+    set_probes(fd, timeout, KEEPALIVE_PROBES);
+}
+
+/* A lane that ends too soon is only replaced, so a short limit can do with fewer probes. */
+uint64_t uct_tcp_limit_idle_silence(uct_conn_t *conn, uint64_t limit)
+{
+    unsigned probes = (unsigned)ucs_min(ucs_max(limit / 2 / UCS_SEC, 1), KEEPALIVE_PROBES);
+
+    return set_probes(((uct_tcp_conn_t *)conn)->socket.fd, limit, probes);
 }
 
 bool uct_tcp_delivered(uct_conn_t *conn)
