@@ -23,14 +23,15 @@ AS_IF([test "$enable_werror" = yes], [WARNING_FLAGS="$WARNING_FLAGS -Werror"])
 AC_SUBST([WARNING_FLAGS])
 
 AC_ARG_ENABLE([sanitizers],
-    [AS_HELP_STRING([--enable-sanitizers@<:@=thread@:>@],
-        [build with ASan and UBSan, or with TSan])],
+    [AS_HELP_STRING([--enable-sanitizers@<:@=thread|fuzzer@:>@],
+        [build with ASan and UBSan, with TSan, or with the first two and clang's libFuzzer])],
     [], [enable_sanitizers=no])
 AS_CASE([$enable_sanitizers],
     [no], [sanitizers=no],
     [yes], [sanitizers=address,undefined],
     [thread], [sanitizers=thread],
-    [AC_MSG_ERROR([--enable-sanitizers takes no value, or "thread"; not "$enable_sanitizers"])])
+    [fuzzer], [sanitizers=address,undefined,fuzzer-no-link],
+    [AC_MSG_ERROR([--enable-sanitizers takes no value, "thread" or "fuzzer"; not "$enable_sanitizers"])])
 AS_IF([test "$sanitizers" != no], [
     SANITIZER_FLAGS="-fsanitize=$sanitizers -fno-sanitize-recover=all -fno-omit-frame-pointer"
     CFLAGS="$CFLAGS $SANITIZER_FLAGS"
@@ -46,9 +47,12 @@ AS_IF([test "$sanitizers" = thread], [
     AC_COMPILE_IFELSE([AC_LANG_PROGRAM()], [WARNING_FLAGS="$WARNING_FLAGS -Wno-tsan"])
     CFLAGS=$saved_CFLAGS
 ])
+dnl Our pools mark their free blocks under this macro, which only GCC and recent clangs define.
+AS_IF([test "$enable_sanitizers" = fuzzer], [CPPFLAGS="$CPPFLAGS -D__SANITIZE_ADDRESS__=1"])
 AC_SUBST([SANITIZER_FLAGS])
 AM_CONDITIONAL([SANITIZED], [test "$sanitizers" != no])
 AM_CONDITIONAL([THREAD_SANITIZED], [test "$sanitizers" = thread])
+AM_CONDITIONAL([FUZZING], [test "$enable_sanitizers" = fuzzer])
 
 dnl LANEWAY_MISSING(WHAT, DEBIAN-PACKAGE)
 AC_DEFUN([LANEWAY_MISSING],

@@ -1,8 +1,9 @@
 #!/bin/bash
-# Usage: contrib/packages.sh build|test|lint
+# Usage: contrib/packages.sh build|test|lint|fuzz
 #
-# Installs the Debian or Ubuntu packages that a job needs and this machine lacks. Each group
-# includes the ones before it. On other systems, only lists them. May also be sourced.
+# Installs the Debian or Ubuntu packages that a job needs and this machine lacks. Every group
+# includes "build", and "lint" includes "test". On other systems, only lists them. May also be
+# sourced.
 
 packages_for() {
     case $1 in
@@ -19,6 +20,9 @@ packages_for() {
         ;;
     lint)
         echo "$(packages_for test)" git clang-format clang-tidy shellcheck
+        ;;
+    fuzz)
+        echo "$(packages_for build)" clang libclang-rt-dev llvm iproute2 util-linux
         ;;
     *)
         return 1
@@ -65,7 +69,7 @@ install_package_group() {
     local packages
 
     if [ $# -ne 1 ] || ! read -ra packages < <(packages_for "$1"); then
-        echo "usage: contrib/packages.sh build|test|lint" >&2
+        echo "usage: contrib/packages.sh build|test|lint|fuzz" >&2
         return 2
     fi
     install_packages "${packages[@]}"
