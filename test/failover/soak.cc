@@ -292,7 +292,7 @@ class Chaos
         }
         // However short the run, it has an outage that all notice, and a restart.
         sleep_for(200ms);
-        cut(0, Cut::DOWN);
+        cut(0, Cut::RESET);
         restart(1);
         while (Clock::now() < end) {
             sleep_for(1ms * (random_() % 900));
@@ -306,18 +306,32 @@ class Chaos
             }
         }
         for (unsigned link = 0; link < LINKS; ++link) {
-            links_.restore(link);
-            is_cut_[link] = false;
+            restore(link);
         }
         for (unsigned peer = 1; peer < PEERS; ++peer) {
             dismiss(peer);
         }
     }
 
+    // In the library's own form, which the harness shows among its lines if the case fails.
+    static void log(const std::string &deed, unsigned subject)
+    {
+        fprintf(stderr, "laneway[soak] at %lu ms: %s %u\n",
+                milliseconds(Clock::now().time_since_epoch()), deed.c_str(), subject);
+    }
+
+    void restore(unsigned link)
+    {
+        log("restoring link", link);
+        links_.restore(link);
+        cut_[link].reset();
+    }
+
     void cut(unsigned link, Cut kind)
     {
+        log("cut of kind " + std::to_string(static_cast<int>(kind)) + " to link", link);
         links_.cut(link, kind);
-        is_cut_[link] = true;
+        cut_[link] = kind;
         ++cuts_;
     }
 
@@ -325,16 +339,16 @@ class Chaos
     void change_link()
     {
         const unsigned link = random_() % LINKS;
-        if (is_cut_[link]) {
-            links_.restore(link);
-            is_cut_[link] = false;
-        } else if (std::count(is_cut_.begin(), is_cut_.end(), false) > 1) {
+        if (cut_[link]) {
+            restore(link);
+        } else if (std::count(cut_.begin(), cut_.end(), std::nullopt) > 1) {
             cut(link, static_cast<Cut>(random_() % (static_cast<unsigned>(Cut::DELETED) + 1)));
         }
     }
 
     void restart(unsigned peer)
     {
+        log("restarting peer", peer);
         if (random_() % 2 == 0) {
             dismiss(peer);
         } else {
@@ -349,6 +363,14 @@ class Chaos
 
     void start(unsigned peer)
     {
+        // A worker uses only the addresses that are up when it is made.
+        for (unsigned link = 0; link < LINKS; ++link) {
+            if (cut_[link] == Cut::DOWN || cut_[link] == Cut::NO_ADDRESS ||
+                cut_[link] == Cut::DELETED) {
+                restore(link);
+            }
+        }
+
         // An id comes round again long after the hub has given its last owner up.
         constexpr unsigned IDS = 100;
         const auto has_last_id = [this](const Peer &other) { return other.id == last_id_; };
@@ -395,7 +417,7 @@ class Chaos
     std::mt19937 random_;
     sigset_t turn_over_{};
     std::array<Peer, PEERS> peers_{};
-    std::array<bool, LINKS> is_cut_{};
+    std::array<std::optional<Cut>, LINKS> cut_{};
     unsigned last_id_ = 0;
     unsigned cuts_ = 0;
     unsigned kills_ = 0;
