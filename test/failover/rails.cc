@@ -1,9 +1,13 @@
 // Large transfers over several links. Rates are limited so that shares follow from the links, and
 // not from the machine's load.
 #include "harness/links.h"
+#include "harness/listening.h"
 #include "harness/mailbox.h"
 #include "harness/striping.h"
 #include "harness/traffic.h"
+
+#include <csignal>
+#include <unistd.h>
 
 namespace
 {
@@ -140,6 +144,43 @@ CASE(rails_join_the_first_put, on_links())
 
     carry(rank, Carrier::PUT, 2 * LONG);
     CHECK(rank.is(0) || (received_on(rank, 0) > MIB && received_on(rank, 1) > MIB));
+}
+
+CASE(rails_serve_a_connection_through_a_listener, on_links())
+{
+    const Links links(rank, 2);
+    std::optional<Listener> listener;
+    rank.open();
+    const Events events(rank);
+
+    if (rank.is(1)) {
+        listener.emplace(rank, SocketAddress(links.address(1, 1)));
+        rank.exchange(uint64_t{listener->address().port()});
+        listener->accept();
+    } else {
+        create(rank, call_params(SocketAddress(links.address(1, 1), rank.exchange(0))));
+    }
+    carry_until(rank, [&] { return rails_up(events) == 2; });
+    await_share(rank, 0);
+    await_share(rank, 1, Carrier::PUT);
+    rank.barrier();
+    rank.part();
+}
+
+CASE(rails_wait_for_a_stopped_sender, on_links())
+{
+    const Railway railway(rank);
+    const auto sender = static_cast<pid_t>(rank.exchange(getpid()));
+
+    carry(rank, Carrier::TAGGED, 2 * LONG, [&] {
+        CHECK(kill(sender, SIGSTOP) == 0);
+        rank.progress_for(1s);
+        CHECK(kill(sender, SIGCONT) == 0);
+    });
+    for (const LaneReport &path : lanes_of(rank.peer())) {
+        CHECK_EQ(path.failures, 0);
+    }
+    CHECK_EQ(railway.events->count(LANEWAY_EVENT_FAILOVER), 0);
 }
 
 CASE(rails_leave_other_layouts_whole, on_links())

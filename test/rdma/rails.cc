@@ -71,3 +71,19 @@ CASE(rails_let_go_of_memory, scenario().logs())
         carry_until(rank, [&] { return rails_up(*railway.events) == 2; });
     }
 }
+
+CASE(rails_follow_the_lane_to_another_kind, scenario().logs())
+{
+    const Railway railway(rank);
+
+    carry(rank, Carrier::PUT, SIZE, [] { drop_arriving(); });
+    carry_until(rank, [&] {
+        return rails_up(*railway.events) >= 2 &&
+               railway.events->last(LANEWAY_EVENT_RAIL_UP).lane == "tcp";
+    });
+    for (const LaneReport &path : lanes_of(rank.peer())) {
+        CHECK(rank.is(0) || path.state != LANEWAY_LANE_RAIL || path.lane == "tcp");
+    }
+    rank.lane.active = "tcp";
+    rank.lane.remote = "";
+}

@@ -18,6 +18,7 @@ typedef struct link {
     double rate;
     uint64_t round_trip;
     double burst; /* bytes that it passes at once after a rest, as a token bucket does */
+    bool is_mute; /* its pieces cannot even be asked for, as when a key does not come */
     double tokens;
     uint64_t asked_at[UCP_TRACK_PIECES_MAX];
     size_t useful;
@@ -143,7 +144,7 @@ static void step(void)
     ucp_schedule_assign(&model.schedule, model.now);
     for (unsigned i = 0; i < model.link_count; i++) {
         REQUIRE(tracks[i].pending <= UCP_TRACK_BYTES_MAX);
-        for (; tracks[i].issued < tracks[i].count; tracks[i].issued++) {
+        for (; !model.links[i].is_mute && tracks[i].issued < tracks[i].count; tracks[i].issued++) {
             REQUIRE(tracks[i].pieces[tracks[i].issued].length - 1 < UCP_PIECE_MAX);
             model.links[i].asked_at[tracks[i].issued] = model.now;
         }
@@ -218,7 +219,7 @@ CASE(schedule, a_long_round_trip_is_filled)
 
 CASE(schedule, a_rail_that_dies_or_crawls_delays_a_message_only_briefly)
 {
-    for (unsigned variant = 0; variant < 4; variant++) {
+    for (unsigned variant = 0; variant < 6; variant++) {
         unsigned depth = (variant & 1) ? 8 : 1;
         uint64_t alone = depth * 5243 * UCS_USEC; /* 1 MiB each, at 200 MB/s */
 
@@ -226,7 +227,11 @@ CASE(schedule, a_rail_that_dies_or_crawls_delays_a_message_only_briefly)
         add_link(200, 100 * UCS_USEC);
         add_link(200, 100 * UCS_USEC);
         run_for(500 * UCS_MSEC);
-        model.links[0].rate = (variant & 2) ? 0.1 * MB_PER_S : 0;
+        if (variant & 4) {
+            model.links[0].is_mute = true;
+        } else {
+            model.links[0].rate = (variant & 2) ? 0.1 * MB_PER_S : 0;
+        }
         REQUIRE(run_for(UCS_SEC) >= 0.9 * 200);
         REQUIRE(model.slowest < alone + 60 * UCS_MSEC);
     }

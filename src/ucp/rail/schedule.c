@@ -203,6 +203,8 @@ ucp_job_t *ucp_schedule_finish(ucp_schedule_t *schedule, ucp_track_t *track, boo
 
 void ucp_schedule_take_back(ucp_schedule_t *schedule, ucp_track_t *track)
 {
+    bool was_busy = track->count != 0;
+
     /* Backwards, because the last one returned is the first to be given out. */
     for (unsigned i = track->count; i-- > 0;) {
         ucp_piece_t piece = track->pieces[i];
@@ -211,6 +213,11 @@ void ucp_schedule_take_back(ucp_schedule_t *schedule, ucp_track_t *track)
             disown(schedule, track, i);
             give_back(schedule, &piece, i == 0 ? track->arrived : 0);
         }
+    }
+    /* Owing nothing, a track that never got as far as asking would look as good as before. */
+    if (was_busy && track->count == 0) {
+        track->pieces[track->count++] = (ucp_piece_t){.length = PIECE_MIN};
+        track->pending = PIECE_MIN;
     }
 }
 
