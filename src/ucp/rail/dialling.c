@@ -118,7 +118,10 @@ static void report_down(const ucp_own_rail_t *own, ucs_status_t status, const ch
     }
     ucs_log(level, "peer %016" PRIx64 ": large transfers do without %s for now: %s",
             peer->key.worker_id, ucp_path_text(&name, text), why);
-    ucp_peer_reply_id(peer, UCP_FRAME_RAIL_DROPPED, number_of(own));
+    /* An idle rail times out at both ends. A frame would give a dead lane its whole time anew. */
+    if (own->track->count != 0 || status != UCS_ERR_ENDPOINT_TIMEOUT) {
+        ucp_peer_reply_id(peer, UCP_FRAME_RAIL_DROPPED, number_of(own));
+    }
 }
 
 void ucp_own_rail_drop(ucp_own_rail_t *own, ucs_status_t status, const char *why)
