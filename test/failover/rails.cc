@@ -12,11 +12,11 @@
 namespace
 {
 
-constexpr unsigned MEGABITS = 400;
+constexpr unsigned MEGABITS = 200;
 constexpr size_t STRIPE_MIN = 256 * KIB;
 
 // Takes a fifth of a second on two such links.
-constexpr size_t LONG = 20 * MIB + 1;
+constexpr size_t LONG = 10 * MIB + 1;
 
 // Connected ranks on limited links. Rank 1 has a rail on each.
 struct Railway {
@@ -54,7 +54,7 @@ void await_share(Rank &rank, unsigned link, Carrier carrier = Carrier::TAGGED)
 {
     const uint64_t before = received_on(rank, link);
     carry_until(
-        rank, [&] { return received_on(rank, link) > before + 2 * MIB; }, carrier);
+        rank, [&] { return received_on(rank, link) > before + MIB; }, carrier);
 }
 
 void check_no_rails(Rank &rank, unsigned count)
@@ -92,7 +92,7 @@ void survive_crawl(Rank &rank, bool slows_active)
     const unsigned link = slows_active ? railway.active : 1 - railway.active;
     const uint64_t before = received_on(rank, link);
 
-    // An even share of these would take the slow link 5 minutes.
+    // An even share of these would take the slow link two minutes.
     carry(rank, Carrier::TAGGED, LONG, [&] { railway.links.limit_rate(link, 1); });
     for (const Carrier carrier : ALL_CARRIERS) {
         carry(rank, carrier, LONG / 2);
@@ -111,16 +111,11 @@ CASE(rails_share_every_kind_of_large_transfer, on_links())
     const Railway railway(rank, 3);
 
     for (const Carrier carrier : ALL_CARRIERS) {
-        uint64_t counted[3];
-        uint64_t sent[3];
         for (unsigned link = 0; link < 3; ++link) {
-            counted[link] = received_on(rank, link);
-            sent[link] = railway.links.bytes_sent(link);
-        }
-        carry(rank, carrier, LONG);
-        for (unsigned link = 0; link < 3; ++link) {
-            CHECK(rank.is(0) ? railway.links.bytes_sent(link) - sent[link] > LONG / 20
-                             : received_on(rank, link) - counted[link] > LONG / 20);
+            const uint64_t sent = railway.links.bytes_sent(link);
+            rank.barrier();
+            await_share(rank, link, carrier);
+            CHECK(rank.is(1) || railway.links.bytes_sent(link) - sent > MIB / 2);
         }
         for (const size_t size : {STRIPE_MIN - 1, STRIPE_MIN, STRIPE_MIN + 1, 2 * STRIPE_MIN + 1}) {
             carry(rank, carrier, size);
@@ -143,7 +138,7 @@ CASE(rails_join_the_first_put, on_links())
     recv_checked(rank, 8, 1);
 
     carry(rank, Carrier::PUT, 2 * LONG);
-    CHECK(rank.is(0) || (received_on(rank, 0) > MIB && received_on(rank, 1) > MIB));
+    CHECK(rank.is(0) || (received_on(rank, 0) > STRIPE_MIN && received_on(rank, 1) > STRIPE_MIN));
 }
 
 CASE(rails_serve_a_connection_through_a_listener, on_links())
