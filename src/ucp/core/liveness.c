@@ -147,9 +147,8 @@ void ucp_peer_watch_expired(ucs_timer_t *timer)
 
 void ucp_peer_watch(ucp_peer_t *peer, ucs_status_t tether_status)
 {
-    if (peer->conn == NULL && tether_status == UCS_ERR_CONNECTION_RESET &&
-        !ucp_sideline_is_tethered(peer)) {
-        ucp_rescue_note_lost_tether(peer);
+    if (peer->conn == NULL && !ucp_sideline_is_tethered(peer)) {
+        ucp_rescue_note_lost_tether(peer, tether_status);
     }
     if (peer->conn == NULL || peer->conn->ops->probe == NULL) {
         ucs_timer_stop(&peer->worker->loop, &peer->watch_timer);

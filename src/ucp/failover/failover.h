@@ -78,8 +78,8 @@ void ucp_rescue_note_return(ucp_peer_t *peer, const uct_device_t *device);
 /** The peer's worker has answered a dial, so a reset that came before was not its end. */
 void ucp_rescue_note_welcome(ucp_peer_t *peer);
 
-/** The peer's kernel has closed the tether of a channel that has no lane. */
-void ucp_rescue_note_lost_tether(ucp_peer_t *peer);
+/** The last tether of a channel that has no lane has ended with @a status. */
+void ucp_rescue_note_lost_tether(ucp_peer_t *peer, ucs_status_t status);
 
 /** Ends the rescue and its race if the suspected lane works again. Returns whether it did. */
 bool ucp_rescue_call_off(ucp_peer_t *peer);

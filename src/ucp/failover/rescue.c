@@ -265,12 +265,36 @@ void ucp_rescue_note_welcome(ucp_peer_t *peer)
     }
 }
 
-void ucp_rescue_note_lost_tether(ucp_peer_t *peer)
+static void cut_deadline(ucp_rescue_t *rescue, uint64_t left)
 {
-    if (peer->failover.rescue != NULL) {
-        peer->failover.rescue->has_lost_tether = true;
-        note_reset(peer->failover.rescue, false);
+    const ucp_peer_t *peer = rescue->peer;
+
+    left = ucs_max(left, ucs_min(LAST_CHANCE, timeout_of(peer) / 2));
+    rescue->deadline = ucs_min(rescue->deadline, now_of(peer) + left);
+}
+
+void ucp_rescue_note_lost_tether(ucp_peer_t *peer, ucs_status_t status)
+{
+    ucp_rescue_t *rescue = peer->failover.rescue;
+
+    if (rescue != NULL && status == UCS_ERR_CONNECTION_RESET) {
+        rescue->has_lost_tether = true;
+        note_reset(rescue, false);
+    } else if (rescue != NULL && status == UCS_ERR_ENDPOINT_TIMEOUT && rescue->failed_unwatched) {
+        cut_deadline(rescue, 0);
     }
+}
+
+/* A device may give up on an idle lane's probe between two looks at it. */
+static uint64_t time_since_lost_probe(const ucp_peer_t *peer, ucs_status_t status)
+{
+    uint64_t age = now_of(peer) - peer->probed_at;
+
+    return status == UCS_ERR_ENDPOINT_TIMEOUT && peer->conn->caps.judges_loss &&
+                   peer->probed_at != 0 && !ucp_sideline_is_tethered(peer) &&
+                   age <= timeout_of(peer) / 2
+               ? age
+               : 0;
 }
 
 /* Whether the lane, or its tether, has ended because nothing answered for its `idle_limit`. */
@@ -291,7 +315,7 @@ bool ucp_rescue_replace(ucp_peer_t *peer, ucs_status_t status, const char *cause
     bool was_suspected = rescue != NULL;
 
     if (peer->channel.error != UCS_OK || !(peer->wireup.fails_over || is_refusal) ||
-        (rescue == NULL && (rescue = begin(peer, 0)) == NULL)) {
+        (rescue == NULL && (rescue = begin(peer, time_since_lost_probe(peer, status))) == NULL)) {
         return false;
     }
     rescue->status = status;
@@ -303,11 +327,10 @@ bool ucp_rescue_replace(ucp_peer_t *peer, ucs_status_t status, const char *cause
         rescue->has_lost_tether = has_lost_tether;
     }
     if (has_timed_out_unwatched(peer, status, was_suspected)) {
-        uint64_t left = timeout_of(peer) - ucs_min(peer->failover.idle_limit, timeout_of(peer));
-
-        left = ucs_max(left, ucs_min(LAST_CHANCE, timeout_of(peer) / 2));
-        rescue->deadline = ucs_min(rescue->deadline, now_of(peer) + left);
+        cut_deadline(rescue,
+                     timeout_of(peer) - ucs_min(peer->failover.idle_limit, timeout_of(peer)));
     }
+    rescue->failed_unwatched = status == UCS_ERR_ENDPOINT_TIMEOUT && !was_suspected;
     if (is_refusal && !was_suspected) {
         rescue->blames_path = false;
         rescue->next_round = rescue->since + REFUSAL_DELAY;

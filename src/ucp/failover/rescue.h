@@ -10,7 +10,8 @@ typedef struct ucp_rescue {
     uint64_t since;    /* the lane's last sign of life */
     uint64_t deadline; /* for a channel without a lane */
     uint64_t next_round;
-    bool blames_path; /* and not a key that a device refused */
+    bool failed_unwatched; /* the lane timed out unsuspected, so `since` may be far too late */
+    bool blames_path;      /* and not a key that a device refused */
 
     /* Signs that the peer's process has ended. */
     uint64_t reset_at;  /* or 0 */

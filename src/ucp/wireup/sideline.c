@@ -24,6 +24,11 @@
 /* Tethers may take this fraction of the process's descriptors. */
 #define DESCRIPTOR_SHARE 4
 
+/* In shares of PEER_TIMEOUT: between looks at such a tether, and what it leaves the lane to show.
+ */
+#define SENT_LOOKS  32
+#define SENT_MARGIN 16
+
 /* When both sides dial, there are two lines for a moment. */
 enum {
     DIALLED,
@@ -41,6 +46,7 @@ typedef struct ucp_sideline {
     uint32_t tickets;
     LIST_HEAD(, ucp_attempt) asking;
     bool is_later;          /* it was last dialled when the channel had had a lane */
+    ucs_timer_t sent_timer; /* runs while a tether may hold bytes that are not acknowledged */
     ucs_timer_t idle_timer; /* settles it once such dials have no more use for it */
 
     bool ping_open;
@@ -176,6 +182,37 @@ static void lose_line(ucp_line_t *line, ucs_status_t status)
     ucp_peer_forget_if_unused(peer);
 }
 
+/* A kernel probes only an idle connection. With bytes to send again, it tries for many minutes. */
+static void watch_sent_bytes(ucp_sideline_t *sideline)
+{
+    ucp_worker_t *worker = sideline->dialler.peer->worker;
+
+    if (!ucs_timer_running(&sideline->sent_timer)) {
+        ucs_timer_start(&worker->loop, &sideline->sent_timer,
+                        worker->context->settings.peer_timeout_ns / SENT_LOOKS);
+    }
+}
+
+static void sent_timer_expired(ucs_timer_t *timer)
+{
+    ucp_sideline_t *sideline = ucs_container_of(timer, ucp_sideline_t, sent_timer);
+    ucp_peer_t *peer = sideline->dialler.peer;
+    uint64_t timeout = peer->worker->context->settings.peer_timeout_ns;
+
+    for (unsigned i = 0; i < LINE_COUNT; i++) {
+        ucp_line_t *line = sideline->lines[i];
+
+        if (!ucp_line_is_tether(line) || line->conn->ops->delivered(line->conn)) {
+            continue;
+        }
+        watch_sent_bytes(sideline);
+        if (line->conn->ops->silence(line->conn, now_of(peer)) >= timeout - timeout / SENT_MARGIN) {
+            lose_line(line, UCS_ERR_ENDPOINT_TIMEOUT);
+            return;
+        }
+    }
+}
+
 static bool answer_question(ucp_worker_t *worker, ucp_line_t *line, const ucp_note_t *question)
 {
     ucp_note_t answer = {.type = UCP_NOTE_ANSWER, .ticket = question->ticket};
@@ -200,6 +237,7 @@ static void line_noted(ucp_line_t *line, const ucp_note_t *note)
     ucp_peer_t *peer = sideline->dialler.peer;
     bool goes_on = true;
 
+    watch_sent_bytes(sideline);
     if (note->type == UCP_NOTE_QUESTION) {
         keep_for_dials(sideline);
         goes_on = answer_question(peer->worker, line, note);
@@ -309,6 +347,7 @@ static void select_line(ucp_dialler_t *dialler, ucp_candidate_t *candidate)
         keep_dialling_for_tether(dialler);
     }
     dismiss_line(sideline, sideline->lines[DIALLED]);
+    watch_sent_bytes(sideline);
     sideline->lines[DIALLED] = ucp_line_open(conn, &line_events, sideline);
     if (sideline->lines[DIALLED] == NULL) {
         uct_conn_close(conn);
@@ -340,6 +379,7 @@ static ucp_sideline_t *sideline_for(ucp_peer_t *peer)
     if (*sideline == NULL && (*sideline = calloc(1, sizeof(**sideline))) != NULL) {
         ucp_dialler_init(&(*sideline)->dialler, peer, &line_goal);
         (*sideline)->idle_timer.expired = idle_timer_expired;
+        (*sideline)->sent_timer.expired = sent_timer_expired;
     }
     return *sideline;
 }
@@ -440,6 +480,7 @@ void ucp_sideline_assist(ucp_attempt_t *attempt)
     }
     sideline->tickets = sideline->tickets % UINT32_MAX + 1; /* never 0 */
     note.ticket = sideline->tickets;
+    watch_sent_bytes(sideline);
     if (ucp_line_send(line, &note)) {
         attempt->ticket = note.ticket;
         LIST_INSERT_HEAD(&sideline->asking, attempt, asking_link);
@@ -511,6 +552,7 @@ void ucp_sideline_close(ucp_peer_t *peer)
         return;
     }
     ucs_timer_stop(&peer->worker->loop, &sideline->idle_timer);
+    ucs_timer_stop(&peer->worker->loop, &sideline->sent_timer);
     ucp_dialler_stop(&sideline->dialler);
     ucp_wireup_free_candidates(&sideline->dialler);
     while (any_line(sideline) != NULL) {
@@ -541,6 +583,7 @@ static bool is_stopped(ucp_sideline_t *sideline, uint64_t interval, uint64_t now
     }
     sideline->ping_open = ucp_line_send(tether, &(ucp_note_t){.type = UCP_NOTE_PING});
     sideline->pinged_at = now;
+    watch_sent_bytes(sideline);
     return false;
 }
 
