@@ -92,7 +92,7 @@ static void add_fault(fault_kind_t kind)
 {
     static const unsigned opening_weights[] = {
         [MOMENT_ANY_TIME] = 6, [MOMENT_PACKET] = 24, [MOMENT_WELCOME] = 1,
-        [MOMENT_SELECT] = 1,   [MOMENT_ACCEPT] = 1,  [MOMENT_TRANSFER] = 8,
+        [MOMENT_SELECT] = 1,   [MOMENT_ACCEPT] = 1,  [MOMENT_TRANSFER] = 10,
         [MOMENT_RAIL] = 8,     [MOMENT_CLOSE] = 3,   [MOMENT_DESTROY] = 3,
     };
     static const unsigned following_weights[] = {
@@ -113,7 +113,7 @@ static void add_fault(fault_kind_t kind)
     if (fault->moment == MOMENT_PACKET) {
         fault->moments_to_skip = random_below(follows ? 30 : programs_operation_count() * 2);
     } else if (fault->moment == MOMENT_RAIL) {
-        fault->moments_to_skip = random_below(60);
+        fault->moments_to_skip = random_between(1, 64) - 1;
     } else if (fault->moment == MOMENT_TRANSFER) {
         fault->moments_to_skip = random_below(4);
     } else {

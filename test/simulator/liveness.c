@@ -111,6 +111,9 @@ void model_check_deadlines(program_t *program)
                (program->ep != NULL || program->phase == PHASE_CLOSING)) {
         uint64_t start = ucs_max(ucs_max(cut_off, fault_history.quiet_at), program->last_call_time);
 
+        /* Where only its own packets are lost, an idle side still hears its peer. */
+        start = ucs_max(start, network.kept_alive_at[program->side]);
+
         /* At first use, a kernel that took a call stands for its process until that call times out.
          */
         uint64_t limit = (nodes[program->side].active != NULL ? 1 : 2) * PEER_TIMEOUT + SLACK;

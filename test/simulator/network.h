@@ -150,7 +150,8 @@ typedef struct network {
     int shut_in_side; /* its TCP dials get no answer, as the other is behind NAT; or NO_SIDE */
     bool uses_sidelines;
     bool is_killed[SIDES];
-    bool has_work; /* some end may have something to send */
+    uint64_t kept_alive_at[SIDES]; /* the last arrival that put off the keepalive of an idle end */
+    bool has_work;                 /* some end may have something to send */
     TAILQ_HEAD(, end) ends;
     unsigned connection_count;
     unsigned lane_count;

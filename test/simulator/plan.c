@@ -149,7 +149,11 @@ static kind_t random_kind(bool needs_payload)
 static void plan_timing(program_t *program, operation_t *first)
 {
     first->delay = first->index == 0 ? random_below(UCS_MSEC) : random_delay();
-    first->computes = one_in(3);
+    if (first->index != 0 && one_in(12)) {
+        first->delay = random_between(400 * UCS_MSEC, 1600 * UCS_MSEC);
+        first->seeks_switch = true;
+    }
+    first->computes = !first->seeks_switch && one_in(3);
     first->is_awaited = one_in(8);
     program->duration += first->delay;
     /* Half the receives are posted in advance, and the others find their message waiting. */

@@ -128,6 +128,17 @@ bool program_is_waiting(const program_t *program)
             program->error_callbacks == 0);
 }
 
+void programs_note_switch(uint64_t round_trip)
+{
+    for (program_t *program = programs; program != programs + SIDES; program++) {
+        if (program->issued < program->count && program->operations[program->issued].seeks_switch) {
+            program->next_time =
+                ucs_min(program->next_time, world.now + (one_in(2) ? 0 : random_below(round_trip)));
+            program->poll_time = ucs_min(program->poll_time, program->next_time);
+        }
+    }
+}
+
 static bool is_held_up(const program_t *program)
 {
     const operation_t *last =

@@ -70,9 +70,10 @@ typedef struct operation {
     unsigned fenced_count; /* the operations that precede the last fence before it */
     bool is_read_back;     /* a get follows this put, so the target leaves its bytes alone */
 
-    uint64_t delay;  /* before it is issued */
-    bool computes;   /* the program makes no call during that delay */
-    bool is_awaited; /* the next waits for its completion */
+    uint64_t delay;    /* before it is issued */
+    bool seeks_switch; /* a SELECT cuts that delay short */
+    bool computes;     /* the program makes no call during that delay */
+    bool is_awaited;   /* the next waits for its completion */
     uint64_t receive_time;
 
     call_t call;
@@ -177,6 +178,9 @@ void programs_start(void);
 uint64_t program_next_time(const program_t *program);
 void program_run(program_t *program);
 void programs_clean_up(void);
+
+/** A channel is about to move, which is the time for the operations that wait for that. */
+void programs_note_switch(uint64_t round_trip);
 
 void program_adopt_endpoint(program_t *program, ucp_ep_h ep);
 

@@ -1,6 +1,7 @@
 /* Calls inside the library that pass through here unchanged, so that faults can be aimed. */
 #include "faults.h"
 #include "node.h"
+#include "program.h"
 
 #include <ucp/rail/internal.h>
 #include <ucp/wireup/handshake.h>
@@ -33,6 +34,7 @@ static void note_select(end_t *end)
     world.covered[COVERED_CROSSED_SELECTS] += rival != NULL && rival->lane != NULL;
     nodes[end->side].selecting = end;
     nodes[end->side].greeted_at = world.now;
+    programs_note_switch(2 * end->link->delay);
 }
 
 ucs_status_t __wrap_ucp_handshake_send(ucp_handshake_t *handshake, ucp_greeting_type_t type,

@@ -337,6 +337,9 @@ void wire_arrive(const flight_t *flight)
     if (end->sent_count == end->acked_count &&
         (flight->kind == FLIGHT_PROBE_ANSWER || is_idle(end))) {
         end->headway += !end->link->is_rdma;
+        if (!end->link->is_rdma && end->lane != NULL && flight->kind == FLIGHT_PACKET) {
+            network.kept_alive_at[end->side] = world.now;
+        }
         end->retries = 0;
         end->timer = 0;
     }
