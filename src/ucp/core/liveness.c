@@ -97,8 +97,10 @@ static void weigh_suspicion(ucp_peer_t *peer, uint64_t silence)
         if (is_silent || age >= SUSPICION_TIME) {
             lose_lane(peer, suspicion->status, UCT_PEER_CLOSED);
         }
-    } else if (is_silent) {
+    } else if (is_silent && suspicion->status == UCS_ERR_ENDPOINT_TIMEOUT) {
         time_out(peer);
+    } else if (is_silent) {
+        lose_lane(peer, UCS_ERR_ENDPOINT_TIMEOUT, "nothing answers, and its tether has failed");
     } else if (age >= SUSPICION_TIME) {
         suspicion->status = UCS_OK; /* only the tether's path is dead, and the peer is stopped */
     }

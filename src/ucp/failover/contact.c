@@ -102,9 +102,11 @@ void ucp_contact_handle_watch(ucp_peer_t *peer, const ucp_any_frame_t *frame,
 void ucp_contact_beat(ucs_timer_t *timer)
 {
     ucp_peer_t *peer = ucs_container_of(timer, ucp_peer_t, failover.contact.heartbeat);
+    uct_conn_t *lane = peer->channel.lane;
 
     ucs_timer_start(&peer->worker->loop, timer, HEARTBEAT);
-    if (ucp_peer_has_delivered(peer, peer->channel.queued)) {
+    /* Also while a SELECT is open, whose answer may never come. */
+    if (lane != NULL && ucp_channel_backlog(&peer->channel) == 0 && lane->ops->delivered(lane)) {
         peer->failover.contact.bytes += 2 * sizeof(ucp_frame_t);
         ucp_channel_queue_ack(&peer->channel, true);
         ucp_peer_activate(peer);
