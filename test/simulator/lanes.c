@@ -156,6 +156,18 @@ static void lane_probe(uct_conn_t *conn)
     }
 }
 
+static uint64_t lane_limit_idle_silence(uct_conn_t *conn, uint64_t limit)
+{
+    end_t *end = lane_end(conn);
+
+    end->idle_limit = limit;
+    if (end->unacked == NULL) {
+        end->timer = 0;
+        network.has_work = true;
+    }
+    return limit;
+}
+
 /* The note names the end that is to answer. */
 static bool lane_question(uct_conn_t *conn, uct_note_t *question)
 {
@@ -221,7 +233,7 @@ static void lane_revoke(uct_conn_t *conn)
     .probe = lane_probe, .transfer = lane_transfer, .offer = lane_offer, .expose = lane_expose,    \
     .pin = lane_pin, .revoke = lane_revoke
 
-static const uct_conn_ops_t tcp_ops = {STREAM_OPS};
+static const uct_conn_ops_t tcp_ops = {STREAM_OPS, .limit_idle_silence = lane_limit_idle_silence};
 static const uct_conn_ops_t rc_ops = {STREAM_OPS, RDMA_OPS};
 static const uct_conn_ops_t aided_rc_ops = {STREAM_OPS, RDMA_OPS, .question = lane_question,
                                             .answered = lane_answered};
@@ -308,6 +320,7 @@ unsigned lane_poll(end_t *end)
         count++;
     }
     for (; count < READS_PER_POLL && end->unread != NULL && !conn->closed; count++) {
+        end->knows_peer_moved |= end->attached_as != 0;
         deliver_some(end);
     }
     for (; !conn->closed && (transfer = device_next_completion(end)) != NULL; count++) {

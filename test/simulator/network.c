@@ -49,6 +49,7 @@ static end_t *create_end(link_t *link, int side, end_state_t state)
     end_t *end = scratch_take(sizeof(*end));
 
     *end = (end_t){.link = link, .side = side, .state = state, .window_end = link->window};
+    end->idle_limit = PEER_TIMEOUT;
     end->stamp = end->first_stamp = (uint32_t)random_word();
     snprintf(end->name, sizeof(end->name), "%s#%u", link->name, network.connection_count);
     return end;

@@ -123,7 +123,8 @@ struct end {
     uint64_t silent_until; /* a dial waits for its introduction */
     uint64_t timer;        /* 0 while stopped */
     unsigned retries;
-    uint64_t headway; /* grows whenever an answer that was owed comes */
+    uint64_t idle_limit; /* TCP: the silence after which keepalive ends it */
+    uint64_t headway;    /* grows whenever an answer that was owed comes */
 
     uint64_t received_count;
     packet_t *unread;
@@ -136,6 +137,11 @@ struct end {
     transfer_t *last_transfer;
     uint32_t first_stamp;
     uint32_t stamp;
+
+    /* The order of moves. The counts are the number of lanes that its node had had by then. */
+    unsigned selected_after;
+    unsigned attached_as;
+    bool knows_peer_moved; /* it is a lane, and has heard from the far end as such */
 
     ucs_status_t error; /* for its owner, after all that is unread */
     const char *cause;

@@ -20,6 +20,7 @@ typedef struct node {
     uint64_t gone_at;
     bool has_abandoned_sends; /* it has warned that LINGER ran out */
 
+    unsigned lane_count; /* that its channel has had */
     uint64_t greeted_at; /* its last SELECT, which shows that the peer has answered a HELLO */
     end_t *active;       /* the last to get the channel */
     end_t *selecting;    /* the last to send a SELECT since then */

@@ -32,9 +32,20 @@ static void note_select(end_t *end)
     const end_t *rival = nodes[!end->side].selecting;
 
     world.covered[COVERED_CROSSED_SELECTS] += rival != NULL && rival->lane != NULL;
+    end->selected_after = nodes[end->side].lane_count;
     nodes[end->side].selecting = end;
     nodes[end->side].greeted_at = world.now;
     programs_note_switch(2 * end->link->delay);
+}
+
+/* The epochs exist to keep a SELECT that arrives late from costing a lane that works. */
+static void check_accept(const end_t *end)
+{
+    const end_t *lane = nodes[end->side].active;
+
+    require(lane == NULL || lane->lane == NULL || !lane->knows_peer_moved ||
+                lane->far->attached_as <= end->far->selected_after,
+            "%c gave up %s for a stale SELECT on %s", side_name(end->side), lane->name, end->name);
 }
 
 ucs_status_t __wrap_ucp_handshake_send(ucp_handshake_t *handshake, ucp_greeting_type_t type,
@@ -53,6 +64,9 @@ ucs_status_t __wrap_ucp_handshake_send(ucp_handshake_t *handshake, ucp_greeting_
     }
     faults_note(moment, end->side, end);
 
+    if (moment == MOMENT_ACCEPT) {
+        check_accept(end);
+    }
     if (moment == MOMENT_SELECT) {
         note_select(end);
     } else if (moment == MOMENT_ACCEPT || moment == MOMENT_DECLINE) {
@@ -82,6 +96,8 @@ static void note_move(const ucp_channel_t *channel, end_t *end, uint64_t own_res
         cover(REPLAYS);
         faults_note(MOMENT_REPLAY, end->side, end);
     }
+    end->attached_as = ++node->lane_count;
+    end->knows_peer_moved = end->far->attached_as != 0;
     node->active = end;
     node->selecting = NULL;
 }

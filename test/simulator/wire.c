@@ -11,8 +11,7 @@
 #define TCP_CONNECT_RETRY  UCS_SEC /* doubled each time, like TCP's other retries */
 #define TCP_DOUBLINGS_MAX  6
 #define TCP_ORPHAN_RETRIES 8
-#define KEEPALIVE_IDLE     (PEER_TIMEOUT / 2)
-#define KEEPALIVE_PROBES   3
+#define KEEPALIVE_PROBES   3 /* in the second half of the limit */
 
 #define RC_CONNECT_RETRY   (250 * UCS_MSEC)
 #define RC_RETRIES         7
@@ -127,7 +126,7 @@ static void start_timer(end_t *end)
         end->timer =
             is_idle(end) ? 0 : world.now + (is_dialling ? RC_CONNECT_RETRY : link->retry_time);
     } else if (is_idle(end)) {
-        end->timer = world.now + KEEPALIVE_IDLE / (end->retries == 0 ? 1 : KEEPALIVE_PROBES);
+        end->timer = world.now + end->idle_limit / 2 / (end->retries == 0 ? 1 : KEEPALIVE_PROBES);
     } else {
         end->timer = world.now + ((is_dialling ? TCP_CONNECT_RETRY : link->retry_time)
                                   << ucs_min(end->retries, TCP_DOUBLINGS_MAX));
