@@ -186,7 +186,7 @@ void uct_verbs_answer(uct_iface_t *base, const uct_note_t *note, uct_note_t *rep
         answer.seen = (uint8_t)conn->seen;
         answer.marks = conn->marking.traffic_class != 0;
     } else {
-        answer.ud_qpn = uct_ud_number_at(uct_verbs_door_at(iface, &question.to, &question.from));
+        answer.ud_qpn = uct_ud_take_inquiry(uct_verbs_door_at(iface, &question.to, &question.from));
     }
     memcpy(reply, &answer, sizeof(answer));
 }

@@ -57,12 +57,20 @@ void uct_rc_take_disconnect(uct_rc_conn_t *rc)
     note_broken(rc);
 }
 
-/* A ring's receives come back with its queue pair, but those of the shared queue would dwindle. */
+/*
+ * A ring's receives come back with its queue pair. On the shared queue, up to a window of them may
+ * be gone, so more are added; and when there is no room for that, the queue is made anew.
+ */
 void uct_rc_take_lost_completions(uct_rc_conn_t *rc)
 {
+    uct_verbs_station_t *station = rc->base.station;
+
     uct_verbs_conn_fail(&rc->base, UCS_ERR_IO_ERROR, UCT_VERBS_LOST_COMPLETIONS);
     if (rc->ring.depth == 0) {
-        uct_verbs_rebuild(rc->base.station, UCT_VERBS_LOST_COMPLETIONS);
+        station->srq_stock.written_off += rc->card.window + UCT_RC_SPARE_RECEIVES;
+        if (station->srq_stock.written_off > station->srq_stock.depth / 2) {
+            uct_verbs_rebuild(station, UCT_VERBS_LOST_COMPLETIONS);
+        }
     }
 }
 

@@ -250,7 +250,7 @@ void uct_verbs_stock_up(uct_verbs_station_t *station, uct_verbs_stock_t *stock, 
 {
     uct_verbs_slot_t *slot;
 
-    while (stock->count < ucs_min(wanted, stock->depth) &&
+    while (stock->count < ucs_min(wanted + stock->written_off, stock->depth) &&
            (slot = uct_verbs_slot_get(&station->receive_slots, why)) != NULL) {
         uct_verbs_stock_return(stock, slot);
         stock->count++;

@@ -42,8 +42,9 @@ typedef struct uct_verbs_cq {
 /* Receives that go back to their queue at the end of a poll. */
 typedef struct uct_verbs_stock {
     uct_verbs_slot_t *spent;
-    unsigned count; /* posted or spent */
-    unsigned depth; /* of the queue */
+    unsigned count;       /* posted or spent */
+    unsigned depth;       /* of the queue */
+    unsigned written_off; /* of the count: the device may have lost their completions */
 } uct_verbs_stock_t;
 
 /* Completions that have been polled. Those from `next` on have yet to be dispatched. */

@@ -64,6 +64,8 @@ typedef struct uct_ud_queue {
     ucs_timer_t watchdog; /* runs while completions that are due are in doubt... */
     unsigned completions;
     unsigned watched_completions; /* ...and expects more than these */
+    uint64_t restarted_at;
+    bool may_be_deaf;
     ucs_id_table_t conns;
     unsigned conn_count;
     struct uct_ud_route *routes;
@@ -100,6 +102,9 @@ void uct_ud_drop_routes(uct_verbs_station_t *station, unsigned gid_index);
 /** For a connection that hears nothing: sees to it that the queue pair itself is not stuck. */
 void uct_ud_doubt_queue(uct_verbs_station_t *station);
 
+/** The same, when a peer says that its calls go unanswered. */
+void uct_ud_doubt_receives(uct_verbs_station_t *station);
+
 /** Adds a datagram to the batch. Returns false, and has the connection wait, if there is no room.
  */
 bool uct_ud_send(uct_ud_conn_t *ud, uint64_t receiver_id, const struct iovec parts[2]);
@@ -131,8 +136,8 @@ ucs_status_t uct_ud_dial(uct_iface_t *iface, const uct_device_t *device,
 void uct_ud_call(uct_verbs_conn_t *conn, uint64_t now);
 void uct_ud_answered(uct_conn_t *conn, const uct_note_t *note);
 
-/** The number of the queue pair behind @a door, which may be NULL; or 0. */
-uint32_t uct_ud_number_at(const uct_verbs_door_t *door);
+/** For a call that has not arrived at @a door, which may be NULL. Returns its queue pair, or 0. */
+uint32_t uct_ud_take_inquiry(const uct_verbs_door_t *door);
 void uct_ud_send_control(uct_ud_conn_t *ud, uct_ud_control_type_t type);
 void uct_ud_take_control(uct_verbs_station_t *station, const uct_ud_control_t *control);
 

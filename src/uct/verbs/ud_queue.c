@@ -130,7 +130,9 @@ static void watchdog_expired(ucs_timer_t *timer)
     bool is_stuck = queue->completions == queue->watched_completions;
 
     if (!queue->is_flushing) {
-        queue->is_broken |= is_stuck && uct_verbs_sendq_awaits(&queue->sendq);
+        queue->is_broken |=
+            is_stuck && (uct_verbs_sendq_awaits(&queue->sendq) || queue->may_be_deaf);
+        queue->may_be_deaf = false;
         ucs_poller_start(queue->station->loop, &queue->station->poller);
     } else if (is_stuck) {
         uct_verbs_rebuild(queue->station, UCT_VERBS_LOST_COMPLETIONS);
@@ -144,6 +146,18 @@ void uct_ud_doubt_queue(uct_verbs_station_t *station)
     uct_ud_queue_t *queue = station->ud;
 
     if (!ucs_timer_running(&queue->watchdog) && uct_verbs_sendq_awaits(&queue->sendq)) {
+        start_watchdog(queue, SEND_TIME_MAX);
+    }
+}
+
+/* Far more often it is the path, so this is rationed. */
+void uct_ud_doubt_receives(uct_verbs_station_t *station)
+{
+    uct_ud_queue_t *queue = station->ud;
+
+    if (!ucs_timer_running(&queue->watchdog) &&
+        ucs_loop_now(station->loop) - queue->restarted_at >= FLUSH_TIME_MAX) {
+        queue->may_be_deaf = true;
         start_watchdog(queue, SEND_TIME_MAX);
     }
 }
@@ -439,7 +453,8 @@ static void mend(uct_verbs_station_t *station)
         uct_verbs_fail_all(station, &uct_ud_kind, why.text);
     }
     queue->is_broken = queue->has_given_up = error != 0;
-    queue->is_flushing = false;
+    queue->is_flushing = queue->may_be_deaf = false;
+    queue->restarted_at = ucs_loop_now(station->loop);
     station->has_new_room = true;
 }
 

@@ -79,7 +79,7 @@ void uct_ud_call(uct_verbs_conn_t *conn, uint64_t now)
     uct_verbs_dial_step(conn, UCT_VERBS_CALLED);
 }
 
-uint32_t uct_ud_number_at(const uct_verbs_door_t *door)
+uint32_t uct_ud_take_inquiry(const uct_verbs_door_t *door)
 {
     ucs_reason_t ignored;
 
@@ -87,6 +87,7 @@ uint32_t uct_ud_number_at(const uct_verbs_door_t *door)
         !uct_verbs_door_is_ready(door, &ignored)) {
         return 0;
     }
+    uct_ud_doubt_receives(door->station);
     return door->station->ud->sendq.qp->qp_num;
 }
 
