@@ -291,8 +291,9 @@ CASE(failover_on_iwarp, failing())
 }
 
 // What was held up arrives once a new connection has taken the same path.
-CASE(failover_drops_stale_packets, failing(RDMA))
+static void check_stale_packets(Rank &rank, const char *lane)
 {
+    rank.lane.active = lane;
     Trial trial(rank, dial_with_tcp(rank));
     trial.there_and_back(
         {"late packets", 0,
@@ -302,6 +303,16 @@ CASE(failover_drops_stale_packets, failing(RDMA))
     trial.traffic.run_for(3s);
     trial.await_best();
     trial.traffic.finish();
+}
+
+CASE(failover_drops_stale_packets_of_rc, failing())
+{
+    check_stale_packets(rank, "rc");
+}
+
+CASE(failover_drops_stale_packets_of_ud, failing())
+{
+    check_stale_packets(rank, "ud");
 }
 
 CASE(failover_on_a_connection_by_socket_address, failing())

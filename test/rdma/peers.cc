@@ -174,7 +174,9 @@ CASE(peer_is_stopped_before_the_dial, scenario().set("PEER_TIMEOUT", "1s").logs(
     check_silent(rank);
 }
 
-CASE(outage_shorter_than_the_timeout_loses_nothing, Options().on(RDMA).set("PEER_TIMEOUT", "7s"))
+// A new connection on the same path may be through before the old one tries again.
+CASE(outage_shorter_than_the_timeout_loses_nothing,
+     Options().on(RDMA).set("PEER_TIMEOUT", "7s").logs())
 {
     const Buffer buffer(MIB, rank.is(0) ? TAG : BLANK);
     drop_arriving();
@@ -187,6 +189,9 @@ CASE(outage_shorter_than_the_timeout_loses_nothing, Options().on(RDMA).set("PEER
     change_network("nft flush ruleset");
     op.succeeds();
     buffer.check(TAG);
+    if (const std::string log = rank.take_log(); !log.empty()) {
+        check_one_line(log, "warning", {std::string("moved to ") + rank.lane.active + "/rxe0:1"});
+    }
 }
 
 // The small messages are more than the stopped rank has receives for.

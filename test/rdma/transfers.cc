@@ -208,7 +208,7 @@ CASE(wrong_remote_key_is_reported_as_that, Options().on(RC).logs())
     check_silent(rank);
 }
 
-CASE(ud_loses_nothing_on_a_lossy_link, scenario().set("TLS", "ud"))
+CASE(ud_loses_nothing_on_a_lossy_link, scenario().set("TLS", "ud").set("FAILOVER", "off"))
 {
     constexpr size_t COUNT = 300;
     // With this limit, every drop is a random loss and none an overflow.

@@ -2,7 +2,8 @@
 #include "conformance/sleeper.h"
 #include "scenario.h"
 
-CASE(sleeper_has_lost_packets_sent_again, Options().on(RDMA))
+// With no failover, only the lane's own timers can deliver it.
+CASE(sleeper_has_lost_packets_sent_again, Options().on(RDMA).set("FAILOVER", "off"))
 {
     const Buffer buffer(8, rank.is(0) ? TAG : BLANK);
     Sleeper sleeper(rank);

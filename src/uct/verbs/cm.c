@@ -11,6 +11,7 @@
 #include <rdma/rdma_cma.h>
 
 #define RESOLVE_TIME_MAX (5 * UCS_SEC)
+#define RESOLVE_TIME_MIN (30 * UCS_MSEC)
 #define BACKLOG          1024
 #define EVENTS_PER_TURN  16
 
@@ -39,6 +40,19 @@ static int resolve_milliseconds(const uct_verbs_conn_t *conn)
 static bool is_on(const struct rdma_cm_id *id, const uct_verbs_station_t *station)
 {
     return id->verbs != NULL && strcmp(id->verbs->device->name, station->port->adapter->name) == 0;
+}
+
+/*
+ * The kernel misses an ARP reply that comes before it has queued the request, and then looks again
+ * only at the timeout. So each try is short: as long as the dial has lasted. Returns 0 once the
+ * time is up.
+ */
+static int next_try_milliseconds(const uct_verbs_conn_t *conn)
+{
+    uint64_t age = ucs_loop_now(conn->station->loop) - conn->dial->begun_at;
+    uint64_t limit = (uint64_t)resolve_milliseconds(conn) * UCS_MSEC;
+
+    return age < limit ? (int)(ucs_max(ucs_min(age, limit - age), RESOLVE_TIME_MIN) / UCS_MSEC) : 0;
 }
 
 static void fail_step(uct_verbs_conn_t *conn, const char *step, int error)
@@ -94,7 +108,10 @@ static void skip_resolving(uct_verbs_conn_t *conn, int error)
 
 static void take_resolution(uct_verbs_conn_t *conn, const cm_event_t *event)
 {
-    if (event->status == -ETIMEDOUT || event->status == -EHOSTUNREACH) {
+    if (event->status == -ETIMEDOUT && conn->dial != NULL && next_try_milliseconds(conn) != 0) {
+        uct_verbs_cm_release(conn);
+        uct_verbs_cm_resolve(conn);
+    } else if (event->status == -ETIMEDOUT || event->status == -EHOSTUNREACH) {
         uct_verbs_conn_fail(conn, UCS_ERR_UNREACHABLE, UCT_VERBS_UNRESOLVED);
     } else if (event->type == RDMA_CM_EVENT_ADDR_ERROR) {
         skip_resolving(conn, -event->status);
@@ -347,7 +364,7 @@ void uct_verbs_cm_resolve(uct_verbs_conn_t *conn)
         conn->cm_id = NULL;
         skip_resolving(conn, errno);
     } else if (rdma_resolve_addr(conn->cm_id, (struct sockaddr *)&from, (struct sockaddr *)&to,
-                                 resolve_milliseconds(conn)) != 0) {
+                                 ucs_max(next_try_milliseconds(conn), 1)) != 0) {
         skip_resolving(conn, errno);
     }
     ucs_loop_request_check(conn->station->loop);

@@ -11,6 +11,8 @@
 /* For the peer's device to take our goodbye, and for ours to finish with the shared queue. */
 #define CLOSING_WAIT UCS_SEC
 
+#define SILENCE_MAX (250 * UCS_MSEC)
+
 #define ERROR_EVENTS                                                                               \
     (1U << IBV_EVENT_QP_FATAL | 1U << IBV_EVENT_QP_REQ_ERR | 1U << IBV_EVENT_QP_ACCESS_ERR)
 
@@ -135,13 +137,20 @@ void uct_rc_drain(uct_conn_t *conn)
     uct_verbs_poll_for(rc->base.station, rc->cq, rc->qpn);
 }
 
+/* A goodbye would not get through either, and the channel may be about to move. */
+static bool has_fallen_silent(uct_rc_conn_t *rc)
+{
+    return rc->silent_since != 0 && rc->silent_at == rc->sendq.completed &&
+           ucs_loop_now(rc->base.station->loop) - rc->silent_since >= SILENCE_MAX;
+}
+
 void uct_rc_destroy(uct_conn_t *conn)
 {
     uct_rc_conn_t *rc = (uct_rc_conn_t *)conn;
     bool has_heard = rc->base.is_caller ? conn->events != NULL : rc->base.seen != 0;
 
     /* The owner takes its buffers back, and only the error state stops a transfer. */
-    bool says_goodbye = rc->is_open && has_heard && !rc->peer_has_left &&
+    bool says_goodbye = rc->is_open && has_heard && !rc->peer_has_left && !has_fallen_silent(rc) &&
                         TAILQ_EMPTY(&rc->transfers) && uct_rc_send_bare(rc, UCT_RC_GOODBYE);
 
     if (!says_goodbye && !uct_rc_break(rc)) {
