@@ -10,11 +10,35 @@ readonly INTERPOSER=test/interposer/.libs/libinterposer.so
 readonly EVERYTHING=(interposer info mpi 'rc.*' 'rc_nosrq.*' 'ud.*' 'choice.*'
     guest_tcp.tag_expected guest_tcp.leave_by_exit_after_one_send)
 
-# A sanitizer about doubles the time. So it leaves out the cases that are mostly about the layers
-# above the lanes, and runs on rc_nosrq only those that strain what differs from rc: its rings.
+# rc_nosrq differs from rc only in where it receives. So it leaves to rc the scenarios about
+# addressing, dead links, tethers and registrations. This never applies to the conformance suite.
+readonly SAME_AS_ON_RC=('rc_nosrq.'{'traffic_class_*','service_level_*','gid_*','crossed_pair_*'}
+    'rc_nosrq.'{'unreachable_*','outage_*','link_stops_*','sleeper_*'}
+    'rc_nosrq.'{'broken_tether_*','peer_is_killed_*'}
+    'rc_nosrq.'{'remapped_*','fork_then_*','repeated_buffer_*','batch_of_*','unused_key_*','stale_key_at_*'})
+
+# A sanitizer about doubles the time. So it runs on rc_nosrq only the cases that strain its rings...
 readonly SANITIZED_SUBSET=(interposer info mpi 'rc.*' 'ud.*' 'choice.*'
-    'rc_nosrq.'{'tag_many_*','leave_*','peer_*','sweep_*','forced_*',endpoint_both_sides_dial_at_once}
-    '-*.atomic_*' '*.datatype_*' '*.legacy_*' '*.request_*' '*.unreachable_when_packets_are_lost')
+    'rc_nosrq.'{'tag_many_*','leave_*','peer_*','sweep_*','forced_*',endpoint_both_sides_dial_at_once})
+
+# ...and leaves out those about the layers above the lanes, which it checks outside the guests.
+readonly NOT_SANITIZED=('*.'{'atomic_*','datatype_*','legacy_*','request_*','query_*'}
+    '*.tag_'{'masks_*','message_picks_*','sync_*',cancel_ends_an_unmatched_receive_at_once}
+    '*.am_'{'reply_*','handler_*','without_*'}
+    '*.stream_'{has_no_boundaries,'receive_takes_*','of_each_*'}
+    # On ud, every payload is plain frames, whichever call sends it.
+    'ud.am_'{'forced_*','is_eager_*','order_*','kept_*'} 'ud.'{'key_*','put_*'}
+    'ud.tag_'{'with_*',truncation,'order_*','probe_*','cancel_*','match_*'}
+    'ud.rma_'{'fence_*','direct_*','zero_*','fixed_*','on_static_*','key_*','ignores_*','get_refuses_*',rights}
+    'ud.wakeup_for_'{'a_message_*','active_*','a_datatype_*','what_*'}
+    # Others take the library through the same code.
+    rc.tag_many_in_flight_past_the_budget '*.unreachable_when_packets_are_lost'
+    'choice.routed_'{by_a_specific_route,by_a_policy_over_ud,'with*'})
+
+# join_patterns PATTERN...
+join_patterns() {
+    printf %s: "$@"
+}
 
 # run_in_step PROGRAM: guest 1 reports for both.
 run_in_step() {
@@ -43,16 +67,20 @@ cp "$INTERPOSER" /run/libinterposer.so || exit
 export LANEWAY_TEST_PRELOAD=$runtime/run/libinterposer.so
 export LANEWAY_TEST_SRCDIR=$here/../.. LANEWAY_TEST_BUILDDIR=$PWD LANEWAY_TEST_PREFIX=$PWD/stage
 
-if [ -z "${GTEST_FILTER:-}" ] && [ -n "$runtime" ]; then
-    printf -v GTEST_FILTER %s: "${SANITIZED_SUBSET[@]}"
-elif [ -z "${GTEST_FILTER:-}" ]; then
-    printf -v GTEST_FILTER %s: "${EVERYTHING[@]}"
+scenarios_left_out=
+if [ -z "${GTEST_FILTER:-}" ]; then
+    scenarios_left_out=$(join_patterns "${SAME_AS_ON_RC[@]}")
+    if [ -n "$runtime" ]; then
+        GTEST_FILTER=$(join_patterns "${SANITIZED_SUBSET[@]}")-$(join_patterns "${NOT_SANITIZED[@]}")
+    else
+        GTEST_FILTER=$(join_patterns "${EVERYTHING[@]}")-
+    fi
 fi
 export GTEST_FILTER
 
 status=0
 run_in_step test/conformance/conformance_test
-run_in_step test/rdma/rdma_test
+GTEST_FILTER=$GTEST_FILTER$scenarios_left_out run_in_step test/rdma/rdma_test
 if [[ :$GTEST_FILTER: == *:mpi:* ]]; then
     "$here/mpi.sh" || status=1
 fi
