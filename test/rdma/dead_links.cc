@@ -31,27 +31,35 @@ void check_words(const std::string &text, const std::string &words, Where where 
 
 // The first attempt also pays for the emulator's translation of the code, and any attempt may lose
 // the processor to another program. Neither can make the library look faster than it is.
-void check_tcp_takes_over(Rank &rank, int deaf, Lost lost)
+// `finish` ends the node and checks its log.
+template <typename Finish> void check_soonest_dial(Rank &rank, Clock::duration limit, Finish finish)
 {
     constexpr int ATTEMPTS = 4;
-    const std::string words = break_link(rank, deaf, lost);
     for (int attempt = 1;; ++attempt) {
         const uint64_t mine = milliseconds(dial(rank));
         const uint64_t took = std::max(mine, rank.exchange(mine));
         check_lanes(rank, "tcp", "tcp");
-        rank.finish();
+        finish();
         rank.endpoints.clear();
+        if (took < promised(limit) || attempt == ATTEMPTS) {
+            CHECK_BELOW(took, promised(limit));
+            return;
+        }
+    }
+}
+
+void check_tcp_takes_over(Rank &rank, int deaf, Lost lost)
+{
+    const std::string words = break_link(rank, deaf, lost);
+    check_soonest_dial(rank, 1s, [&] {
+        rank.finish();
         if (rank.is(0)) {
             const std::string log = rank.take_log();
             check_one_line(log, "warning", {"using tcp/", " because a better path failed: "});
             check_words(log, words);
         }
         check_silent(rank);
-        if (took < promised(1s) || attempt == ATTEMPTS) {
-            CHECK_BELOW(took, promised(1s));
-            return;
-        }
-    }
+    });
 }
 
 // Each wait is long, so both ranks dial at once, with an error callback and without. That takes
@@ -125,11 +133,8 @@ CASE(tcp_takes_over_when_even_arp_is_lost, scenario().logs())
 {
     change_network(
         "tc qdisc add dev eth1 root netem loss 100% && ip neighbour flush dev eth1 nud all");
-    const uint64_t took = milliseconds(dial(rank));
-    check_lanes(rank, "tcp", "tcp");
-    check_dialler_warned(rank, {"using tcp/eth0", "ARP"});
     // A verb that waited for the neighbour itself would take a second for each of four paths.
-    CHECK_BELOW(took, promised(2s));
+    check_soonest_dial(rank, 2s, [&] { check_dialler_warned(rank, {"using tcp/eth0", "ARP"}); });
 }
 
 CASE(unreachable_when_packets_are_lost, scenario(RDMA).logs())

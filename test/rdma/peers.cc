@@ -2,6 +2,8 @@
 #include "scenario.h"
 
 #include <csignal>
+#include <cstring>
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <set>
@@ -17,6 +19,30 @@ constexpr ucp_tag_t NEVER_MATCHED = 2;
 Options impatient()
 {
     return Options().on(RDMA).set("PEER_TIMEOUT", "1s");
+}
+
+// A child signals the other rank once this process has stopped, and resumes it at that rank's
+// signal. It allocates nothing, since another thread may have held the allocator at the fork.
+void stop_between_signals(const Rank &rank)
+{
+    const pid_t parent = getpid();
+    const int stat = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
+    const pid_t child = fork();
+    CHECK(stat >= 0 && child >= 0);
+    if (child == 0) {
+        char text[256] = "";
+        CHECK(kill(parent, SIGSTOP) == 0);
+        for (Patience patience; strstr(text, ") T ") == nullptr; patience.pause(false)) {
+            CHECK(pread(stat, text, sizeof(text) - 1, 0) > 0);
+        }
+        rank.signal();
+        rank.await_signal();
+        _exit(kill(parent, SIGCONT) == 0 ? 0 : 1);
+    }
+    int status = -1;
+    CHECK(waitpid(child, &status, 0) == child);
+    CHECK_EQ(status, 0);
+    close(stat);
 }
 
 // Each rank keeps a put in flight until its endpoint fails. `cut` runs after the first one.
@@ -70,8 +96,11 @@ std::set<int> tcp_connections()
 // The one connection that the library has kept since `before`.
 int await_tether(Rank &rank, const std::set<int> &before)
 {
-    rank.progress_until([&] { return tcp_connections().size() == before.size() + 1; });
-    std::set<int> added = tcp_connections();
+    std::set<int> added;
+    rank.progress_until([&] {
+        added = tcp_connections();
+        return added.size() == before.size() + 1;
+    });
     for (const int fd : before) {
         added.erase(fd);
     }
@@ -162,12 +191,16 @@ CASE(peer_is_stopped_before_the_dial, scenario().set("PEER_TIMEOUT", "1s").logs(
     rank.meet();
     if (rank.is(0)) {
         rank.await_signal();
-        sleep_for(100ms);
-        Op().flush(rank.peer()).succeeds();
-        check_one_line(rank.take_log(), "warning", {"it may be stopped"});
-    } else {
+        Op flush;
+        flush.flush(rank.peer());
+        std::string log;
+        rank.progress_until([&] { return !(log = rank.take_log()).empty(); });
+        rank.progress_for(1s);
         rank.signal();
-        stop_for(3s);
+        flush.succeeds();
+        check_one_line(log + rank.take_log(), "warning", {"it may be stopped"});
+    } else {
+        stop_between_signals(rank);
     }
     rank.barrier();
     check_lanes(rank, "rc", "rc");

@@ -48,12 +48,25 @@ CASE(set_up_over_tcp, scenario())
     dial_and_check(rank, "rc");
 }
 
+// rdma_cm rightly steps in if UD takes long, as it may on a busy machine. A library that preferred
+// rdma_cm would use it in every attempt.
 CASE(set_up_over_ud, on_the_adapter_alone())
 {
-    dial_and_check(rank, "rc");
-    const interposer_report_t seen = observe();
-    CHECK(seen.ud_sends > 0);
-    CHECK_EQ(seen.cm_connects + seen.cm_accepts, 0);
+    constexpr int ATTEMPTS = 8;
+    for (int attempt = 0;; ++attempt) {
+        CHECK_BELOW(attempt, ATTEMPTS);
+        const interposer_report_t before = observe();
+        dial_and_check(rank, "rc");
+        const interposer_report_t seen = observe();
+        const uint64_t through_cm =
+            seen.cm_connects + seen.cm_accepts - before.cm_connects - before.cm_accepts;
+        if (through_cm + rank.exchange(through_cm) == 0) {
+            CHECK(seen.ud_sends > before.ud_sends);
+            return;
+        }
+        rank.finish();
+        rank.endpoints.clear();
+    }
 }
 
 CASE(set_up_through_rdma_cm, on_the_adapter_alone())

@@ -12,6 +12,8 @@ enum {
     UCT_VERBS_NEEDS_GRH = 1 << 0
 };
 
+#define UCT_VERBS_SERVICE_LEVEL_SHIFT 4
+
 /* The bytes of a uct_address_t, and of what the two ends tell each other. */
 typedef struct uct_verbs_address {
     uint8_t gid[16];
@@ -23,8 +25,8 @@ typedef struct uct_verbs_address {
     uint16_t mtu;
     uint8_t link;
     uint8_t gid_type;
-    uint8_t flags;
-    uint8_t reserved;
+    uint8_t flags;         /* with the worker's IB_SL above them */
+    uint8_t traffic_class; /* the worker's IB_TRAFFIC_CLASS, or 0 */
 } uct_verbs_address_t;
 
 /* How packets are marked. Which of it applies depends on the link. */

@@ -53,9 +53,15 @@ void uct_verbs_dial_step(uct_verbs_conn_t *conn, unsigned steps)
 
 static void begin(uct_verbs_conn_t *conn)
 {
+    uct_verbs_wish_t wish = {
+        .marking = {.traffic_class = conn->remote.traffic_class,
+                    .service_level = conn->remote.flags >> UCT_VERBS_SERVICE_LEVEL_SHIFT},
+        .unmarked = conn->conn.unmarked,
+    };
+
     conn->dial->begun_at = now_of(conn);
     conn->dial->evidence.stepped_at = conn->dial->begun_at;
-    uct_verbs_conn_mark(conn, &(uct_verbs_wish_t){.unmarked = conn->conn.unmarked});
+    uct_verbs_conn_mark(conn, &wish);
     uct_verbs_cm_resolve(conn);
 }
 

@@ -79,6 +79,17 @@ static ucs_status_t open_door(uct_verbs_door_t *door, uct_verbs_address_t *addre
     return UCS_OK;
 }
 
+/* Either end may dial, so one without the settings learns them from the address. */
+static void offer_marking(const ucs_settings_t *settings, uct_verbs_address_t *address)
+{
+    if (settings->ib_traffic_class >= 0) {
+        address->traffic_class = (uint8_t)settings->ib_traffic_class;
+    }
+    if (settings->ib_sl >= 0) {
+        address->flags |= (uint8_t)(settings->ib_sl << UCT_VERBS_SERVICE_LEVEL_SHIFT);
+    }
+}
+
 static ucs_status_t verbs_listen(uct_iface_t *base, uct_device_t *device)
 {
     uct_verbs_iface_t *iface = (uct_verbs_iface_t *)base;
@@ -99,6 +110,7 @@ static ucs_status_t verbs_listen(uct_iface_t *base, uct_device_t *device)
     }
     uct_verbs_address_of(source, &address);
     address.cookie = iface->cookie;
+    offer_marking(iface->iface.host->settings, &address);
     door->device = device;
     door->source = *source;
     door->station = uct_verbs_station_get(iface, source->port, &why);
