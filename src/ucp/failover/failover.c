@@ -89,15 +89,35 @@ static void tell_of(ucp_peer_t *peer, const ucp_move_t *move)
     retire_candidate(peer, move, reason);
 }
 
-/* An idle end may be the only one that can dial, so it must find out before the other gives up. */
-static void limit_idle_silence(ucp_peer_t *peer)
+/*
+ * An idle end may be the only one that can dial, so it must find out before the other gives up.
+ * But a listener's socket, which is most often a connection's first lane, may be the only way in.
+ */
+static void limit_idle_silence(ucp_peer_t *peer, bool is_later)
 {
     uint64_t timeout = peer->worker->context->settings.peer_timeout_ns;
     uct_conn_t *conn = peer->conn;
 
-    peer->failover.idle_limit = conn->ops->limit_idle_silence != NULL
-                                    ? conn->ops->limit_idle_silence(conn, timeout / 2)
-                                    : timeout;
+    peer->failover.idle_limit = timeout;
+    if (conn->ops->limit_idle_silence != NULL && (is_later || peer->connection == NULL)) {
+        peer->failover.idle_limit = conn->ops->limit_idle_silence(conn, timeout / 2);
+    }
+}
+
+/*
+ * A frame shows the accepting end that its answer arrived, and so that a reset is news. After a
+ * move, it also gives each end work outstanding.
+ */
+static void confirm(ucp_peer_t *peer, const ucp_move_t *move, bool is_later)
+{
+    if (is_later) {
+        ucp_channel_queue_ack(&peer->channel, true);
+    } else if (peer->wireup.fails_over && move->conn->ops->probe == NULL) {
+        peer->failover.contact.bytes += sizeof(ucp_frame_t);
+        if (move->winner != NULL) {
+            ucp_channel_queue_ack(&peer->channel, false);
+        }
+    }
 }
 
 void ucp_failover_move(ucp_peer_t *peer, const ucp_move_t *move)
@@ -119,12 +139,9 @@ void ucp_failover_move(ucp_peer_t *peer, const ucp_move_t *move)
         used->has_failed = false;
     }
 
-    /* It gives each end work outstanding, and shows the accepting one that its answer arrived. */
-    if (is_later) {
-        ucp_channel_queue_ack(&peer->channel, true);
-    }
+    confirm(peer, move, is_later);
     if (peer->wireup.fails_over) {
-        limit_idle_silence(peer);
+        limit_idle_silence(peer, is_later);
         ucp_failback_note_move(peer, move);
         if (move->winner == NULL) {
             ucp_contact_check_way_back(peer);

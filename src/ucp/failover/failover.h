@@ -75,8 +75,8 @@ bool ucp_rescue_replace(ucp_peer_t *peer, ucs_status_t status, const char *cause
 void ucp_rescue_note_outage(ucp_peer_t *peer, const uct_device_t *device);
 void ucp_rescue_note_return(ucp_peer_t *peer, const uct_device_t *device);
 
-/** The peer's worker has answered a dial, so a reset that came before was not its end. */
-void ucp_rescue_note_welcome(ucp_peer_t *peer);
+/** The peer has answered a dial, or is stopped, so a reset that came before was not its end. */
+void ucp_rescue_note_life(ucp_peer_t *peer);
 
 /** The last tether of a channel that has no lane has ended with @a status. */
 void ucp_rescue_note_lost_tether(ucp_peer_t *peer, ucs_status_t status);

@@ -254,7 +254,7 @@ static void note_reset(ucp_rescue_t *rescue, bool is_news)
     rescue->reset_is_news |= is_news;
 }
 
-void ucp_rescue_note_welcome(ucp_peer_t *peer)
+void ucp_rescue_note_life(ucp_peer_t *peer)
 {
     ucp_rescue_t *rescue = peer->failover.rescue;
 

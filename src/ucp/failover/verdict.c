@@ -71,7 +71,7 @@ static bool has_ended(const ucp_rescue_t *rescue, findings_t found, uint64_t now
     if (found.is_refused && (!found.is_trying || rescue->has_lost_tether)) {
         grace = can_dial ? 0 : CALLING_GRACE;
     }
-    return now - rescue->reset_at >= grace;
+    return now - ucs_max(rescue->reset_at, wireup->lanes.held_back_at) >= grace;
 }
 
 static void give_up(const ucp_rescue_t *rescue)
@@ -105,6 +105,7 @@ void ucp_rescue_weigh(ucp_peer_t *peer)
 
     if (found.stopped_at != 0) {
         rescue->deadline = ucs_max(rescue->deadline, found.stopped_at + timeout);
+        ucp_rescue_note_life(peer);
     }
     /* A lane that is still there has its own silence judged. */
     if (peer->conn != NULL || peer->channel.error != UCS_OK) {

@@ -54,6 +54,9 @@ void ucp_candidate_end(ucp_candidate_t *candidate, ucp_candidate_state_t state)
         candidate->attempt = NULL;
     }
     candidate->state = state;
+    if (state != UCP_CANDIDATE_RETRYING) {
+        candidate->tries = 0;
+    }
     if (state == UCP_CANDIDATE_FAILED || state == UCP_CANDIDATE_ACTIVE) {
         candidate->has_failed = state == UCP_CANDIDATE_FAILED;
     }
@@ -141,7 +144,6 @@ void ucp_dialler_revive(ucp_dialler_t *dialler)
             candidate->state = UCP_CANDIDATE_RULED_OUT;
         } else if (!is_memory && candidate->state == UCP_CANDIDATE_FAILED) {
             candidate->state = UCP_CANDIDATE_UNTRIED;
-            candidate->tries = 0;
             candidate->unmarked = false;
         }
     }
@@ -170,6 +172,7 @@ static void attempt_received(uct_conn_t *conn, const void *data, size_t length)
         dialler->goal->accepted(attempt, rest, length);
         return;
     } else if (selected && type == UCP_GREETING_GONE) {
+        ucp_wireup_drain_lane(dialler->peer);
         ucp_peer_break(dialler->peer, UCS_ERR_CONNECTION_RESET, "the peer has given up on us");
         ucp_dialler_stop(dialler);
     } else if (selected && type == UCP_GREETING_DECLINE) {
@@ -180,7 +183,7 @@ static void attempt_received(uct_conn_t *conn, const void *data, size_t length)
                length == 0) {
         candidate->state = UCP_CANDIDATE_PROVEN;
         candidate->refused = false;
-        ucp_rescue_note_welcome(dialler->peer);
+        ucp_rescue_note_life(dialler->peer);
         dialler->peer->wireup.welcomed_at = now_of(dialler->peer);
         candidate->ready_at = now_of(dialler->peer);
     } else {
@@ -355,6 +358,37 @@ static bool may_dial(const ucp_dialler_t *dialler)
     return dialler->peer->worker->wireup.unanswered_dials < UNANSWERED_DIALS_MAX;
 }
 
+/*
+ * When a link fails under thousands of peers, their dials on it use up the budget. Each may still
+ * try one other path at a time.
+ */
+static bool may_rescue(const ucp_dialler_t *dialler, const ucp_candidate_t *candidate)
+{
+    for (unsigned i = 0; i < dialler->count; i++) {
+        const ucp_candidate_t *other = &dialler->candidates[i];
+
+        if (other->attempt != NULL && other->attempt->counted && !other->is_suspect) {
+            return false;
+        }
+    }
+    return dialler->peer->failover.rescue != NULL && !candidate->is_suspect;
+}
+
+/* Returns how long the race has to wait for the budget. */
+static uint64_t dial_within_budget(ucp_dialler_t *dialler, ucp_candidate_t *candidate)
+{
+    if (may_dial(dialler) || may_rescue(dialler, candidate)) {
+        dial(dialler, candidate);
+        return 0;
+    }
+    dialler->held_back_at = now_of(dialler->peer);
+    if (dialler->peer->failover.rescue == NULL || !candidate->is_suspect) {
+        return UCP_RACE_HEAD_START;
+    }
+    reject(candidate, "it was not dialled, since too many other dials are unanswered");
+    return 0;
+}
+
 void ucp_dialler_run(ucp_dialler_t *dialler)
 {
     ucs_loop_t *loop = &dialler->peer->worker->loop;
@@ -375,10 +409,8 @@ void ucp_dialler_run(ucp_dialler_t *dialler)
             delay = ucs_min(step.until - now, POLL_INTERVAL);
         } else if (step.action == UCP_RACE_SELECT) {
             dialler->goal->select(dialler, &dialler->candidates[step.index]);
-        } else if (may_dial(dialler)) {
-            dial(dialler, &dialler->candidates[step.index]);
         } else {
-            delay = UCP_RACE_HEAD_START;
+            delay = dial_within_budget(dialler, &dialler->candidates[step.index]);
         }
     }
     if (dialler->running) {

@@ -38,6 +38,7 @@ struct ucp_dialler {
     unsigned excluded; /* so many of the last sit this race out */
     ucp_race_pace_t pace;
     bool running;
+    uint64_t held_back_at; /* the last time that the worker's budget kept it from dialling */
     ucs_timer_t timer;
 };
 

@@ -137,6 +137,9 @@ static void visit_absent(const ucp_peer_t *peer, const uct_device_t *device,
         .reason = device->usable ? "the peer does not offer this lane" : device->reason.text,
     };
 
+    if (device->usable && peer->wireup.remotes == NULL) {
+        lane.reason = "the peer's address is not known, so only the peer can dial";
+    }
     if (device->usable && peer->connection != NULL && peer->wireup.remotes == NULL) {
         lane.state = LANEWAY_LANE_UNUSED;
         lane.reason = "no listener has accepted the connection";

@@ -15,7 +15,7 @@ bool ucp_wireup_has_shared_lane(const ucp_peer_t *peer)
 }
 
 /* What our host has acknowledged has ended the peer's flushes, so the peer may never replay it. */
-static void drain_old_lane(ucp_peer_t *peer)
+void ucp_wireup_drain_lane(ucp_peer_t *peer)
 {
     if (peer->conn != NULL && peer->conn->ops->drain != NULL) {
         peer->conn->ops->drain(peer->conn);
@@ -36,7 +36,7 @@ bool ucp_wireup_judge_select(ucp_peer_t *peer, const ucp_greeting_t *select, ucp
         (peer->conn != NULL && !peer->conn->caps.can_fail_alone)) {
         return false;
     }
-    drain_old_lane(peer);
+    ucp_wireup_drain_lane(peer);
     *accept = (ucp_greeting_t){
         .resume = ucp_channel_resume_point(&peer->channel, select->received),
         .incarnation = peer->wireup.incarnation,
@@ -115,7 +115,7 @@ void ucp_wireup_move_for_us(ucp_attempt_t *attempt, const char *frames, size_t l
     } else {
         ucp_wireup_warn_of_downgrade(peer, move.winner);
     }
-    drain_old_lane(peer);
+    ucp_wireup_drain_lane(peer);
     peer->wireup.has_dialled = true;
     peer->wireup.remote_incarnation = accept.incarnation;
     peer->wireup.shared_at = 0;

@@ -155,6 +155,9 @@ void ucp_wireup_move_for_peer(ucp_peer_t *peer, uct_conn_t *conn, const ucp_gree
 /** The same for one of ours, whose ACCEPT and the @a frames after it @a attempt has received. */
 void ucp_wireup_move_for_us(ucp_attempt_t *attempt, const char *frames, size_t length);
 
+/** Takes in what has arrived on a lane that is about to be closed. */
+void ucp_wireup_drain_lane(ucp_peer_t *peer);
+
 /** Whether the channel has a lane, and the peer is known to have moved there too. */
 bool ucp_wireup_has_shared_lane(const ucp_peer_t *peer);
 
