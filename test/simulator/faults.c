@@ -372,6 +372,14 @@ static bool strike_network(fault_t *fault)
     if (fault->kind == FAULT_WEDGE && !end->link->is_rdma) {
         fault->kind = FAULT_SEVERING;
     }
+    /* A handshake that goes quiet costs seconds, so on the lifeline that counts as an outage. */
+    if (end->link == plan.lifeline && !end->is_rail &&
+        !(end->knows_peer_moved && end->far->knows_peer_moved)) {
+        fault->link = end->link;
+        if (choose_recovery(fault) <= world.now) {
+            fault->kind = FAULT_DOUBLE_RESET;
+        }
+    }
     strike_connection(fault, end->side == fault->side ? end : end->far);
     return true;
 }

@@ -78,6 +78,7 @@ static void lane_destroy(uct_conn_t *conn)
 
     trace(end->side, "%s: closes", end->name);
     world.covered[COVERED_TRANSFERS_CUT] += end->transfers != NULL;
+    end->left_unread_at = end->unread != NULL ? world.now : 0;
     wire_close(end);
     end->lane = NULL;
     network.lane_count--;
@@ -295,10 +296,15 @@ static bool follow_dial(lane_t *lane)
 static void report_failure(lane_t *lane)
 {
     const end_t *end = lane->end;
+    const end_t *active = nodes[end->side].active;
     ucs_reason_t why;
 
     trace(end->side, "%s: fails: %s", end->name, end->cause);
     ucs_reason_format(&why, "%s", end->cause);
+    if (end->error == UCS_ERR_ENDPOINT_TIMEOUT && !end->link->is_rdma && active != NULL &&
+        active->link->is_rdma) {
+        network.tether_lost_at[end->side] = world.now;
+    }
     lane->conn.refused = end->is_refused;
     lane->conn.may_be_refusal = end->may_be_refusal;
     uct_conn_fail(&lane->conn, end->error, &why);

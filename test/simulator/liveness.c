@@ -11,6 +11,8 @@
 /* A SELECT this soon after a reset may rest on a WELCOME from before it. */
 #define REACTION_TIME (100 * UCS_MSEC)
 
+#define TETHER_VERDICT_TIME (3 * UCS_SEC)
+
 /* From the end of the last fault until the channel is on the best lane, with the longest backoff.
  */
 #define FAILBACK_TIME_MAX (70 * UCS_SEC)
@@ -31,6 +33,12 @@ bool model_may_give_up_early(const program_t *program, ucs_status_t status)
     /* A first use fails as soon as each path has. */
     if (lane == NULL) {
         return fault_history.any_has_struck;
+    }
+    /* A tether that has timed out has used up the peer's time, if the lane is silent just then. */
+    if (network.tether_lost_at[program->side] + TETHER_VERDICT_TIME >= world.now &&
+        fault_history.lifeline_clear_at + TETHER_VERDICT_TIME >= world.now &&
+        status == UCS_ERR_ENDPOINT_TIMEOUT) {
+        return true;
     }
     /* A reset is taken for the end of the peer's process, unless that soon answers. */
     return status == UCS_ERR_CONNECTION_RESET && lane->error == UCS_ERR_CONNECTION_RESET &&
@@ -56,8 +64,10 @@ void model_check_failure(program_t *program, const char *cause)
 
     if (world.weather == WEATHER_DOOM && program->error == UCS_ERR_ENDPOINT_TIMEOUT) {
         for (unsigned i = 0; i < network.link_count; i++) {
-            require(strstr(cause, network.links[i].name) != NULL, "%c's error leaves out %s: %s",
-                    side_name(program->side), network.links[i].name, cause);
+            require(strstr(cause, network.links[i].name) != NULL ||
+                        (!program->has_address && strstr(cause, "address is not known") != NULL),
+                    "%c's error leaves out %s: %s", side_name(program->side), network.links[i].name,
+                    cause);
         }
         cover(CONVICTIONS);
     }

@@ -136,15 +136,7 @@ void model_check_tag(const call_t *receive, ucp_tag_t tag)
             side_name(receive->program->side), tag, receive->operation->index);
 }
 
-/* A message whose payload is still at a sender that is lost may never reach its handler. */
-static bool is_forfeit(const operation_t *operation)
-{
-    const call_t *send = &operation->call;
-
-    return (send->state != CALL_DONE || send->status != UCS_OK) &&
-           model_excuses_errors(send->program);
-}
-
+/* One whose payload was lost with its sender never reaches its handler, though later ones may. */
 operation_t *model_check_active_message(program_t *receiver, const void *header,
                                         size_t header_length, size_t length)
 {
@@ -158,7 +150,8 @@ operation_t *model_check_active_message(program_t *receiver, const void *header,
         require(receiver->next_am < sender->issued, "%c got active message %u, which is not due",
                 side_name(receiver->side), index);
         operation = &sender->operations[receiver->next_am++];
-    } while (operation->kind != KIND_AM || (operation->index != index && is_forfeit(operation)));
+    } while (operation->kind != KIND_AM ||
+             (operation->index != index && model_excuses_errors(sender)));
 
     require(index == operation->index && length == operation->length,
             "%c got active message %u in place of %u", side_name(receiver->side), index,

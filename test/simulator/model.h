@@ -31,7 +31,7 @@ void model_check_outcome(void);
 /** Whether anything has happened that may make the calls of @a program fail. */
 bool model_excuses_errors(const program_t *program);
 
-/** The two cases in which a peer is given up before PEER_TIMEOUT, though a path may come back. */
+/** The cases in which a peer is given up before PEER_TIMEOUT, though a path may come back. */
 bool model_may_give_up_early(const program_t *program, ucs_status_t status);
 
 void model_check_failure(program_t *program, const char *cause);

@@ -141,7 +141,8 @@ struct end {
     /* The order of moves. The counts are the number of lanes that its node had had by then. */
     unsigned selected_after;
     unsigned attached_as;
-    bool knows_peer_moved; /* it is a lane, and has heard from the far end as such */
+    uint64_t left_unread_at; /* when it was closed with bytes that nobody had read, or 0 */
+    bool knows_peer_moved;   /* it is a lane, and has heard from the far end as such */
 
     ucs_status_t error; /* for its owner, after all that is unread */
     const char *cause;
@@ -156,8 +157,9 @@ typedef struct network {
     int shut_in_side; /* its TCP dials get no answer, as the other is behind NAT; or NO_SIDE */
     bool uses_sidelines;
     bool is_killed[SIDES];
-    uint64_t kept_alive_at[SIDES]; /* the last arrival that put off the keepalive of an idle end */
-    bool has_work;                 /* some end may have something to send */
+    uint64_t kept_alive_at[SIDES];  /* the last arrival that put off the keepalive of an idle end */
+    uint64_t tether_lost_at[SIDES]; /* when a TCP connection beside an RDMA lane last timed out */
+    bool has_work;                  /* some end may have something to send */
     TAILQ_HEAD(, end) ends;
     unsigned connection_count;
     unsigned lane_count;

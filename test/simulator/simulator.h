@@ -83,7 +83,7 @@ typedef enum weather {
     X(PROMISES, "messages owed by a sender that left")                                             \
     X(FAILED_CALLS, "calls that ended in an error")                                                \
     X(CONVICTIONS, "peers given up in time")                                                       \
-    X(EARLY_VERDICTS, "peers given up at first use, or after a reset")                             \
+    X(EARLY_VERDICTS, "peers given up early, as documented")                                       \
     X(HOMECOMINGS, "storms that ended on the best lane")
 
 #define COVERAGE_NAME(name, text) COVERED_##name,

@@ -86,6 +86,10 @@ static void note_move(const ucp_channel_t *channel, end_t *end, uint64_t own_res
           " of %" PRIu64,
           end->name, own_resume, channel->written, peer_resume, channel->received);
     if (node->active != NULL) {
+        /* The peer's flushes have counted those bytes, and it may not live to replay them. */
+        require(node->active->left_unread_at != world.now,
+                "%c left %s without taking what had arrived", side_name(end->side),
+                node->active->name);
         cover(MOVES);
         world.covered[COVERED_MOVES_ACROSS_KINDS] +=
             node->active->link->is_rdma != end->link->is_rdma;
