@@ -30,9 +30,6 @@ constexpr unsigned PEERS = 3;
 constexpr unsigned LINKS = 3;
 constexpr unsigned HALVES = 2;
 
-// Pools keep the size of the worst moment so far.
-constexpr size_t HEAP_SLACK = 256 * KIB;
-
 enum Order : uint64_t {
     JOIN,
     FINISH,
@@ -42,6 +39,12 @@ enum Order : uint64_t {
 std::chrono::milliseconds run_time()
 {
     return std::chrono::seconds(number_from_environment("LANEWAY_TEST_SOAK_SECONDS", 4));
+}
+
+// Pools keep the size of the worst moment so far, which a short first half may not have seen.
+size_t heap_slack()
+{
+    return run_time() < 60s ? 256 * KIB : 64 * KIB;
 }
 
 Load load_of(unsigned id)
@@ -89,7 +92,7 @@ class Holdings
         });
         note("");
         report("%s holds %zu KiB of heap and %zu descriptors\n", who, heap / KIB, descriptors);
-        heap_limit_ = heap + HEAP_SLACK;
+        heap_limit_ = heap + heap_slack();
         descriptor_limit_ = descriptors;
     }
 
