@@ -188,25 +188,31 @@ CASE(events_and_counters_tell_of_each_outage, over_tcp().set("MAX_RNDV_RAILS", "
     }
 }
 
-// Each flap is long enough to go back to the link and lose it again.
+// The link fails as soon as it is used, and is back at once. Each time it is left alone for longer.
 CASE(flapping_link_is_damped, over_tcp())
 {
-    constexpr unsigned FLAPS = 16;
     Links links(rank, 2, Ranking::FIRST_IS_BEST);
     Scene scene(rank, links);
     Load load = light_load();
     load.interval = 10ms;
     Traffic traffic(rank, scene.endpoint, load);
-    for (unsigned flap = 0; flap < FLAPS && rank.is(0); ++flap) {
-        links.cut(0, Cut::DOWN);
-        traffic.run_for(50ms);
-        links.restore(0);
-        traffic.run_for(100ms);
+    size_t flaps = 0;
+    for (const auto least_absence : {0ms, 1000ms, 2000ms}) {
+        const auto await_event = [&](laneway_event_type_t type) {
+            traffic.run_until([&] { return scene.events.count(type) > flaps; });
+        };
+        if (rank.is(0)) {
+            const Clock::time_point cut_at = Clock::now();
+            links.cut(0, Cut::DOWN);
+            await_event(LANEWAY_EVENT_FAILOVER);
+            links.restore(0);
+            await_event(LANEWAY_EVENT_FAILBACK);
+            scene.expect(Clock::now() - cut_at >= least_absence, "a later failback");
+        }
+        await_event(LANEWAY_EVENT_FAILBACK);
+        traffic.barrier();
+        ++flaps;
     }
-    traffic.barrier();
-    const size_t failovers = scene.events.count(LANEWAY_EVENT_FAILOVER);
-    scene.expect(failovers >= 1 && failovers <= FLAPS / 2, "a few failovers");
-    scene.await_link(0, traffic);
     traffic.finish();
 }
 

@@ -1,4 +1,4 @@
-/* Draining one TCP connection from inside the handler of another. */
+/* A TCP connection's drain and stall, on real sockets. */
 #include "c_case.h"
 
 #include <uct/api/socket.h>
@@ -7,6 +7,9 @@
 #include <ucs/sys/time.h>
 
 #include <arpa/inet.h>
+#include <linux/filter.h>
+#include <linux/sockios.h>
+#include <linux/tcp.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,6 +31,26 @@ typedef struct bench {
     bool closes_early;
     bool is_over;
 } bench_t;
+
+static void bench_open(bench_t *bench)
+{
+    ucs_reason_t why;
+
+    bench->settings.peer_timeout_ns = 3600 * UCS_SEC;
+    REQUIRE_EQ(ucs_loop_init(&bench->loop, &why), UCS_OK);
+    bench->host = (uct_host_t){.loop = &bench->loop, .settings = &bench->settings};
+    bench->iface = calloc(1, uct_socket_transport->iface_size);
+    REQUIRE(bench->iface != NULL);
+    bench->iface->host = &bench->host;
+    uct_socket_transport->init(bench->iface);
+}
+
+static void bench_close(bench_t *bench)
+{
+    uct_socket_transport->cleanup(bench->iface);
+    free(bench->iface);
+    ucs_loop_cleanup(&bench->loop);
+}
 
 /* The other end goes to *peer, and this end's descriptor to *own. */
 static uct_conn_t *make_conn(bench_t *bench, const uct_conn_events_t *events, int *own, int *peer)
@@ -87,19 +110,13 @@ static void drain_from_a_handler(bool closes_early)
     static const uct_conn_events_t old_events = {.received = old_received};
     static const uct_conn_events_t new_events = {.received = new_received};
     uint64_t deadline = ucs_time_now() + 20 * UCS_SEC;
-    bench_t bench = {.settings = {.peer_timeout_ns = 60 * UCS_SEC}, .closes_early = closes_early};
-    ucs_reason_t why;
+    bench_t bench = {.closes_early = closes_early};
     uct_conn_t *new;
     int new_peer;
     int new_fd;
 
     random_fill(bench.sent, BACKLOG);
-    REQUIRE_EQ(ucs_loop_init(&bench.loop, &why), UCS_OK);
-    bench.host = (uct_host_t){.loop = &bench.loop, .settings = &bench.settings};
-    bench.iface = calloc(1, uct_socket_transport->iface_size);
-    REQUIRE(bench.iface != NULL);
-    bench.iface->host = &bench.host;
-    uct_socket_transport->init(bench.iface);
+    bench_open(&bench);
     bench.old = make_conn(&bench, &old_events, &bench.old_fd, &bench.old_peer);
     new = make_conn(&bench, &new_events, &new_fd, &new_peer);
 
@@ -112,9 +129,7 @@ static void drain_from_a_handler(bool closes_early)
     uct_conn_close(new);
     close(new_peer);
     close(bench.old_peer);
-    uct_socket_transport->cleanup(bench.iface);
-    free(bench.iface);
-    ucs_loop_cleanup(&bench.loop);
+    bench_close(&bench);
 }
 
 CASE(tcp_drain, takes_what_was_queued_and_spares_the_callers_bytes)
@@ -125,4 +140,96 @@ CASE(tcp_drain, takes_what_was_queued_and_spares_the_callers_bytes)
 CASE(tcp_drain, stops_when_its_handler_closes)
 {
     drain_from_a_handler(true);
+}
+
+/* Looks twice, ten seconds apart by the caller's clock, and far sooner by the kernel's. */
+static bool stalls(uct_conn_t *conn)
+{
+    uint64_t now = ucs_time_now();
+
+    conn->ops->stall(conn, now);
+    return conn->ops->stall(conn, now + 10 * UCS_SEC) > 5 * UCS_SEC;
+}
+
+static void drop_arrivals(int fd)
+{
+    struct sock_filter drop = BPF_STMT(BPF_RET | BPF_K, 0);
+    struct sock_fprog program = {1, &drop};
+
+    REQUIRE(setsockopt(fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program)) == 0);
+}
+
+static void with_connection(void (*body)(bench_t *bench))
+{
+    static const uct_conn_events_t no_events;
+    bench_t bench = {0};
+
+    bench_open(&bench);
+    bench.old = make_conn(&bench, &no_events, &bench.old_fd, &bench.old_peer);
+    REQUIRE(!stalls(bench.old));
+    body(&bench);
+    uct_conn_close(bench.old);
+    close(bench.old_peer);
+    bench_close(&bench);
+}
+
+static void lose_bytes(bench_t *bench)
+{
+    drop_arrivals(bench->old_peer);
+    REQUIRE_EQ(bench->old->ops->write(bench->old, &(struct iovec){bench->sent, 1}, 1), 1);
+    REQUIRE(stalls(bench->old));
+}
+
+/* MSG_MORE keeps them on this host for a while, as a filter or a lost route does. */
+static void hold_bytes(bench_t *bench)
+{
+    int unsent = 0;
+
+    while (unsent == 0) {
+        bool has_stalled;
+
+        REQUIRE_EQ(send(bench->old_fd, bench->sent, 1, MSG_MORE), 1);
+        has_stalled = stalls(bench->old);
+        REQUIRE(ioctl(bench->old_fd, SIOCOUTQNSD, &unsent) == 0);
+        REQUIRE(has_stalled || unsent == 0);
+    }
+}
+
+static bool is_window_closed(int fd)
+{
+    struct tcp_info info = {0};
+
+    REQUIRE(getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)}) == 0);
+    return info.tcpi_snd_wnd == 0 && info.tcpi_unacked == 0 && info.tcpi_probes == 0;
+}
+
+static void close_window(bench_t *bench)
+{
+    uint64_t deadline = ucs_time_now() + 30 * UCS_SEC;
+
+    while (send(bench->old_fd, bench->sent, BACKLOG, 0) > 0 || !is_window_closed(bench->old_fd)) {
+        REQUIRE(ucs_time_now() < deadline);
+        usleep(100);
+    }
+    REQUIRE(!stalls(bench->old) && !bench->old->ops->delivered(bench->old));
+    drop_arrivals(bench->old_peer);
+    while (!stalls(bench->old)) {
+        REQUIRE(ucs_time_now() < deadline);
+        usleep(1000);
+    }
+}
+
+CASE(tcp_stall, counts_bytes_that_get_no_answer)
+{
+    with_connection(lose_bytes);
+}
+
+CASE(tcp_stall, counts_unsent_bytes_that_the_peer_has_room_for)
+{
+    with_connection(hold_bytes);
+}
+
+CASE(tcp_stall, counts_a_closed_window_only_once_its_probes_get_no_answer)
+{
+    with_connection(close_window);
 }
