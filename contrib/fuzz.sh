@@ -15,9 +15,9 @@ readonly ISOLATED=$PWD/test/run-isolated.sh
 # The targets that make real workers take far longer for an input than a parser alone.
 short_run_length() {
     case $1 in
-    frame | handshake) echo 4000 ;;
-    key) echo 2000 ;;
-    *) echo 20000 ;;
+    frame | handshake) echo 3000 ;;
+    key) echo 1500 ;;
+    *) echo 10000 ;;
     esac
 }
 

@@ -399,6 +399,7 @@ static const uct_conn_ops_t rc_ops = {NETWORK_OPS,
                                       .answered = pipe_answered,
                                       .transfer = pipe_transfer,
                                       .offer = pipe_offer,
+                                      .pin = pipe_offer,
                                       .expose = pipe_expose,
                                       .revoke = pipe_revoke};
 

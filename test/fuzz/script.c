@@ -255,6 +255,7 @@ static void run_handshake(input_t *input)
 
 /* As take_size() reads them. */
 #define SIZE_8    0x08
+#define SIZE_8K   0xa0
 #define SIZE_10K  0xa4
 #define SIZE_64K  0xd0
 #define SIZE_320K 0xf4
@@ -262,7 +263,7 @@ static void run_handshake(input_t *input)
 static void seed_genuine_traffic(uint8_t lanes, uint8_t kind, uint8_t size)
 {
     SEED_ADD(lanes | (size == SIZE_320K ? SCENE_LARGE_REGIONS : 0));
-    SEED_ADD(STEP_OPERATION, kind, size, STEP_ROUND | SECOND_SIDE);
+    SEED_ADD(STEP_OPERATION, kind, size, STEP_DELIVER, 1, SIZE_8K, STEP_ROUND | SECOND_SIDE);
     SEED_ADD(STEP_OPERATION | SECOND_SIDE, OPERATION_TAG_RECEIVE, size);
     SEED_ADD(STEP_OPERATION | SECOND_SIDE, OPERATION_STREAM_RECEIVE, size);
     SEED_ADD(STEP_ROUND, STEP_DELIVER, 1, SIZE_8, STEP_SETTLE, STEP_OPERATION, OPERATION_FLUSH, 0);
@@ -310,8 +311,8 @@ static void make_frame_seeds(void)
             }
         }
         SEED_ADD(lanes, STEP_OPERATION, OPERATION_FLOOD, SIZE_320K);
-        SEED_ADD(STEP_OPERATION, OPERATION_TAG_SEND, SIZE_8);
-        SEED_ADD(STEP_OPERATION | SECOND_SIDE, OPERATION_TAG_RECEIVE, SIZE_8);
+        SEED_ADD(STEP_OPERATION, OPERATION_TAG_SEND, SIZE_8K);
+        SEED_ADD(STEP_OPERATION | SECOND_SIDE, OPERATION_TAG_RECEIVE, SIZE_8K);
         seed_end();
         for (unsigned type = 0; type < UCP_FRAME_TYPE_COUNT; type++) {
             seed_forgery(lanes | SCENE_GULLIBLE, type, at_request, sizeof(at_request));
