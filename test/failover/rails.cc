@@ -284,6 +284,45 @@ CASE(rails_all_go_and_the_channel_carries_on, on_links())
     await_share(rank, 0);
 }
 
+CASE(rail_loses_only_large_packets, on_links())
+{
+    Railway railway(rank);
+    const unsigned link = 1 - railway.active;
+
+    if (rank.is(1)) {
+        railway.links.run_at(1, "nft 'add table ip hole; add chain ip hole in { type filter hook "
+                                "input priority 0; }; add rule ip hole in iif " +
+                                    Links::name(link) + " meta length gt 500 drop'");
+    }
+    carry_until(rank, [&] { return rails_up(*railway.events) == 1; });
+    if (rank.is(1)) {
+        railway.links.run_at(1, "nft delete table ip hole");
+    }
+    await_share(rank, link);
+}
+
+CASE(channel_stands_in_for_the_rail_on_its_link, on_links())
+{
+    const Links links(rank, 2);
+    rank.meet();
+    const Events events(rank);
+    send_checked(rank.peer(), 8, 1);
+    recv_checked(rank, 8, 1);
+    const unsigned active = is_active(rank.peer(), "tcp", links.subnet(0)) ? 0 : 1;
+
+    if (rank.is(1)) {
+        links.limit_rate(active, MEGABITS);
+        links.limit_rate(1 - active, 1);
+        links.run_at(0, "nft 'add table ip shut; add chain ip shut in { type filter hook input "
+                        "priority 0; }; add rule ip shut in iif " +
+                            Links::name(active) + " tcp flags == syn drop'");
+    }
+    // It starts while the rails are being dialled, and would take the only one 80 seconds.
+    carry(rank, Carrier::TAGGED, LONG);
+    carry_until(rank, [&] { return rails_up(events) == 1; });
+    CHECK(rank.is(0) || received_on(rank, active) > LONG / 2);
+}
+
 CASE(rail_slows_to_a_crawl, on_links())
 {
     survive_crawl(rank, false);

@@ -63,6 +63,17 @@ void check_left_alone(const Rank &rank, char *bytes, size_t size)
     check_pattern(bytes, size, SCRIBBLE);
 }
 
+// What the initiator has written to its buffer since must not have come along.
+void check_blank_or_put(const Region &memory, uint64_t seed)
+{
+    const Buffer blank(memory.size);
+    const Buffer put(memory.size, seed);
+
+    for (size_t at = 0; at < memory.size; at += KIB) {
+        CHECK(memory.bytes[at] == blank.bytes()[at] || memory.bytes[at] == put.bytes()[at]);
+    }
+}
+
 void signal_first_bytes(Rank &rank, const Region &memory)
 {
     if (rank.is(1)) {
@@ -113,7 +124,7 @@ void carry(Rank &rank, Carrier carrier, size_t size, const std::function<void()>
 void carry_until(Rank &rank, const std::function<bool()> &holds, Carrier carrier)
 {
     for (bool is_done = false; !is_done;) {
-        carry(rank, carrier, MIB + 3);
+        carry(rank, carrier, (rank.lane.slowdown > 1 ? MIB / 2 : MIB) + 3);
         const bool here = rank.is(1) && holds();
         is_done = rank.exchange(uint64_t{here}) != 0 || here;
     }
@@ -150,6 +161,9 @@ void force_close_under(Rank &rank, Carrier carrier, size_t size)
         passage.op->fails(closes ? UCS_ERR_CANCELED : UCS_ERR_CONNECTION_RESET);
     } else if (passage.op) {
         passage.memory.check(passage.seed);
+    }
+    if (!passage.op && carrier == Carrier::PUT) {
+        check_blank_or_put(passage.memory, passage.seed);
     }
     check_left_alone(rank, passage.memory.bytes, size);
     if (!closes) {

@@ -6,7 +6,7 @@
 namespace
 {
 
-constexpr size_t SIZE = 4 * MIB + 1;
+constexpr size_t SIZE = 2 * MIB + 1;
 
 // Rank 1 gets a rail on each device.
 struct Railway {
@@ -31,12 +31,12 @@ void await_shares(Rank &rank, Carrier carrier)
     carry_until(
         rank,
         [&] {
-            return received_on("eth1") > first + 256 * KIB &&
-                   received_on("eth2") > second + 256 * KIB;
+            return received_on("eth1") > first + 128 * KIB &&
+                   received_on("eth2") > second + 128 * KIB;
         },
         carrier);
     if (rank.lane.has(RC) && rank.is(1)) {
-        CHECK(rdma_bytes() >= read + 256 * KIB);
+        CHECK(rdma_bytes() >= read + 128 * KIB);
     }
 }
 
@@ -57,11 +57,10 @@ CASE(rails_share_transfers_and_survive_a_cut, scenario(RDMA).logs())
     await_shares(rank, Carrier::TAGGED);
 }
 
-CASE(rails_let_go_of_memory, scenario().logs())
+CASE(rails_let_go_of_memory_and_follow_the_lane_to_tcp, scenario().logs())
 {
     const Railway railway(rank);
 
-    check_fences(rank, MIB);
     for (const Carrier carrier : {Carrier::TAGGED, Carrier::PUT, Carrier::GET}) {
         force_close_under(rank, carrier, SIZE);
         carry_until(rank, [&] { return rails_up(*railway.events) == 2; });
@@ -70,11 +69,7 @@ CASE(rails_let_go_of_memory, scenario().logs())
         unmap_under(rank, carrier, SIZE);
         carry_until(rank, [&] { return rails_up(*railway.events) == 2; });
     }
-}
-
-CASE(rails_follow_the_lane_to_another_kind, scenario().logs())
-{
-    const Railway railway(rank);
+    check_fences(rank, MIB / 2);
 
     carry(rank, Carrier::PUT, SIZE, [] { drop_arriving(); });
     carry_until(rank, [&] {

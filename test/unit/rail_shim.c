@@ -72,6 +72,7 @@ static outcome_t try_forgery(ucp_peer_t *peer, const forgery_t *forgery, ucp_any
     rail.conn.device = peer->conn->device;
     REQUIRE(!ucp_rails_accept(peer, &rail.conn, UCS_RAILS_MAX - 1));
     REQUIRE(ucp_rails_accept(peer, &rail.conn, 1));
+    REQUIRE(!ucp_rails_accept(peer, &rail.conn, 1) && !rail.conn.closed);
     fake_lane_deliver(&rail, sizeof(ucp_frame_t));
     rail.room = forgery->times > 1 ? 0 : SIZE_MAX;
 
@@ -82,6 +83,12 @@ static outcome_t try_forgery(ucp_peer_t *peer, const forgery_t *forgery, ucp_any
     }
     for (unsigned i = 0; i < forgery->times; i++) {
         feed(forgery->place == ON_RAIL ? &rail.conn : peer->conn, &forgery->header);
+    }
+    /* What was asked for still comes, and must leave the region alone. */
+    if (ucp_frame_type(&forgery->header.frame) == UCP_FRAME_PUT_CANCEL) {
+        size_t length = ucp_channel_track(peer->rails.puller)->pieces[0].length;
+
+        feed(peer->conn, &(ucp_any_frame_t){.frame = FRAME(PIECE, length)});
     }
     outcome = outcome_of(peer, &rail);
 
@@ -131,13 +138,13 @@ static bool forge(const rail_aim_t *aim, unsigned index, const char **name)
          ON_RAIL,
          REFUSED,
          1,
-         {.source_ask = {FRAME(SOURCE_ASK, 0), send}}},
+         {.source_ask = {FRAME(SOURCE_ASK, 0), send, 1}}},
 
         {"a piece for the server", ON_RAIL, FATAL, 1, {.frame = FRAME(PIECE, 8)}},
         {"a key for the server", ON_RAIL, FATAL, 1, {.frame = FRAME(SOURCE_KEY, 0)}},
         {"a channel's frame", ON_RAIL, FATAL, 1, {.named = {FRAME(RNDV_DONE, 0), send.id}}},
         {"a channel's payload", ON_RAIL, FATAL, 1, {.frame = FRAME(STREAM, 8)}},
-        {"a rail's frame", ON_CHANNEL, FATAL, 1, {.source_ask = {FRAME(SOURCE_ASK, 0), send}}},
+        {"a rail's frame", ON_CHANNEL, FATAL, 1, {.source_ask = {FRAME(SOURCE_ASK, 0), send, 1}}},
 
         {"a piece unasked", ON_CHANNEL, FATAL, 1, {.frame = FRAME(PIECE, 8)}},
         {"a refusal unasked", ON_CHANNEL, FATAL, 1, {.frame = FRAME(PIECE_REFUSED, 0)}},

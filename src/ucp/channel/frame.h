@@ -57,6 +57,7 @@ typedef enum ucp_frame_type {
     UCP_FRAME_PUT_DONE,
     UCP_FRAME_RAIL_INVITE,
     UCP_FRAME_RAIL_DROPPED,
+    UCP_FRAME_RAIL_EVICTED,
     UCP_FRAME_TYPE_COUNT
 } ucp_frame_type_t;
 
@@ -136,7 +137,7 @@ typedef struct ucp_am_announce_frame {
 /*
  * Frames that name one thing. RNDV_DONE, PARKED_FETCH and PARKED_DATA: a send. RNDV_DATA and
  * RNDV_ABORT: a receive. ATTACH: a region. ATTACH_REPLY: the region's length, or 0 to refuse.
- * PUT_CANCEL and PUT_DONE: a put. RAIL_DROPPED: a rail.
+ * PUT_CANCEL and PUT_DONE: a put. RAIL_DROPPED and RAIL_EVICTED: a rail.
  */
 typedef struct ucp_id_frame {
     ucp_frame_t frame;

@@ -79,4 +79,5 @@ const ucp_frame_handler_t ucp_frame_handlers[UCP_FRAME_TYPE_COUNT] = {
     [UCP_FRAME_PUT_DONE] = CONTROL(ucp_id_frame_t, ucp_rma_handle_put_done),
     [UCP_FRAME_RAIL_INVITE] = CONTROL(ucp_frame_t, ucp_rails_handle_invite),
     [UCP_FRAME_RAIL_DROPPED] = CONTROL(ucp_id_frame_t, ucp_rails_handle_dropped),
+    [UCP_FRAME_RAIL_EVICTED] = CONTROL(ucp_id_frame_t, ucp_rails_handle_evicted),
 };

@@ -19,6 +19,9 @@
 /* For the peer to admit a proven rail. */
 #define CALL_TIME (2 * UCS_SEC)
 
+/* With this many of the worker's dials unanswered, the rest of its budget is left to lanes. */
+#define UNANSWERED_DIALS_MAX 64
+
 static bool may_be_rail(const ucp_peer_t *peer, const ucp_candidate_t *candidate)
 {
     return candidate->remote != NULL && !candidate->last_resort &&
@@ -146,6 +149,7 @@ void ucp_own_rail_drop(ucp_own_rail_t *own, ucs_status_t status, const char *why
     free(own->candidate.reason);
     own->candidate.reason = NULL;
     ucp_rail_close(&own->rail, status, why);
+    ucp_rail_unreserve();
     ucp_schedule_reset(&puller->schedule, own->track);
 
     own->state = UCP_RAIL_RESTING;
@@ -169,6 +173,9 @@ static void hear_rail(ucp_rail_t *rail)
     if (own->state == UCP_RAIL_CALLING) {
         own->state = UCP_RAIL_UP;
         own->due = ucp_rails_now(peer);
+        if (own->has_worked) {
+            ucp_wireup_warn_again(peer->worker, rail->conn->device, UCP_WARNED_OF_OUTAGE);
+        }
         own->has_worked = true;
         own->track->is_open = true;
         puller->has_spread |= ++puller->up_count >= 2;
@@ -200,10 +207,16 @@ static void select_rail(ucp_dialler_t *dialler, ucp_candidate_t *candidate)
     ucp_watch_start(puller, ucp_rails_now(peer));
 }
 
+/* No warning: two hosts' other links often do not lead to each other. */
 static void give_up(ucp_dialler_t *dialler)
 {
+    const ucp_candidate_t *candidate = dialler->candidates;
+    const char *why = candidate->reason != NULL ? candidate->reason : "the dial has failed";
+
+    ucs_info("peer %016" PRIx64 ": no rail on %s/%s to %s: %s", dialler->peer->key.worker_id,
+             ucs_lane_name(candidate->lane), candidate->device->name, candidate->remote_text, why);
     ucp_own_rail_drop(ucs_container_of(dialler, ucp_own_rail_t, dialler), UCS_ERR_UNREACHABLE,
-                      "the dial has failed");
+                      NULL);
 }
 
 static const ucp_dial_goal_t rail_goal = {
@@ -247,7 +260,8 @@ static void dial(ucp_puller_t *puller, ucp_own_rail_t *own, uint64_t now)
 {
     const ucp_candidate_t *path = choose_path(puller, own);
 
-    if (path == NULL || !ucp_rail_is_affordable()) {
+    if (path == NULL || puller->peer->worker->wireup.unanswered_dials >= UNANSWERED_DIALS_MAX ||
+        !ucp_rail_reserve()) {
         own->due = now + BACKOFF_MIN;
         return;
     }
@@ -278,6 +292,25 @@ void ucp_puller_dial(ucp_puller_t *puller, uint64_t now)
             dial(puller, own, now);
         }
     }
+}
+
+bool ucp_puller_needs_channel(const ucp_puller_t *puller)
+{
+    const ucp_peer_t *peer = puller->peer;
+
+    if (puller->up_count == 0) {
+        return true;
+    }
+    if (peer->conn == NULL || puller->up_count >= peer->rails.width) {
+        return false;
+    }
+    for (const ucp_own_rail_t *own = puller->rails; own < puller->rails + UCS_RAILS_MAX; own++) {
+        if (own->state == UCP_RAIL_UP &&
+            strcmp(own->candidate.device->name, peer->conn->device->name) == 0) {
+            return false;
+        }
+    }
+    return true;
 }
 
 ucp_puller_t *ucp_puller_get(ucp_peer_t *peer)
@@ -341,6 +374,18 @@ void ucp_rails_note_device(ucp_peer_t *peer, const uct_device_t *device)
         } else if (device->outage == NULL && own->state == UCP_RAIL_RESTING && !own->has_worked) {
             own->due = 0;
         }
+    }
+}
+
+void ucp_rails_handle_evicted(ucp_peer_t *peer, const ucp_any_frame_t *frame,
+                              UCS_UNUSED const void *payload)
+{
+    ucp_puller_t *puller = peer->rails.puller;
+    unsigned index = frame->named.id % UCS_RAILS_MAX;
+
+    if (puller != NULL && number_of(&puller->rails[index]) == frame->named.id) {
+        ucp_own_rail_drop(&puller->rails[index], UCS_ERR_CONNECTION_RESET,
+                          "the peer has closed it");
     }
 }
 

@@ -109,6 +109,17 @@ void ucp_rails_withdraw(ucp_request_t *request)
     }
 }
 
+static void open_channel_if_needed(ucp_puller_t *puller)
+{
+    ucp_track_t *track = ucp_channel_track(puller);
+
+    /* What was measured the last time is stale. */
+    if (!track->is_open && track->count == 0) {
+        ucp_schedule_reset(&puller->schedule, track);
+    }
+    track->is_open = ucp_puller_needs_channel(puller);
+}
+
 void ucp_rails_advance(ucp_peer_t *peer)
 {
     ucp_puller_t *puller = peer->rails.puller;
@@ -121,7 +132,7 @@ void ucp_rails_advance(ucp_peer_t *peer)
     now = ucp_rails_now(peer);
     ucp_pieces_note_progress(puller, now);
     ucp_watch_lateness(puller, now);
-    ucp_channel_track(puller)->is_open = puller->up_count == 0;
+    open_channel_if_needed(puller);
     ucp_schedule_assign(&puller->schedule, now);
     ucp_pieces_issue(puller);
     ucp_watch_start(puller, now);

@@ -23,6 +23,7 @@ struct ucp_rail {
     uint64_t counted_out;
     uint64_t counted_in;
     bool is_served;
+    bool is_deaf;     /* it is being closed, and what still arrives is dropped */
     bool joined_lane; /* its path was the active one when it came up */
     /** Bytes have arrived. Optional. */
     void (*heard)(ucp_rail_t *rail);
@@ -76,6 +77,7 @@ typedef struct ucp_own_rail {
 
     bool is_reading; /* its issued pieces are reads by the device, and not frames */
     uint64_t pinged_at;
+    uint64_t acked_before; /* on the channel, at the first ping of its silence */
     struct {
         uint64_t region;
         uint32_t key;
@@ -110,10 +112,14 @@ static inline ucp_track_t *ucp_channel_track(ucp_puller_t *puller)
     return &puller->schedule.tracks[UCS_RAILS_MAX];
 }
 
-/* A reset is how a peer leaves, and a rail that is given up for its speed may be sound. */
+/*
+ * Whether a rail's end speaks against its path. A reset is how a peer leaves, a bad address is a
+ * region that was unmapped, and a rail that has merely taken too long may be sound.
+ */
 static inline bool ucp_rail_is_fault(ucs_status_t status)
 {
-    return status != UCS_OK && status != UCS_ERR_CONNECTION_RESET && status != UCS_ERR_TIMED_OUT;
+    return status != UCS_OK && status != UCS_ERR_CONNECTION_RESET &&
+           status != UCS_ERR_INVALID_ADDR && status != UCS_ERR_TIMED_OUT;
 }
 
 static inline uint64_t ucp_rails_now(const ucp_peer_t *peer)
@@ -125,8 +131,9 @@ static inline uint64_t ucp_rails_now(const ucp_peer_t *peer)
 
 void ucp_rail_init_group(ucp_channel_group_t *group, ucp_worker_t *worker);
 
-/** Whether the process may have one more rail. */
-bool ucp_rail_is_affordable(void);
+/** Counts one more rail, if the process may have it. */
+bool ucp_rail_reserve(void);
+void ucp_rail_unreserve(void);
 
 /** Takes over @a conn. The rail's role and handlers are set. */
 void ucp_rail_open(ucp_rail_t *rail, ucp_channel_group_t *group, ucp_peer_t *peer,
@@ -153,9 +160,13 @@ unsigned ucp_rails_plan(ucp_peer_t *peer);
 
 /** Returns NULL when out of memory. */
 ucp_puller_t *ucp_puller_get(ucp_peer_t *peer);
+
+/** Whether the channel should carry pieces, in place of a rail on its own link. */
+bool ucp_puller_needs_channel(const ucp_puller_t *puller);
+
 void ucp_puller_dial(ucp_puller_t *puller, uint64_t now);
 
-/** Closes a rail, or ends its dial, and gives its pieces to the others. */
+/** Closes a rail, or ends its dial, and gives its pieces to the others. A dial needs no cause. */
 void ucp_own_rail_drop(ucp_own_rail_t *own, ucs_status_t status, const char *why);
 
 /* haul.c */
@@ -197,6 +208,7 @@ void ucp_read_release(ucp_haul_access_t *access);
 /* serve.c */
 
 void ucp_serve_handle_key_ask(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload);
+void ucp_serve_handle_ping(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload);
 void ucp_serve_withdraw(const ucp_request_t *request);
 void ucp_serve_note_outage(ucp_peer_t *peer, const uct_device_t *device);
 void ucp_serve_follow_lane(ucp_peer_t *peer);

@@ -1,6 +1,8 @@
 /* A rail's connection, at either end. It borrows the channel's framing, but keeps nothing sent. */
 #include "internal.h"
 
+#include <ucs/debug/log.h>
+
 #include <sys/resource.h>
 
 /* Rails are a luxury: in one process, at most so many, and this fraction of its descriptors. */
@@ -8,6 +10,7 @@
 #define DESCRIPTOR_SHARE 8
 
 static atomic_size_t rail_count;
+static atomic_bool warned_of_limit;
 
 void ucp_rails_handle_stray(ucp_peer_t *peer, UCS_UNUSED const ucp_any_frame_t *frame,
                             UCS_UNUSED const void *payload)
@@ -15,16 +18,11 @@ void ucp_rails_handle_stray(ucp_peer_t *peer, UCS_UNUSED const ucp_any_frame_t *
     ucp_peer_break(peer, UCS_ERR_IO_ERROR, "the peer sent a frame on the wrong connection");
 }
 
-static void ignore(UCS_UNUSED ucp_peer_t *peer, UCS_UNUSED const ucp_any_frame_t *frame,
-                   UCS_UNUSED const void *payload)
-{
-}
-
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Woverride-init"
 static const ucp_frame_handler_t handlers[UCP_FRAME_TYPE_COUNT] = {
     [0 ... UCP_FRAME_TYPE_COUNT - 1] = {sizeof(ucp_frame_t), .handle = ucp_rails_handle_stray},
-    [UCP_FRAME_ACK] = {sizeof(ucp_frame_t), .handle = ignore},
+    [UCP_FRAME_ACK] = {sizeof(ucp_frame_t), .handle = ucp_serve_handle_ping},
     [UCP_FRAME_PIECE_ASK] = {sizeof(ucp_piece_ask_frame_t), .handle = ucp_piece_handle_ask},
     [UCP_FRAME_PIECE] = {sizeof(ucp_frame_t), UCP_PIECE_MAX, ucp_piece_handle, ucp_piece_begin,
                          ucp_piece_place, ucp_piece_end},
@@ -40,12 +38,28 @@ void ucp_rail_init_group(ucp_channel_group_t *group, ucp_worker_t *worker)
     *group = (ucp_channel_group_t){.handlers = handlers, .buffers = &worker->buffers};
 }
 
-bool ucp_rail_is_affordable(void)
+bool ucp_rail_reserve(void)
 {
     struct rlimit descriptors = {RLIM_INFINITY, RLIM_INFINITY};
+    size_t limit;
 
     getrlimit(RLIMIT_NOFILE, &descriptors);
-    return atomic_load(&rail_count) < ucs_min(descriptors.rlim_cur / DESCRIPTOR_SHARE, RAILS_MAX);
+    limit = ucs_min(descriptors.rlim_cur / DESCRIPTOR_SHARE, RAILS_MAX);
+    if (atomic_fetch_add(&rail_count, 1) < limit) {
+        return true;
+    }
+    ucp_rail_unreserve();
+    if (!atomic_exchange(&warned_of_limit, true)) {
+        ucs_warn("this process has its %zu rails (see ulimit -n); large transfers with further "
+                 "peers use one link",
+                 limit);
+    }
+    return false;
+}
+
+void ucp_rail_unreserve(void)
+{
+    atomic_fetch_sub(&rail_count, 1);
 }
 
 bool ucp_rail_suits_lane(const ucp_peer_t *peer, const uct_device_t *device)
@@ -86,12 +100,12 @@ void ucp_rail_flush(ucp_rail_t *rail)
     rail->lost(rail, channel->error, channel->error_text);
 }
 
-/* Returns false if the peer is past hearing anything. */
+/* Returns false if the rail or its peer is past hearing anything. */
 static bool begin_event(ucp_rail_t *rail)
 {
     ucp_peer_t *peer = rail->channel.peer;
 
-    if (peer->channel.error != UCS_OK) {
+    if (peer->channel.error != UCS_OK || rail->is_deaf) {
         return false;
     }
     peer->rails.speaking = rail;
@@ -166,7 +180,6 @@ static const uct_conn_events_t rail_events = {
 
 void ucp_rail_open(ucp_rail_t *rail, ucp_channel_group_t *group, ucp_peer_t *peer, uct_conn_t *conn)
 {
-    atomic_fetch_add(&rail_count, 1);
     rail->conn = conn;
     rail->path = NULL;
     rail->counted_out = rail->counted_in = 0;
@@ -218,7 +231,6 @@ void ucp_rail_close(ucp_rail_t *rail, ucs_status_t status, const char *why)
     if (rail->conn == NULL) {
         return;
     }
-    atomic_fetch_sub(&rail_count, 1);
     count_bytes(rail);
     leave_path(rail, status, why);
     uct_conn_close(rail->conn);

@@ -4,7 +4,7 @@
  * A rail is a connection beside the channel's lane, and of the same kind. It is one-way: the side
  * whose memory is written dials it, and asks on it for pieces, which the other side serves. Nothing
  * on a rail is replayed, so either end may hang up at any time, and the pieces are asked for again.
- * That is why the active lane's link has a rail of its own. While no rail is up, the channel
+ * That is why the active lane's link has a rail of its own. While it has none, the channel
  * carries the pieces.
  */
 #ifndef UCP_RAILS_H
@@ -58,6 +58,7 @@ bool ucp_rails_would_pull(ucp_peer_t *peer);
 /** For a device that has gone out of order, or is back. */
 void ucp_rails_note_device(ucp_peer_t *peer, const uct_device_t *device);
 
+void ucp_rails_handle_evicted(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload);
 void ucp_rails_handle_invite(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload);
 
 /* haul.c */
@@ -99,7 +100,7 @@ void ucp_rails_handle_stray(ucp_peer_t *peer, const ucp_any_frame_t *frame, cons
 /* serve.c */
 
 /**
- * Takes over a proven connection as a rail, in place of the last one whose @a number was the same
+ * Takes over a proven connection as a rail, in place of an older one whose @a number was the same
  * modulo UCS_RAILS_MAX. Returns false if it may not.
  */
 bool ucp_rails_accept(ucp_peer_t *peer, uct_conn_t *conn, uint64_t number);

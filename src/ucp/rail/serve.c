@@ -35,6 +35,23 @@ static void end_loan(ucp_served_rail_t *served, ucp_loan_t *loan)
     ucp_loan_end(served->rail.channel.peer, &served->loans, loan);
 }
 
+/* It is the other end that warns of it, and dials again. */
+static void lose_rail(ucp_rail_t *rail, ucs_status_t status, const char *why)
+{
+    ucp_served_rail_t *served = (ucp_served_rail_t *)rail;
+
+    if (served->loan_count != 0) {
+        rail->conn->ops->revoke(rail->conn);
+    }
+    ucp_rail_close(rail, status, why);
+    ucp_rail_unreserve();
+    while (served->loan_count != 0) {
+        end_loan(served, TAILQ_FIRST(&served->loans));
+    }
+    rail->channel.peer->rails.server->open_count--;
+}
+
+/* A plain close may let the device serve reads a little longer. Not from the rail's own events. */
 static void close_rail(ucp_served_rail_t *served, ucs_status_t status, const char *why)
 {
     uct_conn_t *conn = served->rail.conn;
@@ -42,20 +59,18 @@ static void close_rail(ucp_served_rail_t *served, ucs_status_t status, const cha
     if (conn == NULL) {
         return;
     }
-    if (served->loan_count != 0) {
-        conn->ops->revoke(conn);
+    if (served->loan_count != 0 && conn->ops->drain != NULL) {
+        served->rail.is_deaf = true;
+        conn->ops->drain(conn);
     }
-    ucp_rail_close(&served->rail, status, why);
-    while (served->loan_count != 0) {
-        end_loan(served, TAILQ_FIRST(&served->loans));
-    }
-    served->rail.channel.peer->rails.server->open_count--;
+    lose_rail(&served->rail, status, why);
 }
 
-/* It is the other end that warns of it, and dials again. */
-static void lose_rail(ucp_rail_t *rail, ucs_status_t status, const char *why)
+/* For when the close itself may not reach the peer. */
+static void evict(ucp_served_rail_t *served, ucs_status_t status, const char *why)
 {
-    close_rail((ucp_served_rail_t *)rail, status, why);
+    close_rail(served, status, why);
+    ucp_peer_reply_id(served->rail.channel.peer, UCP_FRAME_RAIL_EVICTED, served->number);
 }
 
 static ucp_server_t *server_for(ucp_peer_t *peer)
@@ -76,12 +91,12 @@ bool ucp_rails_accept(ucp_peer_t *peer, uct_conn_t *conn, uint64_t number)
     ucp_server_t *server;
 
     if (allowed < 2 || index >= allowed || !conn->caps.can_fail_alone ||
-        (server = server_for(peer)) == NULL) {
+        (server = server_for(peer)) == NULL || number <= server->rails[index].number) {
         return false;
     }
     served = &server->rails[index];
     close_rail(served, UCS_OK, "the peer has replaced it");
-    if (!ucp_rail_is_affordable()) {
+    if (!ucp_rail_reserve()) {
         return false;
     }
 
@@ -105,6 +120,19 @@ void ucp_rails_handle_dropped(ucp_peer_t *peer, const ucp_any_frame_t *frame,
 
     if (server != NULL && server->rails[index].number == frame->named.id) {
         close_rail(&server->rails[index], UCS_OK, "the peer has given it up");
+    }
+}
+
+/* Where only large packets are lost, the peer's questions and their acknowledgements still pass. */
+void ucp_serve_handle_ping(ucp_peer_t *peer, UCS_UNUSED const ucp_any_frame_t *frame,
+                           UCS_UNUSED const void *payload)
+{
+    ucp_served_rail_t *served = (ucp_served_rail_t *)peer->rails.speaking;
+    uct_conn_t *conn = peer->rails.speaking->conn;
+
+    if (peer->rails.speaking->is_served && !conn->caps.judges_loss && served->loan_count == 0 &&
+        uct_conn_stall(conn, ucp_rails_now(peer)) >= UCP_STALL_MAX) {
+        evict(served, UCS_ERR_ENDPOINT_TIMEOUT, "its pieces do not get through");
     }
 }
 
@@ -339,11 +367,16 @@ void ucp_serve_withdraw(const ucp_request_t *request)
             continue;
         }
         if (ucp_loan_find(&served->loans, request->id) != NULL) {
+            /* A void read has landed all the same. A receive then fails, but a region keeps it. */
+            if (request->kind == UCP_REQUEST_PUT) {
+                evict(served, UCS_OK, "a put that it was reading has ended");
+                continue;
+            }
             served->rail.conn->ops->revoke(served->rail.conn);
         }
         ucp_channel_recall(&served->rail.channel, request);
         if (served->rail.channel.error != UCS_OK) {
-            close_rail(served, UCS_OK, served->rail.channel.error_text);
+            evict(served, UCS_OK, served->rail.channel.error_text);
         }
     }
 }

@@ -10,7 +10,7 @@
 /* A rail that would need longer for bytes that nobody wants only clogs its link. */
 #define BACKLOG_MAX UCS_SEC
 
-/* A quiet rail is made to owe an answer: the peer's host gives one even for a stopped process. */
+/* A quiet rail is made to owe an answer, so that its lane can tell whether it has stalled. */
 #define PING_INTERVAL (100 * UCS_MSEC)
 
 #define TICK_MIN (2 * UCS_MSEC)
@@ -51,6 +51,9 @@ static void ping(ucp_own_rail_t *own, uint64_t now)
 {
     ucp_peer_t *peer = own->rail.channel.peer;
 
+    if (own->pinged_at <= own->track->heard_at) {
+        own->acked_before = peer->channel.acked;
+    }
     own->pinged_at = now;
     /* The channel is idle during a transfer, and may have lost the same link. */
     if (ucp_peer_has_delivered(peer, peer->channel.queued)) {
@@ -60,6 +63,16 @@ static void ping(ucp_own_rail_t *own, uint64_t now)
         ucp_channel_queue_ack(&own->rail.channel, false);
         ucp_rail_flush(&own->rail);
     }
+}
+
+/* A stopped peer silences some lanes. So the path is to blame only if the peer answers elsewhere.
+ */
+static ucs_status_t verdict_on_silence(const ucp_own_rail_t *own)
+{
+    return own->pinged_at > own->track->heard_at &&
+                   own->rail.channel.peer->channel.acked > own->acked_before
+               ? UCS_ERR_ENDPOINT_TIMEOUT
+               : UCS_ERR_TIMED_OUT;
 }
 
 static void look_at(ucp_own_rail_t *own, uint64_t now)
@@ -74,7 +87,7 @@ static void look_at(ucp_own_rail_t *own, uint64_t now)
         ucp_own_rail_drop(own, UCS_ERR_TIMED_OUT, "it has slowed to a crawl");
     } else if (track->count != 0 && now - track->heard_at >= TICK_MAX) {
         if (ucs_min(uct_conn_stall(own->rail.conn, now), now - track->heard_at) >= UCP_STALL_MAX) {
-            ucp_own_rail_drop(own, UCS_ERR_ENDPOINT_TIMEOUT, "it has gone silent");
+            ucp_own_rail_drop(own, verdict_on_silence(own), "it has gone silent");
         } else if (now - ucs_max(track->heard_at, own->pinged_at) >= PING_INTERVAL) {
             ping(own, now);
         }
