@@ -263,6 +263,8 @@ static ucs_status_t on_active_message(void *arg, const void *header, size_t head
     call_t *call = &operation->receive;
     ucp_request_param_t param = begin(call, program, operation, KIND_AM_RECEIVE, NULL, length);
 
+    require(length != 0, "an active message is empty");
+
     if ((details->recv_attr & UCP_AM_RECV_ATTR_FIELD_REPLY_EP) && program->phase == PHASE_WORKING) {
         program_adopt_endpoint(program, details->reply_ep);
     }

@@ -139,10 +139,10 @@ static void visit_absent(const ucp_peer_t *peer, const uct_device_t *device,
 
     if (device->usable && peer->wireup.remotes == NULL) {
         lane.reason = "the peer's address is not known, so only the peer can dial";
-    }
-    if (device->usable && peer->connection != NULL && peer->wireup.remotes == NULL) {
-        lane.state = LANEWAY_LANE_UNUSED;
-        lane.reason = "no listener has accepted the connection";
+        if (peer->connection != NULL) {
+            lane.state = LANEWAY_LANE_UNUSED;
+            lane.reason = "no listener has accepted the connection";
+        }
         visit(&lane, arg);
         return;
     }
