@@ -240,6 +240,17 @@ static void make_introduction_seeds(void)
         seed_add(&intro, ucp_intro_size(&intro));
         seed_end();
     }
+
+    /* The longest message, and one that claims more. */
+    for (unsigned extra = 0; extra <= 32; extra += 32) {
+        static const char zeroes[UCP_ADDRESS_SIZE_MAX + 32];
+
+        intro.header.address_size = (uint16_t)(UCP_ADDRESS_SIZE_MAX + extra);
+        SEED_ADD(MENDS);
+        seed_add(&intro.header, sizeof(intro.header));
+        seed_add(zeroes, intro.header.address_size);
+        seed_end();
+    }
 }
 
 const target_t address_target = {"address", run_address, make_address_seeds};

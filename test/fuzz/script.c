@@ -47,7 +47,8 @@ enum {
 
 enum {
     KNOWN_REGION_ID = 0,
-    KNOWN_REGION_START = 1
+    KNOWN_REGION_START,
+    KNOWN_REGION_END
 };
 
 static uint64_t known_value(unsigned which)
@@ -57,7 +58,7 @@ static uint64_t known_value(unsigned which)
     const uint64_t values[] = {
         [KNOWN_REGION_ID] = writable->id,
         [KNOWN_REGION_START] = writable->address,
-        writable->address + scene.region_size,
+        [KNOWN_REGION_END] = writable->address + scene.region_size,
         read_only->id,
         read_only->address,
         scene.region_size,
@@ -303,6 +304,9 @@ static void make_frame_seeds(void)
     static const uint8_t at_request[] = {WORD_REQUEST, 0, WORD_BYTE, 8, WORD_BYTE, 8};
     static const uint8_t at_region[] = {
         WORD_KNOWN, KNOWN_REGION_ID, 0, WORD_KNOWN, KNOWN_REGION_START, 0, WORD_BYTE, 8};
+    static const uint8_t past_region[] = {
+        WORD_KNOWN,    KNOWN_REGION_ID, 0, WORD_KNOWN, KNOWN_REGION_END,
+        UINT8_MAX - 7, WORD_BYTE,       8, WORD_BYTE,  8};
 
     for (unsigned lanes = 0; lanes < PIPE_KIND_COUNT; lanes++) {
         for (unsigned kind = 0; kind < OPERATION_KIND_COUNT; kind++) {
@@ -317,6 +321,7 @@ static void make_frame_seeds(void)
         for (unsigned type = 0; type < UCP_FRAME_TYPE_COUNT; type++) {
             seed_forgery(lanes | SCENE_GULLIBLE, type, at_request, sizeof(at_request));
             seed_forgery(lanes | SCENE_GULLIBLE, type, at_region, sizeof(at_region));
+            seed_forgery(lanes | SCENE_GULLIBLE, type, past_region, sizeof(past_region));
         }
         for (unsigned type = UCP_FRAME_PIECE_ASK; type <= UCP_FRAME_SOURCE_KEY; type++) {
             seed_on_rail(lanes, type, 1);

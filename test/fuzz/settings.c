@@ -104,6 +104,7 @@ static void make_settings_seeds(void)
         "PEER_TIMEOUT=2.5min\nLINGER=0",   "TCP_PORT_RANGE=4000-4100",
         "IB_TRAFFIC_CLASS=0x6a\nIB_SL=-1", "TCP_TX_SEG_SIZE=8k",
     };
+    static const char *const edges[] = {"0", "255", "65536", "1T", "18446744073709551616"};
     static ucs_settings_t defaults;
     char line[128];
 
@@ -113,6 +114,10 @@ static void make_settings_seeds(void)
 
         seed_add(line, (size_t)snprintf(line, sizeof(line), "%s=%s", info.name, info.value));
         seed_end();
+        for (size_t j = 0; j < ucs_array_size(edges); j++) {
+            seed_add(line, (size_t)snprintf(line, sizeof(line), "%s=%s", info.name, edges[j]));
+            seed_end();
+        }
     }
     for (size_t i = 0; i < ucs_array_size(lines); i++) {
         seed_add(lines[i], strlen(lines[i]));
