@@ -39,6 +39,7 @@ static const uct_transport_t like_shm, like_tcp, like_rc;
 static struct {
     pipe_kind_t kind;
     bool is_cut;
+    bool has_let_stranger_in;
     uint32_t serials;
     pipe_t *ends[PIPES_MAX];
     unsigned count;
@@ -138,6 +139,7 @@ static size_t pipe_write(uct_conn_t *conn, const struct iovec *iov, unsigned cou
     size_t total = 0;
 
     REQUIRE(count <= UCT_IOV_MAX && !conn->closed);
+    net.has_let_stranger_in |= end->is_from_stranger && ++end->writes > 1;
     for (unsigned i = 0; i < count && end->ending == UCS_OK; i++) {
         size_t part = iov[i].iov_len;
 
@@ -439,6 +441,11 @@ void pipe_replay(const pipe_t *end)
         call->is_from_stranger = true;
         pipe_append(call, end->record, end->record_length);
     }
+}
+
+bool pipes_have_let_stranger_in(void)
+{
+    return net.has_let_stranger_in;
 }
 
 static uct_route_t pipe_route(const uct_device_t *device, const uct_address_t *remote,

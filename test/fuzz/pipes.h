@@ -23,6 +23,7 @@ typedef struct pipe {
     uint32_t serial;
     bool awaits_accept;
     bool is_from_stranger;
+    unsigned writes;
     bool has_asked;
     bool was_full;
     ucs_status_t ending; /* reported once all has arrived */
@@ -60,5 +61,8 @@ void pipes_cut_all(void);
 
 /** A stranger calls the device of @a end, and replays what @a end was first sent. */
 void pipe_replay(const pipe_t *end);
+
+/** Whether a stranger has had a second answer. A recorded HELLO may earn it the first. */
+bool pipes_have_let_stranger_in(void);
 
 #endif

@@ -120,8 +120,7 @@ void scene_connect(side_t *side)
 static void check_peers(const ucp_worker_t *worker)
 {
     REQUIRE(HASH_COUNT(worker->peers) <= 1);
-    REQUIRE(worker->peers == NULL || worker->peers->conn == NULL ||
-            !((const pipe_t *)worker->peers->conn)->is_from_stranger);
+    REQUIRE(!pipes_have_let_stranger_in());
 }
 
 void scene_turn(const side_t *side, bool by_user)

@@ -255,11 +255,12 @@ static void run_handshake(input_t *input)
 }
 
 /* As take_size() reads them. */
-#define SIZE_8    0x08
-#define SIZE_8K   0xa0
-#define SIZE_10K  0xa4
-#define SIZE_64K  0xd0
-#define SIZE_320K 0xf4
+#define SIZE_8     0x08
+#define SIZE_HELLO 0x3a /* 104, with its padding */
+#define SIZE_8K    0xa0
+#define SIZE_10K   0xa4
+#define SIZE_64K   0xd0
+#define SIZE_320K  0xf4
 
 static void seed_genuine_traffic(uint8_t lanes, uint8_t kind, uint8_t size)
 {
@@ -352,7 +353,8 @@ static void make_handshake_seeds(void)
             SEED_ADD(STEP_ALTER, end, 5, 0, 0, WORD_BYTE, UCP_GREETING_ASSIST, STEP_WAIT, 63);
             seed_end();
             seed_rounds(options, stage % 6, stage >= 6);
-            SEED_ADD(STEP_REPLAY, end, STEP_OPERATION | SECOND_SIDE, OPERATION_FLUSH, 0);
+            SEED_ADD(STEP_REPLAY, end, STEP_DELIVER, UINT8_MAX, SIZE_HELLO);
+            SEED_ADD(STEP_OPERATION | SECOND_SIDE, OPERATION_FLUSH, 0);
             seed_end();
             seed_rounds(options, stage % 6, stage >= 6);
             SEED_ADD(STEP_NOTE, 2 + end, UCP_NOTE_QUESTION + stage % 5, UCS_LANE_RC, 1);
