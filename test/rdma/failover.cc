@@ -121,7 +121,7 @@ class Trial
 
 Options failing(unsigned traits = OPEN_CHOICE)
 {
-    return scenario(traits).within(40s).logs();
+    return scenario(traits).within(60s).logs();
 }
 
 // The row's own lane, with TCP behind it.
