@@ -6,6 +6,7 @@
 #include "process.h"
 
 #include <cerrno>
+#include <csignal>
 #include <cstddef>
 #include <fcntl.h>
 #include <linux/filter.h>
@@ -301,14 +302,21 @@ CASE(descriptors_run_out_at_the_dialler, contained(FAULTS).logs())
 // The callers wait in the kernel's backlog, where they count as alive.
 CASE(descriptors_run_out_at_the_listener, contained(FAULTS).logs())
 {
+    // Once there is room again, the lanes would race, and a slow machine may let TCP win.
+    set_setting("TLS", rank.lane.active);
     std::deque<Node> crowd;
     const std::vector<std::string> addresses = meet_crowd(rank, crowd);
+    const pid_t other = other_pid(rank);
     if (rank.is(1)) {
         std::deque<Op> ops;
         const Buffer sent(100, TAG);
+        // They all come at once. Alone, one that got the last descriptor would soon be turned away,
+        // since none is left to receive its shared memory.
+        stop(other);
         for (size_t i = 0; i < PEERS; ++i) {
             ops.emplace_back().send(crowd[i].connect(addresses[i]), sent, TAG);
         }
+        CHECK(kill(other, SIGCONT) == 0);
         rank.signal();
         rank.await_signal();
         all_succeed(ops);
