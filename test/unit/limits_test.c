@@ -1,12 +1,14 @@
 /* The limits of docs/limits.md that no other case reaches. */
 #include "c_case.h"
 
-#include <ucp/core/peer.h>
+#include <ucp/core/ep.h>
 
 #include <string.h>
 
-#define UNMADE_EPS    1024
-#define REPLY_BACKLOG (256 * UCS_MIB)
+#define MOVES_AT_ONCE  64
+#define MOVES_A_SECOND 10
+#define UNMADE_EPS     1024
+#define REPLY_BACKLOG  (256 * UCS_MIB)
 
 CASE(Limits, APeerThatNeverReadsItsRepliesIsEnded)
 {
@@ -75,5 +77,69 @@ CASE(Limits, APeerThatStreamsToTooManyUnmadeEndpointsIsEnded)
     REQUIRE_EQ(stream_on_new_ep(sender, receiver, true), UCS_ERR_CONNECTION_RESET);
     REQUIRE_EQ(laneway_ep_error(back, cause, sizeof(cause)), UCS_ERR_EXCEEDS_LIMIT);
     REQUIRE(strstr(cause, "more than 1024 endpoints") != NULL);
+    ucp_cleanup(context);
+}
+
+static ucp_context_h open_workers(ucp_worker_h *workers, unsigned count)
+{
+    ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES, .features = UCP_FEATURE_TAG};
+    ucp_context_h context;
+    ucp_config_t *config;
+
+    REQUIRE_EQ(ucp_config_read(NULL, NULL, &config), UCS_OK);
+    REQUIRE_EQ(ucp_config_modify(config, "TLS", "tcp"), UCS_OK);
+    REQUIRE_EQ(ucp_init(&params, config, &context), UCS_OK);
+    ucp_config_release(config);
+    for (unsigned i = 0; i < count; i++) {
+        REQUIRE_EQ(ucp_worker_create(context, &(ucp_worker_params_t){0}, &workers[i]), UCS_OK);
+    }
+    return context;
+}
+
+static ucs_status_t flush(ucp_ep_h ep)
+{
+    return ucp_worker_await(ep->worker, ucp_ep_flush_nbx(ep, &(ucp_request_param_t){0}));
+}
+
+static void add_to_peer_count(ucp_worker_h worker, ssize_t count)
+{
+    REQUIRE(ucp_worker_enter(worker));
+    worker->peer_count += count;
+    ucp_worker_leave(worker);
+}
+
+CASE(Limits, ACallerPastTheLastPeerIsTurnedAway)
+{
+    ucp_worker_h workers[3];
+    ucp_context_h context = open_workers(workers, 3);
+
+    add_to_peer_count(workers[0], UCP_PEERS_MAX - 1);
+    REQUIRE_EQ(flush(connect_to(workers[1], workers[0])), UCS_OK);
+    REQUIRE_EQ(flush(connect_to(workers[2], workers[0])), UCS_ERR_UNREACHABLE);
+    add_to_peer_count(workers[0], -1);
+    REQUIRE_EQ(flush(connect_to(workers[2], workers[0])), UCS_OK);
+    ucp_cleanup(context);
+}
+
+CASE(Limits, APeerThatKeepsMovingIsDeclined)
+{
+    ucp_worker_h workers[2];
+    ucp_context_h context = open_workers(workers, 2);
+    ucp_ep_h ep = connect_to(workers[0], workers[1]);
+    ucp_greeting_t select, accept;
+    unsigned accepted = 0;
+    uint64_t start;
+
+    REQUIRE_EQ(flush(ep), UCS_OK);
+    REQUIRE(ucp_worker_enter(workers[0]));
+    select = (ucp_greeting_t){.incarnation = ep->peer->wireup.remote_incarnation,
+                              .epoch = ep->peer->wireup.order.epoch + 1};
+    start = ucs_time_now();
+    for (unsigned i = 0; i < 100 * MOVES_AT_ONCE; i++) {
+        accepted += ucp_wireup_judge_select(ep->peer, &select, &accept);
+    }
+    REQUIRE(accepted >= MOVES_AT_ONCE);
+    REQUIRE(accepted <= MOVES_AT_ONCE + 1 + (ucs_time_now() - start) * MOVES_A_SECOND / UCS_SEC);
+    ucp_worker_leave(workers[0]);
     ucp_cleanup(context);
 }

@@ -43,6 +43,7 @@ ucp_peer_t *ucp_peer_get(ucp_worker_t *worker, ucp_peer_key_t key)
     }
 
     peer->worker = worker;
+    worker->peer_count++;
     peer->references = 1; /* the table's */
     peer->timer.expired = ucp_peer_timer_expired;
     peer->watch_timer.expired = ucp_peer_watch_expired;
@@ -65,6 +66,7 @@ ucp_peer_t *ucp_peer_get(ucp_worker_t *worker, ucp_peer_key_t key)
 void ucp_peer_unref(ucp_peer_t *peer)
 {
     if (--peer->references == 0) {
+        peer->worker->peer_count--;
         ucp_wireup_peer_cleanup(peer);
         ucp_paths_free(peer);
         free(peer->connection);

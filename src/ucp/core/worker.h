@@ -54,6 +54,7 @@ struct ucp_worker {
     ucp_wakeup_t wakeup;
 
     ucp_peer_t *peers; /* the live ones, by key */
+    size_t peer_count; /* with the ended ones that endpoints or messages keep */
     ucp_ep_list_t eps;
     ucp_worker_wireup_t wireup;
     ucp_outages_t outages;

@@ -151,6 +151,12 @@ static ucp_peer_t *peer_for(const ucp_caller_t *caller)
     if (peer != NULL && peer->channel.error != UCS_OK) {
         ucp_peer_end(peer);
     }
+    if (caller->worker->peer_count >= UCP_PEERS_MAX && channel_for(caller) == NULL) {
+        ucs_warn("a new peer is turned away: the worker has %d, counting those that have left "
+                 "unreceived messages behind",
+                 UCP_PEERS_MAX);
+        return NULL;
+    }
     return ucp_peer_get(caller->worker, key_of(caller));
 }
 
@@ -189,7 +195,7 @@ static void answer_select(ucp_caller_t *caller)
         return;
     }
     if (peer == NULL) {
-        drop(caller, "its connection has ended, or memory has run out");
+        drop(caller, "its connection has ended, or there is no room for another peer");
         return;
     }
     if (!ucp_wireup_judge_select(peer, select, &accept)) {
@@ -216,7 +222,7 @@ static void take_sideline(ucp_caller_t *caller, const char *notes, size_t length
     uct_conn_t *conn = caller->handshake.conn;
 
     if (peer == NULL || !ucp_sideline_accept(peer, conn, is_later)) {
-        drop(caller, "its connection has ended, or memory has run out");
+        drop(caller, "its connection has ended, or there is no room for another peer");
         if (peer != NULL) {
             ucp_peer_forget_if_unused(peer);
         }

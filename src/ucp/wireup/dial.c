@@ -176,7 +176,7 @@ static void attempt_received(uct_conn_t *conn, const void *data, size_t length)
         ucp_peer_break(dialler->peer, UCS_ERR_CONNECTION_RESET, "the peer has given up on us");
         ucp_dialler_stop(dialler);
     } else if (selected && type == UCP_GREETING_DECLINE) {
-        /* The peer's own SELECT is on its way. Try again only in case that never arrives. */
+        /* Most often the peer's own SELECT is on its way. Try again in case that never arrives. */
         retry(dialler->peer, candidate, POLL_INTERVAL, "the peer has chosen another connection");
         candidate->started_at = now_of(dialler->peer);
     } else if (candidate->state == UCP_CANDIDATE_TRYING && type == UCP_GREETING_WELCOME &&

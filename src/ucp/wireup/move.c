@@ -9,6 +9,10 @@
 
 #include <ucp/core/peer.h>
 
+/* Each move may cost a replay of the whole window. One past these is declined, and comes again. */
+#define MOVES_AT_ONCE 64
+#define MOVE_INTERVAL (100 * UCS_MSEC)
+
 bool ucp_wireup_has_shared_lane(const ucp_peer_t *peer)
 {
     return peer->conn != NULL && peer->channel.received >= peer->wireup.shared_at;
@@ -22,6 +26,18 @@ void ucp_wireup_drain_lane(ucp_peer_t *peer)
     }
 }
 
+static bool pay_for_move(ucp_peer_t *peer)
+{
+    uint64_t now = ucs_loop_now(&peer->worker->loop);
+    uint64_t paid_until = ucs_max(peer->wireup.moves_paid_until, now) + MOVE_INTERVAL;
+
+    if (paid_until > now + MOVES_AT_ONCE * MOVE_INTERVAL) {
+        return false;
+    }
+    peer->wireup.moves_paid_until = paid_until;
+    return true;
+}
+
 bool ucp_wireup_judge_select(ucp_peer_t *peer, const ucp_greeting_t *select, ucp_greeting_t *accept)
 {
     ucp_standing_t standing = {
@@ -33,7 +49,7 @@ bool ucp_wireup_judge_select(ucp_peer_t *peer, const ucp_greeting_t *select, ucp
 
     /* A memory lane keeps nothing to replay. */
     if (epoch == 0 || select->incarnation < peer->wireup.remote_incarnation ||
-        (peer->conn != NULL && !peer->conn->caps.can_fail_alone)) {
+        (peer->conn != NULL && !peer->conn->caps.can_fail_alone) || !pay_for_move(peer)) {
         return false;
     }
     ucp_wireup_drain_lane(peer);

@@ -18,6 +18,9 @@
 /* Longer than TCP takes to repair one lost packet. A connection that stalls for it is suspect. */
 #define UCP_STALL_MAX (400 * UCS_MSEC)
 
+/* A worker that has this many takes no new one from a caller. */
+#define UCP_PEERS_MAX 262144
+
 typedef TAILQ_HEAD(ucp_caller_list, ucp_caller) ucp_caller_list_t;
 
 enum {
@@ -58,6 +61,7 @@ typedef struct ucp_peer_wireup {
     uint64_t incarnation;
     uint64_t remote_incarnation; /* 0 until the first lane */
     ucp_order_t order;
+    uint64_t moves_paid_until; /* each of the peer's moves takes an interval, from now at least */
     uint64_t dialled_at;
     uint64_t welcomed_at; /* the last answer of its worker to a dial */
 
