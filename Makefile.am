@@ -75,12 +75,6 @@ ucs_type_HEADERS = src/ucs/type/cpu_set.h src/ucs/type/status.h src/ucs/type/thr
 include src/Makefile.am
 include src/tools/Makefile.am
 include test/Makefile.am
-include parts/rails.am
-include parts/simulator.am
-include parts/links.am
-include parts/verbs.am
-include parts/field.am
-include parts/robust.am
 
 # laneway.pc is written while installing, so that it names the folders of that installation.
 

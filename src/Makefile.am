@@ -145,6 +145,17 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/proto/rendezvous.h \
 	src/ucp/proto/rendezvous_receive.c \
 	src/ucp/proto/rendezvous_send.c \
+	src/ucp/rail/dialling.c \
+	src/ucp/rail/haul.c \
+	src/ucp/rail/internal.h \
+	src/ucp/rail/pieces.c \
+	src/ucp/rail/rail.c \
+	src/ucp/rail/rails.h \
+	src/ucp/rail/reads.c \
+	src/ucp/rail/schedule.c \
+	src/ucp/rail/schedule.h \
+	src/ucp/rail/serve.c \
+	src/ucp/rail/watch.c \
 	src/ucp/rma/access.c \
 	src/ucp/rma/access.h \
 	src/ucp/rma/attach.c \
@@ -160,6 +171,7 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/rma/rkey.c \
 	src/ucp/rma/rkey.h \
 	src/ucp/rma/rma.h \
+	src/ucp/rma/striped.c \
 	src/ucp/rma/target.c \
 	src/ucp/stream/arrival.c \
 	src/ucp/stream/receive.c \
@@ -213,6 +225,8 @@ src_libucp_internal_la_SOURCES = \
 	src/uct/api/transport.h \
 	src/uct/base/devices.c \
 	src/uct/base/devices.h \
+	src/uct/base/link_watch.c \
+	src/uct/base/link_watch.h \
 	src/uct/base/loader.c \
 	src/uct/base/module.h \
 	src/uct/base/rdma.c \
@@ -231,6 +245,8 @@ src_libucp_internal_la_SOURCES = \
 	src/uct/tcp/conn.c \
 	src/uct/tcp/devices.c \
 	src/uct/tcp/iface.c \
+	src/uct/tcp/interfaces.c \
+	src/uct/tcp/interfaces.h \
 	src/uct/tcp/internal.h \
 	src/uct/tcp/liveness.c \
 	src/uct/tcp/socket.c \

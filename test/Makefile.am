@@ -11,6 +11,10 @@ include test/regcache/Makefile.am
 include test/interposer/Makefile.am
 include test/guests/Makefile.am
 include test/rdma/Makefile.am
+include test/failover/Makefile.am
+include test/simulator/Makefile.am
+include test/sweep/Makefile.am
+include test/fuzz/Makefile.am
 
 # The black-box suites use the public headers and the shared library, and nothing else.
 
@@ -27,20 +31,42 @@ endif
 suite_libraries = test/harness/libharness.la src/libucp.la $(GTEST_LIBS)
 
 test_harness_libharness_la_SOURCES = \
-	test/harness/buffer.cc test/harness/buffer.h \
-	test/harness/case.cc test/harness/case.h \
-	test/harness/check.cc test/harness/check.h \
-	test/harness/guests.cc test/harness/guests.h \
-	test/harness/lanes.cc test/harness/lanes.h \
-	test/harness/launch.cc test/harness/launch.h \
-	test/harness/listening.cc test/harness/listening.h \
-	test/harness/mailbox.cc test/harness/mailbox.h \
+	test/harness/buffer.cc \
+	test/harness/buffer.h \
+	test/harness/case.cc \
+	test/harness/case.h \
+	test/harness/check.cc \
+	test/harness/check.h \
+	test/harness/events.cc \
+	test/harness/events.h \
+	test/harness/guests.cc \
+	test/harness/guests.h \
+	test/harness/lane_report.cc \
+	test/harness/lane_report.h \
+	test/harness/lanes.cc \
+	test/harness/lanes.h \
+	test/harness/launch.cc \
+	test/harness/launch.h \
+	test/harness/links.cc \
+	test/harness/links.h \
+	test/harness/listening.cc \
+	test/harness/listening.h \
+	test/harness/mailbox.cc \
+	test/harness/mailbox.h \
 	test/harness/main.cc \
-	test/harness/node.cc test/harness/node.h \
-	test/harness/op.cc test/harness/op.h \
+	test/harness/node.cc \
+	test/harness/node.h \
+	test/harness/op.cc \
+	test/harness/op.h \
 	test/harness/payload.h \
-	test/harness/rank.cc test/harness/rank.h \
-	test/harness/region.cc test/harness/region.h
+	test/harness/rank.cc \
+	test/harness/rank.h \
+	test/harness/region.cc \
+	test/harness/region.h \
+	test/harness/striping.cc \
+	test/harness/striping.h \
+	test/harness/traffic.cc \
+	test/harness/traffic.h
 test_harness_libharness_la_CPPFLAGS = $(suite_cppflags)
 
 test_conformance_conformance_test_SOURCES = \
@@ -72,7 +98,9 @@ test_faults_faults_test_SOURCES = \
 	test/faults/allocations.cc \
 	test/faults/bad_input.cc \
 	test/faults/bad_rma.cc \
-	test/faults/call_counts.c test/faults/call_counts.h \
+	test/faults/call_counts.c \
+	test/faults/call_counts.h \
+	test/faults/containers.cc \
 	test/faults/corners.cc \
 	test/faults/cycles.cc \
 	test/faults/dead_peer.cc \
@@ -81,7 +109,9 @@ test_faults_faults_test_SOURCES = \
 	test/faults/listeners.cc \
 	test/faults/messages.cc \
 	test/faults/nat.cc \
-	test/faults/process.cc test/faults/process.h \
+	test/faults/networks.cc \
+	test/faults/process.cc \
+	test/faults/process.h \
 	test/faults/sandbox.cc \
 	test/faults/slow_peer.cc \
 	test/faults/strangers.cc
@@ -92,6 +122,7 @@ EXTRA_DIST += test/faults/ucx-sample.sh test/faults/ucx_sample.c
 
 # These build their programs against the system's UCX and MPIs as they run.
 client_tests = \
+	test/clients/hpcc-failover.sh \
 	test/clients/launching.sh \
 	test/clients/mpich.sh \
 	test/clients/open-mpi.sh \

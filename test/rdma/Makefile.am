@@ -11,12 +11,20 @@ test_rdma_rdma_test_SOURCES = \
 	test/rdma/connections.cc \
 	test/rdma/dead_links.cc \
 	test/rdma/devices.cc \
+	test/rdma/fabrics.cc \
+	test/rdma/failover.cc \
 	test/rdma/limits.cc \
 	test/rdma/memory.cc \
 	test/rdma/peers.cc \
-	test/rdma/scenario.cc test/rdma/scenario.h \
+	test/rdma/queue_pairs.cc \
+	test/rdma/rails.cc \
+	test/rdma/scenario.cc \
+	test/rdma/scenario.h \
+	test/rdma/second_link.cc \
+	test/rdma/second_link.h \
 	test/rdma/set_up.cc \
-	test/rdma/still_clock.cc test/rdma/still_clock.h \
+	test/rdma/still_clock.cc \
+	test/rdma/still_clock.h \
 	test/rdma/sweep.cc \
 	test/rdma/transfers.cc \
 	test/rdma/wakeup.cc

@@ -22,17 +22,25 @@ test_unit_internals_test_SOURCES = \
 	test/unit/fake_lane.h \
 	test/unit/guards_test.cc \
 	test/unit/handshake_test.c \
+	test/unit/limits_test.c \
+	test/unit/link_watch_test.c \
 	test/unit/log_test.c \
 	test/unit/match_test.c \
 	test/unit/race_test.c \
+	test/unit/rail_guards_test.cc \
+	test/unit/rail_shim.c \
+	test/unit/rail_shim.h \
+	test/unit/schedule_test.c \
 	test/unit/shim.c \
 	test/unit/shim.h \
+	test/unit/tcp_test.c \
 	test/unit/timer_test.c \
 	test/unit/token_test.c
 if HAVE_VERBS
 test_unit_internals_test_SOURCES += $(verbs_address_sources) \
 	test/unit/verbs_address_test.c \
 	test/unit/verbs_choice_test.c \
+	test/unit/verbs_headway_test.c \
 	test/unit/verbs_verdict_test.c
 endif
 test_unit_internals_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)

@@ -1,15 +1,8 @@
-src_libucp_internal_la_SOURCES += src/uct/base/link_watch.c src/uct/base/link_watch.h
+# Failover and rails on real links. The measures are run only by contrib/bench/failover.sh.
 
-test_harness_libharness_la_SOURCES += \
-	test/harness/events.cc test/harness/events.h \
-	test/harness/lane_report.cc test/harness/lane_report.h \
-	test/harness/links.cc test/harness/links.h \
-	test/harness/traffic.cc test/harness/traffic.h
-
-# The measures are built with the tests, and run only by contrib/bench/failover.sh.
 if HAVE_GTEST
-check_PROGRAMS += test/failover/failover_test test/failover/measures
-TESTS += test/failover/run.sh
+check_PROGRAMS += test/failover/failover_test test/failover/measures test/failover/rails_test
+TESTS += test/failover/run.sh test/failover/rails_test
 endif
 EXTRA_DIST += test/failover/run.sh
 failover_sources = test/failover/report.h test/failover/scene.cc test/failover/scene.h
@@ -29,7 +22,7 @@ test_failover_measures_CPPFLAGS = $(suite_cppflags)
 test_failover_measures_LDADD = $(suite_libraries)
 test_failover_measures_LDFLAGS = -no-install
 
-test_unit_internals_test_SOURCES += test/unit/link_watch_test.c test/unit/tcp_test.c
-
-TESTS += test/clients/hpcc-failover.sh
-EXTRA_DIST += test/clients/hpcc-failover.sh
+test_failover_rails_test_SOURCES = test/failover/rails.cc
+test_failover_rails_test_CPPFLAGS = $(suite_cppflags)
+test_failover_rails_test_LDADD = $(suite_libraries)
+test_failover_rails_test_LDFLAGS = -no-install
