@@ -28,9 +28,11 @@ void clear_firewall()
     change_network("nft flush ruleset");
 }
 
-void restore_network()
+void restore_link()
 {
-    change_network("/boot/network.sh");
+    change_network(
+        "ip link set eth1 up; ip address replace 10.77.1.$NODE/24 dev eth1; "
+        "ip neighbour replace 10.77.1.$PEER lladdr 52:54:00:00:01:0$PEER dev eth1 nud permanent");
 }
 
 Fault silent_loss(int at, const char *match = "")
@@ -45,7 +47,7 @@ Fault send_errors(int at, const char *match = "")
 
 Fault link_down(int at)
 {
-    return {"link down", at, [] { change_network("ip link set eth1 down"); }, restore_network};
+    return {"link down", at, [] { change_network("ip link set eth1 down"); }, restore_link};
 }
 
 // It lasts until a worker on UD has found out, and has made its queue pair anew.
@@ -183,7 +185,7 @@ void move_gid_and_back(Rank &rank, Trial &trial, int at)
 {
     const std::string address = "10.77.1." + std::to_string(guest_number()) + "/24 dev eth1";
     const Fault gone = {"address removed", at,
-                        [] { change_network("ip -4 address flush dev eth1"); }, restore_network};
+                        [] { change_network("ip -4 address flush dev eth1"); }, restore_link};
     const std::string gid = gid_at(1);
 
     trial.fail_over(gone, rank.lane.active, "fe80:");
@@ -416,7 +418,10 @@ CASE(failover_finds_every_path_dead, failing().set("PEER_TIMEOUT", "2s"))
     Trial trial(rank, rank.peer());
     rank.part();
     drop_arriving();
-    change_network("nft add rule inet wire arriving tcp sport != 7700 tcp dport != 7700 drop");
+    // All but the harness's own connections.
+    change_network("nft 'add rule inet wire arriving tcp sport 7700 accept; "
+                   "add rule inet wire arriving tcp dport 7700 accept; "
+                   "add rule inet wire arriving meta l4proto tcp drop'");
     trial.traffic.await_failure();
     const std::string cause = await_failure(rank.peer(), UCS_ERR_ENDPOINT_TIMEOUT);
     for (const char *path : {"rc/rxe0:1", "ud/rxe0:1", "tcp/eth0", "tcp/eth1"}) {
