@@ -190,6 +190,7 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/wireup/candidate.h \
 	src/ucp/wireup/candidates.c \
 	src/ucp/wireup/choose.c \
+	src/ucp/wireup/deadlines.c \
 	src/ucp/wireup/device_report.c \
 	src/ucp/wireup/dial.c \
 	src/ucp/wireup/dial.h \
@@ -209,6 +210,9 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/wireup/rank.h \
 	src/ucp/wireup/sideline.c \
 	src/ucp/wireup/sideline.h \
+	src/ucp/wireup/sideline_dial.c \
+	src/ucp/wireup/sideline_state.h \
+	src/ucp/wireup/tether.c \
 	src/ucp/wireup/wireup.h \
 	src/ucs/async/service.c \
 	src/ucs/async/service.h \

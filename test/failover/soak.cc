@@ -11,17 +11,11 @@
 
 #include <algorithm>
 #include <csignal>
-#include <malloc.h>
 #include <map>
 #include <random>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#ifdef __SANITIZE_ADDRESS__
-// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
-extern "C" size_t __sanitizer_get_current_allocated_bytes();
-#endif
 
 namespace
 {
@@ -60,16 +54,6 @@ void tell_hub(Rank &rank, Order order, unsigned id)
     rank.signal();
     rank.exchange(order);
     rank.exchange(id);
-}
-
-size_t heap_bytes()
-{
-#ifdef __SANITIZE_ADDRESS__
-    return __sanitizer_get_current_allocated_bytes();
-#else
-    const struct mallinfo2 info = mallinfo2();
-    return info.uordblks + info.hblkhd;
-#endif
 }
 
 // What a process holds at the end of each half.

@@ -6,13 +6,7 @@
 #include <algorithm>
 #include <fcntl.h>
 #include <functional>
-#include <malloc.h>
 #include <unistd.h>
-
-#ifdef __SANITIZE_ADDRESS__
-// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
-extern "C" size_t __sanitizer_get_current_allocated_bytes();
-#endif
 
 namespace
 {
@@ -26,16 +20,6 @@ constexpr unsigned CYCLES = 10000;
 
 // Pools may still grow by a step. The smallest leak, 16 bytes a cycle, is more than twice this.
 constexpr size_t HEAP_SLACK = 64 * KIB;
-
-size_t heap_bytes()
-{
-#ifdef __SANITIZE_ADDRESS__
-    return __sanitizer_get_current_allocated_bytes();
-#else
-    const struct mallinfo2 info = mallinfo2();
-    return info.uordblks + info.hblkhd;
-#endif
-}
 
 size_t shared_mappings()
 {

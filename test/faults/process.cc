@@ -4,7 +4,13 @@
 #include <csignal>
 #include <dirent.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <unistd.h>
+
+#ifdef __SANITIZE_ADDRESS__
+// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+extern "C" size_t __sanitizer_get_current_allocated_bytes();
+#endif
 
 pid_t other_pid(Rank &rank)
 {
@@ -68,4 +74,14 @@ void stop(pid_t pid)
 size_t peak_resident_bytes()
 {
     return std::stoul(status_field("/proc/self", "VmHWM")) * KIB;
+}
+
+size_t heap_bytes()
+{
+#ifdef __SANITIZE_ADDRESS__
+    return __sanitizer_get_current_allocated_bytes();
+#else
+    const struct mallinfo2 info = mallinfo2();
+    return info.uordblks + info.hblkhd;
+#endif
 }

@@ -21,5 +21,6 @@ bool is_stopped(pid_t pid);
 void stop(pid_t pid);
 
 size_t peak_resident_bytes();
+size_t heap_bytes();
 
 #endif

@@ -1,14 +1,9 @@
 // What must hold for each queue pair: its type's inline limit, the traffic class, and its memory.
+#include "faults/process.h"
 #include "harness/listening.h"
 #include "second_link.h"
 
 #include <fstream>
-#include <malloc.h>
-
-#ifdef __SANITIZE_ADDRESS__
-// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
-extern "C" size_t __sanitizer_get_current_allocated_bytes();
-#endif
 
 namespace
 {
@@ -22,16 +17,6 @@ size_t locked_bytes()
     size_t kibibytes = 0;
     CHECK(status >> kibibytes);
     return kibibytes * KIB;
-}
-
-size_t heap_bytes()
-{
-#ifdef __SANITIZE_ADDRESS__
-    return __sanitizer_get_current_allocated_bytes();
-#else
-    const struct mallinfo2 info = mallinfo2();
-    return info.uordblks + info.hblkhd;
-#endif
 }
 
 // Only rank 1 has the setting. Rank 0 dials the lane, and either may dial a rail.

@@ -11,21 +11,7 @@
 #define TRIES_MAX   5
 #define RETRY_DELAY UCS_MSEC /* doubled by each try */
 
-/* A kernel takes at least this much for a process that does not read. */
-#define UNREAD_BYTES_MIN (16 * UCS_KIB)
-
-#define LARGE_PACKETS_LOST "it connected, but then full-size packets were lost (check the MTU)"
-
 #define POLL_INTERVAL (50 * UCS_MSEC)
-
-/* A later dial gives way to a new one this soon, whose first packet needs no retransmission. */
-#define LATER_DIAL_TIME (2 * UCS_SEC)
-
-/* The least for a dial that begins when most of PEER_TIMEOUT has gone with no answer. */
-#define LATE_DIAL_TIME (500 * UCS_MSEC)
-
-/* A SELECT holds up every other path. Its answer may be lost though the SELECT has arrived. */
-#define ANSWER_TIME (2 * UCS_SEC)
 
 static uint64_t now_of(const ucp_peer_t *peer)
 {
@@ -62,38 +48,6 @@ void ucp_candidate_end(ucp_candidate_t *candidate, ucp_candidate_state_t state)
     }
 }
 
-/* The far kernel took the connection, and long after has still not got all of the probe. */
-static bool loses_large_packets(const ucp_candidate_t *candidate)
-{
-    uct_conn_t *conn = candidate->attempt->handshake.conn;
-    uint64_t waited = now_of(candidate->attempt->dialler->peer) - candidate->started_at;
-
-    return candidate->state == UCP_CANDIDATE_TRYING && conn->reached && conn->caps.can_fail_alone &&
-           !candidate->device->transport->needs_sideline &&
-           conn->caps.probe_size <= UNREAD_BYTES_MIN && waited >= UCP_RACE_HEAD_START_REACHED &&
-           !conn->ops->delivered(conn);
-}
-
-void ucp_candidate_give_up(ucp_candidate_t *candidate)
-{
-    const ucp_attempt_t *attempt = candidate->attempt;
-
-    if (attempt != NULL && candidate->device->outage != NULL) {
-        ucp_candidate_explain(candidate, "%s", candidate->device->outage);
-    } else if (attempt != NULL && attempt->handshake.conn->trouble != NULL) {
-        ucp_candidate_explain(candidate, "%s", attempt->handshake.conn->trouble);
-    } else if (attempt != NULL && loses_large_packets(candidate)) {
-        ucp_candidate_explain(candidate, LARGE_PACKETS_LOST);
-    } else if (attempt != NULL) {
-        ucp_candidate_explain(
-            candidate,
-            candidate->reached ? "it connected, but its probe had no answer within %.0f ms"
-                               : "nothing answered within %.0f ms",
-            1e3 * ucs_time_to_seconds(now_of(attempt->dialler->peer) - candidate->started_at));
-    }
-    ucp_candidate_end(candidate, UCP_CANDIDATE_FAILED);
-}
-
 uct_conn_t *ucp_candidate_take(ucp_candidate_t *candidate)
 {
     ucp_dialler_t *dialler = candidate->attempt->dialler;
@@ -105,7 +59,7 @@ uct_conn_t *ucp_candidate_take(ucp_candidate_t *candidate)
     return conn;
 }
 
-static void reject(ucp_candidate_t *candidate, const char *why)
+void ucp_candidate_reject(ucp_candidate_t *candidate, const char *why)
 {
     const char *outage = candidate->device->outage;
 
@@ -113,7 +67,8 @@ static void reject(ucp_candidate_t *candidate, const char *why)
     ucp_candidate_end(candidate, UCP_CANDIDATE_FAILED);
 }
 
-static void retry(ucp_peer_t *peer, ucp_candidate_t *candidate, uint64_t delay, const char *why)
+void ucp_candidate_retry(ucp_peer_t *peer, ucp_candidate_t *candidate, uint64_t delay,
+                         const char *why)
 {
     ucp_candidate_explain(candidate, "%s", why);
     ucp_candidate_end(candidate, UCP_CANDIDATE_RETRYING);
@@ -167,7 +122,7 @@ static void attempt_received(uct_conn_t *conn, const void *data, size_t length)
     type = attempt->handshake.in.type;
 
     if (status != UCS_OK) {
-        reject(candidate, why.text);
+        ucp_candidate_reject(candidate, why.text);
     } else if (selected && type == UCP_GREETING_ACCEPT) {
         dialler->goal->accepted(attempt, rest, length);
         return;
@@ -177,7 +132,8 @@ static void attempt_received(uct_conn_t *conn, const void *data, size_t length)
         ucp_dialler_stop(dialler);
     } else if (selected && type == UCP_GREETING_DECLINE) {
         /* Most often the peer's own SELECT is on its way. Try again in case that never arrives. */
-        retry(dialler->peer, candidate, POLL_INTERVAL, "the peer has chosen another connection");
+        ucp_candidate_retry(dialler->peer, candidate, POLL_INTERVAL,
+                            "the peer has chosen another connection");
         candidate->started_at = now_of(dialler->peer);
     } else if (candidate->state == UCP_CANDIDATE_TRYING && type == UCP_GREETING_WELCOME &&
                length == 0) {
@@ -187,7 +143,7 @@ static void attempt_received(uct_conn_t *conn, const void *data, size_t length)
         dialler->peer->wireup.welcomed_at = now_of(dialler->peer);
         candidate->ready_at = now_of(dialler->peer);
     } else {
-        reject(candidate, "the peer broke the order of the handshake");
+        ucp_candidate_reject(candidate, "the peer broke the order of the handshake");
     }
     ucp_dialler_run(dialler);
 }
@@ -208,18 +164,19 @@ static void attempt_failed(uct_conn_t *conn, ucs_status_t status, const ucs_reas
 
     if (status == UCT_ERR_MARKING && !candidate->unmarked) {
         candidate->unmarked = true;
-        retry(dialler->peer, candidate, 0, why->text);
+        ucp_candidate_retry(dialler->peer, candidate, 0, why->text);
     } else if (status != UCS_ERR_CONNECTION_RESET) {
         candidate->refused = conn->refused;
-        reject(candidate, why->text);
-    } else if (loses_large_packets(candidate)) {
-        reject(candidate, LARGE_PACKETS_LOST); /* the listener has tired of waiting for them */
+        ucp_candidate_reject(candidate, why->text);
+    } else if (ucp_candidate_loses_large_packets(candidate)) {
+        ucp_candidate_give_up(candidate); /* the listener has tired of waiting for them */
     } else if (candidate->tries < TRIES_MAX) {
-        retry(dialler->peer, candidate, RETRY_DELAY << candidate->tries, why->text);
+        ucp_candidate_retry(dialler->peer, candidate, RETRY_DELAY << candidate->tries, why->text);
     } else {
         candidate->refused = true;
-        reject(candidate, "the other end keeps dropping the handshake: it is another process, or "
-                          "cannot take the connection (its LOG_LEVEL=info says why)");
+        ucp_candidate_reject(
+            candidate, "the other end keeps dropping the handshake: it is another process, or "
+                       "cannot take the connection (its LOG_LEVEL=info says why)");
     }
     ucp_dialler_run(dialler);
 }
@@ -238,7 +195,7 @@ bool ucp_candidate_greet(ucp_candidate_t *candidate, ucp_greeting_type_t type,
 
     status = ucp_handshake_send(&candidate->attempt->handshake, type, fields, &why);
     if (UCS_STATUS_IS_ERR(status)) {
-        reject(candidate, why.text);
+        ucp_candidate_reject(candidate, why.text);
     }
     return status == UCS_OK;
 }
@@ -251,10 +208,10 @@ static void dial_failed(ucp_peer_t *peer, ucp_candidate_t *candidate, ucs_status
     if ((status == UCS_ERR_BUSY || status == UCS_ERR_NO_RESOURCE) &&
         now_of(peer) - candidate->started_at < timeout) {
         candidate->reached = status == UCS_ERR_BUSY;
-        retry(peer, candidate, UCP_RACE_HEAD_START, why);
+        ucp_candidate_retry(peer, candidate, UCP_RACE_HEAD_START, why);
         return;
     }
-    reject(candidate, why);
+    ucp_candidate_reject(candidate, why);
     if (status == UCS_ERR_NO_DEVICE) {
         candidate->state = UCP_CANDIDATE_RULED_OUT;
     }
@@ -385,7 +342,8 @@ static uint64_t dial_within_budget(ucp_dialler_t *dialler, ucp_candidate_t *cand
     if (dialler->peer->failover.rescue == NULL || !candidate->is_suspect) {
         return UCP_RACE_HEAD_START;
     }
-    reject(candidate, "it was not dialled, since too many other dials are unanswered");
+    ucp_candidate_reject(candidate,
+                         "it was not dialled, since too many other dials are unanswered");
     return 0;
 }
 
@@ -419,94 +377,14 @@ void ucp_dialler_run(ucp_dialler_t *dialler)
     }
 }
 
-/* A peer whose kernel answers is alive, however long its worker takes. */
-static void check_deadline(ucp_peer_t *peer, ucp_candidate_t *candidate, uint64_t now)
-{
-    uint64_t timeout = peer->worker->context->settings.peer_timeout_ns;
-    uct_conn_t *conn = candidate->attempt->handshake.conn;
-    uint64_t silence = now - candidate->started_at;
-
-    if (conn->reached) {
-        silence = conn->caps.can_fail_alone ? conn->ops->silence(conn, now) : 0;
-    } else if (silence >= LATE_DIAL_TIME) {
-        silence =
-            ucs_max(silence, now - ucs_max(peer->wireup.dialled_at, peer->wireup.welcomed_at));
-    }
-    if (conn->ops->probe != NULL) {
-        /* Nothing else would show the end of a path that has taken our greeting. */
-        if (conn->reached && now - candidate->started_at >= LATE_DIAL_TIME) {
-            conn->ops->probe(conn);
-        }
-        silence = ucp_sideline_excuse(peer, silence);
-    }
-
-    if (silence < timeout) {
-        if (!peer->wireup.warned_of_wait && now - candidate->started_at >= timeout) {
-            peer->wireup.warned_of_wait = true;
-            ucp_wireup_warn_of_wait(peer, candidate);
-        }
-    } else if (conn->trouble != NULL) {
-        reject(candidate, conn->trouble);
-    } else if (conn->reached) {
-        reject(candidate, LARGE_PACKETS_LOST);
-    } else {
-        ucp_candidate_explain(candidate, "nothing answered within %.1f s (PEER_TIMEOUT)",
-                              ucs_time_to_seconds(timeout));
-        ucp_candidate_end(candidate, UCP_CANDIDATE_FAILED);
-    }
-}
-
-/* Whoever started a later dial also starts the next, and judges the peer. */
-static void check_later_deadline(ucp_peer_t *peer, ucp_candidate_t *candidate, uint64_t now)
-{
-    uint64_t limit = peer->worker->context->settings.peer_timeout_ns / 2;
-
-    if (!candidate->reached && candidate->outlook != UCT_OUTLOOK_PROMISING) {
-        limit = ucs_min(limit, LATER_DIAL_TIME);
-    }
-    if (now - candidate->started_at >= limit) {
-        ucp_candidate_give_up(candidate);
-    }
-}
-
-/* Only a peer that fails over can bear it if we give up a lane that it has accepted. */
-static bool may_take_back_select(const ucp_peer_t *peer, const ucp_candidate_t *candidate)
-{
-    const ucp_handshake_t *handshake = &candidate->attempt->handshake;
-    uint64_t common = handshake->peer_flags & ucp_wireup_own_flags(peer->worker);
-
-    return candidate->state == UCP_CANDIDATE_SELECTED && handshake->conn->caps.can_fail_alone &&
-           (peer->lane_serial != 0 ||
-            (peer->wireup.proximity != UCT_PEER_IS_SELF && (common & UCP_GREETS_FAILOVER)));
-}
-
-static void check_select(ucp_peer_t *peer, ucp_candidate_t *candidate, uint64_t now)
-{
-    uint64_t limit = ucs_min(ANSWER_TIME, peer->worker->context->settings.peer_timeout_ns / 2);
-
-    if (now - candidate->ready_at >= limit ||
-        uct_conn_stall(candidate->attempt->handshake.conn, now) >= UCP_STALL_MAX) {
-        retry(peer, candidate, 0, "it was proven, and then fell silent");
-    }
-}
-
 static void timer_expired(ucs_timer_t *timer)
 {
     ucp_dialler_t *dialler = ucs_container_of(timer, ucp_dialler_t, timer);
     uint64_t now = now_of(dialler->peer);
 
     for (unsigned i = 0; i < dialler->count; i++) {
-        ucp_candidate_t *candidate = &dialler->candidates[i];
-
-        if (candidate->attempt == NULL) {
-            continue;
-        }
-        if (may_take_back_select(dialler->peer, candidate)) {
-            check_select(dialler->peer, candidate, now);
-        } else if (dialler->peer->lane_serial != 0) {
-            check_later_deadline(dialler->peer, candidate, now);
-        } else {
-            check_deadline(dialler->peer, candidate, now);
+        if (dialler->candidates[i].attempt != NULL) {
+            ucp_candidate_check_deadline(&dialler->candidates[i], now);
         }
     }
     ucp_dialler_run(dialler);

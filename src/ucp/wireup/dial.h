@@ -66,10 +66,20 @@ bool ucp_candidate_greet(ucp_candidate_t *candidate, ucp_greeting_type_t type,
 /** Ends the candidate's attempt, if it has one, and closes its connection. */
 void ucp_candidate_end(ucp_candidate_t *candidate, ucp_candidate_state_t state);
 
-/** Ends a candidate that is under way as failed, and says how far it got. */
-void ucp_candidate_give_up(ucp_candidate_t *candidate);
+void ucp_candidate_reject(ucp_candidate_t *candidate, const char *why);
+void ucp_candidate_retry(ucp_peer_t *peer, ucp_candidate_t *candidate, uint64_t delay,
+                         const char *why);
 
 /** Ends the race with this candidate as the winner, and hands over its connection. */
 uct_conn_t *ucp_candidate_take(ucp_candidate_t *candidate);
+
+/* deadlines.c */
+
+/** Ends a candidate that is under way as failed, and says how far it got. */
+void ucp_candidate_give_up(ucp_candidate_t *candidate);
+
+/* These two only for a candidate that has an attempt. */
+bool ucp_candidate_loses_large_packets(const ucp_candidate_t *candidate);
+void ucp_candidate_check_deadline(ucp_candidate_t *candidate, uint64_t now);
 
 #endif
