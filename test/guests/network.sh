@@ -46,6 +46,10 @@ address replace 10.77.1.$NODE/24 dev eth1
 neighbour flush dev eth1
 neighbour replace 10.77.1.$PEER lladdr 52:54:00:00:01:0$PEER dev eth1 nud permanent
 END
+# One send that the kernel refuses stops Soft-RoCE's management queue pair, and so rdma_cm, for good.
+if [[ $(rdma resource show qp) == *"type GSI state ERR"* ]]; then
+    rdma link delete rxe0
+fi
 if [ ! -e /sys/class/infiniband/rxe0 ]; then
     rdma link add rxe0 type rxe netdev eth1
 fi
