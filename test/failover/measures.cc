@@ -8,7 +8,7 @@
 namespace
 {
 
-constexpr unsigned REPEATS = 3;
+constexpr unsigned REPEATS = 7;
 
 template <typename T> T median(std::vector<T> values)
 {
@@ -63,7 +63,7 @@ double throughput(Rank &rank, Endpoint &endpoint)
     constexpr unsigned WINDOW = 8;
     const Buffer buffer(MIB, 1);
     std::vector<double> rates;
-    for (unsigned run = 0; run < 9; ++run) {
+    for (unsigned run = 0; run < 3; ++run) {
         std::deque<Op> ops;
         rank.barrier();
         const Clock::time_point start = Clock::now();
@@ -100,25 +100,35 @@ PAUSE(silent_loss_inward, Cut::SILENT_IN, 1000)
 PAUSE(local_firewall, Cut::FIREWALL, 1000)
 PAUSE(bad_route, Cut::BAD_ROUTE, 1000)
 
-CASE(throughput_after_failback, over_tcp().within(60s))
+// The processors set the rate, and drift. So each cut is compared with the time just before it.
+CASE(throughput_after_failback, over_tcp().within(120s))
 {
     Links links(rank, 2, Ranking::FIRST_IS_BEST);
-    Scene scene(rank, links);
-    const double before = throughput(rank, scene.endpoint);
-    if (rank.is(0)) {
-        links.cut(0, Cut::SILENT);
+    std::vector<double> rates;
+    std::vector<double> shares;
+    for (unsigned repeat = 0; repeat < 2 * REPEATS + 1; ++repeat) {
+        {
+            Scene scene(rank, links);
+            rates.push_back(throughput(rank, scene.endpoint));
+            if (rank.is(0)) {
+                links.cut(0, Cut::SILENT);
+            }
+            rank.barrier();
+            throughput(rank, scene.endpoint);
+            if (rank.is(0)) {
+                links.restore(0);
+            }
+            scene.await_link(0);
+            shares.push_back(100 * throughput(rank, scene.endpoint) / rates.back());
+        }
+        rank.barrier();
+        rank.destroy();
     }
-    rank.barrier();
-    const double during = throughput(rank, scene.endpoint);
     if (rank.is(0)) {
-        links.restore(0);
-    }
-    scene.await_link(0);
-    const double after = throughput(rank, scene.endpoint);
-    if (rank.is(0)) {
-        report("\nMessages of 1 MiB: %.0f MB/s before a cut, %.0f on the other link, %.0f after "
-               "failback.\nThat is %.1f%% of the first, against a target of 90%%: %s\n",
-               before, during, after, 100 * after / before,
-               after >= 0.9 * before ? "met" : "MISSED");
+        const auto [least, most] = std::minmax_element(shares.begin(), shares.end());
+        report("\nMessages of 1 MiB: %.0f MB/s before a cut, and after failback %.1f%% of that "
+               "(%.0f to %.0f%% in %zu cuts).\nThe target is 90%%: %s\n",
+               median(rates), median(shares), *least, *most, shares.size(),
+               median(shares) >= 90 ? "met" : "MISSED");
     }
 }

@@ -295,3 +295,29 @@ CASE(idle_client_behind_a_firewall, over_tcp().set("PEER_TIMEOUT", "8s"))
     }
     send_to_idle_client(rank, links);
 }
+
+// The kernel reports a carrier up to a second late, so a link may be in use while it seems to lack
+// one.
+CASE(link_down_is_news_even_without_a_carrier, over_tcp())
+{
+    Links links(rank, 1);
+    Scene scene(rank, links);
+    const Events &events = scene.events;
+    if (rank.is(0)) {
+        run("ip link set " + Links::name(0) + " mode dormant state dormant");
+        rank.progress_for(100ms);
+        doze_until(rank, [&] {
+            return events.count(LANEWAY_EVENT_SUSPECTED) <= events.count(LANEWAY_EVENT_FAILOVER);
+        });
+    }
+    rank.check_traffic();
+    rank.barrier();
+    if (rank.is(0)) {
+        links.cut(0, Cut::DOWN);
+        doze_until(rank, [&] { return events.text().find("is down") != std::string::npos; });
+        run("ip link set " + Links::name(0) + " mode default");
+        links.restore(0);
+    }
+    rank.barrier();
+    rank.check_traffic();
+}

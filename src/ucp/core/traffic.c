@@ -179,6 +179,7 @@ void ucp_peer_attach(ucp_peer_t *peer, uct_conn_t *conn, uint64_t own_resume, ui
     peer->conn = conn;
     peer->lane_serial = ++peer->worker->lanes_attached;
     conn->owner = peer;
+    conn->is_trusted = true;
     conn->events = &lane_events;
 
     ucp_channel_attach(&peer->channel, conn, own_resume, peer_resume);

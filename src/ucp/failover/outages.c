@@ -45,7 +45,7 @@ void ucp_outages_note(uct_host_t *host, const uct_device_t *device, const char *
     ucp_worker_t *worker = ucs_container_of(host, ucp_worker_t, wireup.host);
     uct_device_t *own = &worker->wireup.devices.devices[device - worker->wireup.devices.devices];
 
-    if ((own->usable || own->setup_only) && (outage == NULL || own->outage == NULL)) {
+    if ((own->usable || own->setup_only) && (outage == NULL || outage != own->outage)) {
         own->has_changed = true;
         worker->outages.timer.expired = pass_on;
         ucs_timer_start(&worker->loop, &worker->outages.timer, 0);

@@ -191,6 +191,7 @@ struct uct_conn {
     bool refused; /* its failure: the peer's host says that nothing listens there */
     bool can_read_peer;
     bool may_be_refusal; /* its failure: a device that refuses an access ends the connection */
+    bool is_trusted;     /* set by the owner: the peer has proven the secret */
     bool closed;
     unsigned pins;
     uint32_t revocations;

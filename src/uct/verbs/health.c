@@ -8,6 +8,7 @@
 #include <ucs/sys/time.h>
 
 #include <errno.h>
+#include <net/if.h>
 
 /* Nothing announces a device's return. The delay between looks doubles. */
 #define REPAIR_DELAY_MIN (10 * UCS_MSEC)
@@ -50,10 +51,15 @@ static void report_all(uct_verbs_station_t *station, const char *outage)
 
 /* GIDs. */
 
+/* A VLAN shares an address with its parent. An interface that was made again has a new index. */
 static bool is_entry_of(const uct_verbs_door_t *door, const struct ibv_gid_entry *entry)
 {
+    unsigned own = door->device->interface_index;
+    char name[IF_NAMESIZE];
+
     return entry->gid_type == door->source.gid_type &&
-           memcmp(&entry->gid, &door->source.gid, sizeof(entry->gid)) == 0;
+           memcmp(&entry->gid, &door->source.gid, sizeof(entry->gid)) == 0 &&
+           (own == 0 || entry->ndev_ifindex == own || if_indextoname(own, name) == NULL);
 }
 
 /* A slot that cannot be read proves nothing. iWARP's addresses are in no table. */

@@ -1,4 +1,5 @@
 /* Moving the stream over an RC queue pair. */
+#include "health.h"
 #include "rc.h"
 
 #include <uct/base/gather.h>
@@ -112,7 +113,12 @@ static void take_message(uct_rc_conn_t *rc, const char *bytes, size_t length)
     }
     if (ucs_unlikely(header.number != rc->next_received++)) {
         rc->is_garbled = true;
-        uct_rc_take_lost_completions(rc);
+        /* A stranger must not be able to have the queues rebuilt under every other peer. */
+        if (conn->conn.is_trusted) {
+            uct_rc_take_lost_completions(rc);
+        } else {
+            uct_verbs_conn_fail(conn, UCS_ERR_IO_ERROR, UCT_VERBS_LOST_COMPLETIONS);
+        }
         return;
     }
     conn->seen |= UCT_VERBS_GOT_SMALL | (length >= conn->mtu ? UCT_VERBS_GOT_FULL : 0);

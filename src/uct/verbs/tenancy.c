@@ -1,5 +1,6 @@
 #include "tenancy.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/eventfd.h>
 
@@ -28,6 +29,12 @@ bool uct_verbs_adapter_join(uct_verbs_adapter_t *adapter, uct_verbs_tenant_t *te
 {
     ucs_reason_format(why, UCT_VERBS_GONE);
     pthread_mutex_lock(&adapter->tenants_lock);
+    /* Only tenants read the events, so it may have gone unnoticed. */
+    if (!adapter->is_gone && LIST_EMPTY(&adapter->tenants) &&
+        ibv_query_device(adapter->context, &(struct ibv_device_attr){0}) == EIO) {
+        uct_verbs_adapter_detach(adapter);
+        adapter->is_gone = true;
+    }
     if (adapter->is_gone && LIST_EMPTY(&adapter->tenants) && reopen(adapter, why)) {
         adapter->is_gone = false;
     }

@@ -64,6 +64,8 @@ typedef struct uct_ud_queue {
     ucs_timer_t watchdog; /* runs while completions that are due are in doubt... */
     unsigned completions;
     unsigned watched_completions; /* ...and expects more than these */
+    uint32_t watched_sends;
+    bool watches_sends; /* some awaited their completions when it started */
     uint64_t restarted_at;
     bool may_be_deaf;
     ucs_id_table_t conns;

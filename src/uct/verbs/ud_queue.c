@@ -120,6 +120,8 @@ static void wake(UCS_UNUSED ucs_timer_t *timer)
 static void start_watchdog(uct_ud_queue_t *queue, uint64_t delay)
 {
     queue->watched_completions = queue->completions;
+    queue->watched_sends = queue->sendq.completed;
+    queue->watches_sends = uct_verbs_sendq_awaits(&queue->sendq);
     ucs_timer_start(queue->station->loop, &queue->watchdog, delay);
 }
 
@@ -131,7 +133,9 @@ static void watchdog_expired(ucs_timer_t *timer)
 
     if (!queue->is_flushing) {
         queue->is_broken |=
-            is_stuck && (uct_verbs_sendq_awaits(&queue->sendq) || queue->may_be_deaf);
+            (is_stuck && queue->may_be_deaf) ||
+            (queue->watches_sends && queue->sendq.completed == queue->watched_sends);
+        queue->has_given_up = false;
         queue->may_be_deaf = false;
         ucs_poller_start(queue->station->loop, &queue->station->poller);
     } else if (is_stuck) {

@@ -156,6 +156,8 @@ static void take_call(uct_verbs_station_t *station, const uct_ud_control_t *call
     }
     if (conn == NULL) {
         conn = (uct_verbs_conn_t *)accept_call(door, call);
+    } else {
+        uct_ud_doubt_queue(station); /* our last answer has not arrived */
     }
     if (conn != NULL && conn->kind == &uct_ud_kind && !conn->conn.closed && conn->error == UCS_OK) {
         uct_ud_send_control((uct_ud_conn_t *)conn, UCT_UD_ACCEPT);
