@@ -249,8 +249,7 @@ void ucp_ep_cancel(ucp_ep_t *ep, ucs_status_t status, bool internal_too)
     ucp_rendezvous_abort_sends(ep, status);
     ucp_stream_end_receives(ep, status);
     for (ucp_request_t *request = TAILQ_FIRST(&ep->operations); request != NULL; request = next) {
-        bool is_rma = request->kind == UCP_REQUEST_PUT || request->kind == UCP_REQUEST_GET ||
-                      request->kind == UCP_REQUEST_ATOMIC;
+        bool is_rma = ucp_request_is_rma(request);
 
         next = TAILQ_NEXT(request, roster_link);
         /* A posted atomic may be the flag for a put that is not going to land. */

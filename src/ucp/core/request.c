@@ -129,12 +129,6 @@ void ucp_request_deliver_next(ucp_worker_t *worker)
     deliver(request);
 }
 
-static bool is_rma(const ucp_request_t *request)
-{
-    return request->kind == UCP_REQUEST_PUT || request->kind == UCP_REQUEST_GET ||
-           request->kind == UCP_REQUEST_ATOMIC;
-}
-
 /* After this, nothing refers to the request, and nothing will touch its buffer. */
 static void withdraw(ucp_request_t *request)
 {
@@ -145,14 +139,14 @@ static void withdraw(ucp_request_t *request)
     }
     if (ucs_unlikely(request->flags & UCP_REQUEST_STRIPED)) {
         ucp_rails_withdraw(request);
-        if (is_rma(request)) {
+        if (ucp_request_is_rma(request)) {
             ucp_rma_withdraw_striped(request);
         }
     }
     if (request->flags & UCP_REQUEST_LENT) {
         ucp_channel_recall(&request->peer->channel, request);
     }
-    if (is_rma(request)) {
+    if (ucp_request_is_rma(request)) {
         ucp_rkey_unref(request->rma.key);
     }
     if (request->flags & UCP_REQUEST_OWNS_HEADER) {

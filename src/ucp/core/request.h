@@ -128,6 +128,12 @@ struct ucp_request {
     };
 };
 
+static inline bool ucp_request_is_rma(const ucp_request_t *request)
+{
+    return request->kind == UCP_REQUEST_PUT || request->kind == UCP_REQUEST_GET ||
+           request->kind == UCP_REQUEST_ATOMIC;
+}
+
 static inline ucp_request_t *ucp_request_of(void *handle)
 {
     return (ucp_request_t *)handle - 1;

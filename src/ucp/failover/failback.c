@@ -15,17 +15,15 @@
 #define UNTRIED_DELAY_MIN (5 * UCS_SEC)
 #define UNTRIED_DELAY_MAX (600 * UCS_SEC)
 
-/* Tries that are this far apart are not worth waking an idle worker for. */
+/*
+ * Tries that are this far apart wait for traffic. An idle peer gains nothing from one, and its
+ * questions would restart the clock of a tether that is about to find the peer dead.
+ */
 #define DORMANT_DELAY UNTRIED_DELAY_MIN
 
 /* A lane that fails this soon after a failback flaps. Each time doubles the least delay. */
 #define FLAP_TIME (10 * UCS_SEC)
 #define FLAPS_MAX 6
-
-static uint64_t traffic_of(const ucp_peer_t *peer)
-{
-    return peer->channel.queued + peer->channel.received;
-}
 
 static bool was_lost(const ucp_peer_t *peer, const ucp_candidate_t *candidate)
 {
@@ -108,7 +106,6 @@ void ucp_failback_note_move(ucp_peer_t *peer, const ucp_move_t *move)
         failback->returned_at = 0;
     }
     failback->since = move->winner != NULL ? now : 0;
-    failback->traffic = traffic_of(peer);
     ucp_failback_plan(peer);
 }
 
@@ -121,7 +118,6 @@ static void try_better_paths(ucp_peer_t *peer)
     if (active == NULL || peer->channel.error != UCS_OK || peer->parting) {
         return;
     }
-    peer->failover.failback.traffic = traffic_of(peer);
     lanes->excluded = lanes->count - (unsigned)(active - lanes->candidates);
     lanes->pace = (ucp_race_pace_t){0};
     for (unsigned i = 0; i < lanes->count; i++) {
@@ -135,7 +131,7 @@ void ucp_failback_timer_expired(ucs_timer_t *timer)
 {
     ucp_peer_t *peer = ucs_container_of(timer, ucp_peer_t, failover.failback.timer);
 
-    if (peer->failover.failback.traffic == traffic_of(peer) && delay_of(peer) >= DORMANT_DELAY) {
+    if (delay_of(peer) >= DORMANT_DELAY) {
         peer->failover.failback.is_dormant = true;
     } else {
         try_better_paths(peer);

@@ -17,7 +17,6 @@ typedef struct ucp_failback {
     uint64_t since;       /* the backoff grows with the time from here; 0 if the peer is to try */
     uint64_t returned_at; /* the last failback, or 0 */
     unsigned flaps;       /* failbacks in a row that did not last */
-    uint64_t traffic;     /* the channel's total at the last try */
 } ucp_failback_t;
 
 typedef struct ucp_contact {

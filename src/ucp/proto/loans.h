@@ -23,8 +23,7 @@ ucp_loan_t *ucp_loan_open(const ucp_request_t *send, uct_conn_t *conn, ucp_loan_
 ucp_loan_t *ucp_loan_find(const ucp_loan_list_t *loans, uint64_t send_id);
 void ucp_loan_end(ucp_peer_t *peer, ucp_loan_list_t *loans, ucp_loan_t *loan);
 
-/** Ends the loans, if any, of a send that the peer has answered. @a send is NULL if it has ended.
- */
+/** Ends any loans of a send that the peer has answered. @a send is NULL if it has ended. */
 void ucp_loan_close(ucp_peer_t *peer, uint64_t send_id, ucp_request_t *send);
 
 void ucp_loans_close_all(ucp_peer_t *peer);

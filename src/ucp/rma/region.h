@@ -45,8 +45,7 @@ void ucp_regions_cleanup(ucp_context_t *context);
 ucp_region_t *ucp_region_find(ucp_worker_t *worker, uint64_t id);
 void ucp_regions_unlock(ucp_worker_t *worker);
 
-/** Opens a region that was found to the device of @a conn, until it is unmapped. It owns @a memory.
- */
+/** Opens a found region to the device of @a conn, until it is unmapped. It owns @a memory. */
 ucs_status_t ucp_region_expose(ucp_region_t *region, uct_conn_t *conn, uct_memory_t *memory,
                                ucs_reason_t *why);
 
