@@ -32,7 +32,7 @@ EXTRA_DIST += \
 
 # Public headers. Like the library, they go in a folder of their own, so as not to shadow UCX.
 
-pkginclude_HEADERS = src/laneway.h
+pkginclude_HEADERS = src/laneway.h src/laneway_gpu.h
 
 ucp_apidir = $(pkgincludedir)/ucp/api
 ucp_api_HEADERS = \

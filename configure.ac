@@ -107,6 +107,34 @@ AS_IF([test "$mlx5" = yes], [
 AC_SUBST([VERBS_LIBS])
 AM_CONDITIONAL([HAVE_VERBS], [test "$verbs" = yes])
 
+dnl The module needs only cuda.h. nvcc builds the kernels of the tool and the tests.
+AC_ARG_WITH([cuda],
+    [AS_HELP_STRING([--with-cuda@<:@=DIR@:>@], [support GPU memory, with the CUDA toolkit in DIR])],
+    [], [with_cuda=check])
+cuda="no (--without-cuda)"
+AS_IF([test "$with_cuda" != no], [
+    cuda="no (cuda.h from CUDA 12.0 or later was not found)"
+    AS_CASE([$with_cuda],
+        [yes|check], [cuda_path="${CUDA_HOME:+$CUDA_HOME/bin:}$PATH:/usr/local/cuda/bin"],
+        [cuda_path=$with_cuda/bin; CUDA_HOME=$with_cuda])
+    AC_PATH_PROG([NVCC], [nvcc], [], [$cuda_path])
+    AS_IF([test -z "$CUDA_HOME" && test -n "$NVCC"], [CUDA_HOME=${NVCC%/bin/nvcc}])
+    AS_CASE([$CUDA_HOME], [''|/usr], [], [CUDA_CPPFLAGS="-isystem $CUDA_HOME/include"])
+    saved_CPPFLAGS=$CPPFLAGS
+    CPPFLAGS="$CPPFLAGS $CUDA_CPPFLAGS"
+    AC_CHECK_DECL([cuCtxGetId], [cuda=yes], [], [[#include <cuda.h>]])
+    CPPFLAGS=$saved_CPPFLAGS
+])
+AS_IF([test "$cuda" = yes], [
+    AC_DEFINE([HAVE_CUDA], [1], [Define to 1 if the CUDA module is built.])
+    lanes="$lanes cuda_ipc cuda_copy"
+], [test "$with_cuda" != check && test "$with_cuda" != no], [
+    AC_MSG_ERROR([--with-cuda was given, but cuda.h from CUDA 12.0 or later was not found])
+])
+AC_SUBST([CUDA_CPPFLAGS])
+AM_CONDITIONAL([HAVE_CUDA], [test "$cuda" = yes])
+AM_CONDITIONAL([HAVE_NVCC], [test "$cuda" = yes && test -n "$NVCC"])
+
 AC_LANG_PUSH([C++])
 AC_LINK_IFELSE([AC_LANG_PROGRAM([[#include <string>]])],
     [PKG_CHECK_MODULES([GTEST], [gtest_main], [tests=yes], [tests="no (Google Test was not found)"])],
@@ -127,6 +155,7 @@ Laneway $PACKAGE_VERSION
   lanes:           $lanes
   verbs module:    $verbs
   mlx5 extensions: $mlx5
+  CUDA module:     $cuda
   NUMA placement:  $numa
   tests:           $tests
 "])

@@ -225,6 +225,7 @@ src_libucp_internal_la_SOURCES = \
 	src/ucs/sys/shared_memory.c \
 	src/ucs/sys/shared_memory.h \
 	src/uct/api/conn.h \
+	src/uct/api/gpu.h \
 	src/uct/api/socket.h \
 	src/uct/api/transport.h \
 	src/uct/base/devices.c \
@@ -258,6 +259,7 @@ src_libucp_internal_la_SOURCES = \
 
 include src/ucs/config/Makefile.am
 include src/ucs/memory/Makefile.am
+include src/uct/cuda/Makefile.am
 include src/uct/datagram/Makefile.am
 include src/uct/verbs/Makefile.am
 

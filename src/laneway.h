@@ -94,6 +94,21 @@ typedef void (*laneway_lane_visitor_t)(const laneway_lane_t *lane, void *arg);
  */
 void laneway_ep_lanes(ucp_ep_h ep, laneway_lane_visitor_t visit, void *arg);
 
+typedef struct laneway_gpu_path {
+    const char *name;   /**< "ipc", "shared_staging", "dmabuf", "peermem" or "staging". */
+    uint64_t bytes;     /**< That this side has moved so, since the peer was first used. */
+    const char *reason; /**< Why a buffer last could not go this way; empty if none was refused. */
+} laneway_gpu_path_t;
+
+typedef void (*laneway_gpu_path_visitor_t)(const laneway_gpu_path_t *path, void *arg);
+
+/**
+ * Lists the ways in which large payloads move to and from GPU memory, for the peer of @a ep. An IPC
+ * copy counts at the side that it writes, and an RDMA transfer at the side that starts it. Short
+ * payloads, eager active messages, streams and IOVs are always staged, and are not counted.
+ */
+void laneway_ep_gpu_paths(ucp_ep_h ep, laneway_gpu_path_visitor_t visit, void *arg);
+
 /**
  * Returns the status of @a ep: UCS_OK, or the error that ended it. Writes the cause in words to
  * @a text (empty for UCS_OK), cut to @a size bytes with the terminator.

@@ -8,6 +8,7 @@
 #ifndef UCT_MODULE_H
 #define UCT_MODULE_H
 
+#include <uct/api/gpu.h>
 #include <uct/api/transport.h>
 
 #include <stdarg.h>
@@ -28,7 +29,7 @@ typedef struct uct_imports {
 #define UCT_MODULE_LAYOUT                                                                          \
     (sizeof(uct_imports_t) + 3 * sizeof(uct_device_t) + 5 * sizeof(uct_transport_t) +              \
      7 * sizeof(uct_conn_t) + 11 * sizeof(uct_conn_ops_t) + 13 * sizeof(uct_host_t) +              \
-     17 * sizeof(ucs_loop_t) + 19 * sizeof(ucs_settings_t))
+     17 * sizeof(ucs_loop_t) + 19 * sizeof(ucs_settings_t) + 23 * sizeof(uct_gpu_ops_t))
 
 typedef struct uct_module {
     /* These two stay first in every release. Both must equal the library's. */
@@ -37,8 +38,9 @@ typedef struct uct_module {
 
     /** Comes before any other call, and may come again. Always uct_module_bind(). */
     void (*bind)(const uct_imports_t *imports);
-    /** As a transport's `query`, for all of the module's transports. */
+    /** As a transport's `query`, for all of the module's transports. NULL if it has none. */
     ucs_status_t (*query)(const ucs_settings_t *settings, uct_device_list_t *list);
+    const uct_gpu_ops_t *gpu; /* NULL unless it drives a GPU */
 } uct_module_t;
 
 /** In the library. Returns NULL and says why on failure. Any thread may call it. */
