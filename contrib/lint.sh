@@ -20,7 +20,7 @@ configure_once() {
 }
 
 check_format() {
-    files '*.[ch]' '*.cc' | xargs clang-format --dry-run --Werror
+    files '*.[ch]' '*.cc' '*.cu' | xargs clang-format --dry-run --Werror
 }
 
 # tidy PATHSPEC COMPILER_FLAG...: headers are checked as part of the files that include them.
@@ -30,13 +30,13 @@ tidy() {
 }
 
 check_tidy() {
-    local flags status=0
+    local flags cuda status=0
 
-    configure_once || return
+    cuda=$(contrib/cuda-toolkit.sh) && CUDA_HOME=$cuda configure_once || return
     read -ra flags < <(pkg-config --cflags libsodium jansson gtest ompi-c) || return
     # As system headers, those of dependencies are not checked.
     flags=("${flags[@]/#-I/-isystem}" -D_GNU_SOURCE -Isrc -Itest -include "$folder/config.h"
-        -Wall -Wextra -Wshadow)
+        -Wall -Wextra -Wshadow -idirafter "$cuda/include")
     tidy '*.c' -std=c11 -Wstrict-prototypes -Wmissing-prototypes "${flags[@]}" || status=1
     tidy '*.cc' -std=c++17 "${flags[@]}" || status=1
     return "$status"
@@ -64,7 +64,7 @@ check_python() {
 
 # includes FOLDER: prints "FILE:LINE:#include <HEADER>" for each header of another folder.
 includes() {
-    files "$1/*.[ch]" | xargs grep -HnE '^# *include *[<"](uc[pst]/|tools/|laneway\.h|\.\./)'
+    files "$1/*.[ch]" | xargs grep -HnE '^# *include *[<"](uc[pst]/|tools/|laneway(_gpu)?\.h|\.\./)'
 }
 
 # Includes point down only: ucs, then uct, then ucp. The tools see what users see.
@@ -75,7 +75,7 @@ check_layers() {
     ! {
         includes src/ucs | grep -v '[<"]ucs/'
         includes src/uct | grep -vE '[<"]uc[st]/'
-        includes src/ucp | grep -vE '[<"](uc[pst]/|laneway\.h)'
+        includes src/ucp | grep -vE '[<"](uc[pst]/|laneway(_gpu)?\.h)'
         includes src/tools | grep -v '[<"]tools/' | grep -vF "$public"
         true
     } | sed 's/$/: this layer may not include that/' | grep .
