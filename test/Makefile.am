@@ -8,6 +8,7 @@ include test/unit/Makefile.am
 include test/tools/Makefile.am
 include test/datagram/Makefile.am
 include test/regcache/Makefile.am
+include test/gpu/Makefile.am
 include test/interposer/Makefile.am
 include test/guests/Makefile.am
 include test/rdma/Makefile.am
@@ -90,8 +91,11 @@ test_conformance_conformance_test_SOURCES = \
 	test/conformance/threads.cc \
 	test/conformance/wakeup.cc \
 	test/conformance/wakeup_calls.cc
+if HAVE_CUDA
+test_conformance_conformance_test_SOURCES += test/conformance/gpu_rows.cc
+endif
 test_conformance_conformance_test_CPPFLAGS = $(suite_cppflags)
-test_conformance_conformance_test_LDADD = $(suite_libraries)
+test_conformance_conformance_test_LDADD = $(gpu_library) $(suite_libraries)
 test_conformance_conformance_test_LDFLAGS = -no-install
 
 test_faults_faults_test_SOURCES = \

@@ -108,7 +108,7 @@ CASE(atomic_posts_need_no_progress_and_apply_once, Options())
 }
 
 // Rank 1 counts with its own processor while rank 0 counts from afar.
-CASE(atomic_against_the_target_processor, Options().on(PAIR))
+CASE(atomic_against_the_target_processor, Options().on(PAIR | HOST_MEMORY))
 {
     constexpr size_t COUNT = 5000;
     for (const Backing backing : BOTH_BACKINGS) {

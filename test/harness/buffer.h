@@ -11,6 +11,7 @@ constexpr uint64_t BLANK = UINT64_MAX;
 
 // Chooses the memory of every later Buffer in this process.
 void use_memory(const Memory *memory);
+const Memory &memory_in_use();
 
 // `offset` is the position of the first byte within the pattern.
 void fill_pattern(void *bytes, size_t size, uint64_t seed, size_t offset = 0);
@@ -33,7 +34,8 @@ struct Data {
 class Buffer
 {
   public:
-    explicit Buffer(size_t size, uint64_t seed = BLANK);
+    // The `copy` of the memory in use must reach `memory` too.
+    explicit Buffer(size_t size, uint64_t seed = BLANK, const Memory &memory = memory_in_use());
     Buffer(const Buffer &) = delete;
     Buffer &operator=(const Buffer &) = delete;
     ~Buffer();
@@ -59,6 +61,7 @@ class Buffer
     void check_guards(Where where = Where()) const;
 
   private:
+    const Memory &memory_;
     size_t size_;
     size_t lead_;
     char *start_;

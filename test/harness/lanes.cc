@@ -28,7 +28,7 @@ void keep_to_loopback(int /*rank*/)
     set_setting("NET_DEVICES", "lo");
 }
 
-const Site this_host = {[] { return std::string(); }, link_by_socketpair, keep_to_loopback, [] {}};
+std::vector<Lane> (*make_gpu_rows)();
 
 int ipv6_namespace = -1;
 
@@ -119,11 +119,57 @@ const std::vector<Lane> &host_lanes()
     return lanes;
 }
 
+std::vector<Lane> choose_lanes()
+{
+    const std::string choice = gpu_choice();
+    const bool has_gpu_rows = make_gpu_rows != nullptr && guest_number() == 0;
+    check(choice.empty() || choice == "double" || choice == "real",
+          "LANEWAY_TEST_GPU is 'double' or 'real'");
+    check(choice != "real" || has_gpu_rows, "this program was built with GPU rows");
+
+    std::vector<Lane> lanes;
+    if (choice.empty() || !has_gpu_rows) {
+        lanes = guest_number() != 0 ? guest_lanes() : host_lanes();
+    }
+    for (Lane &lane : lanes) {
+        lane.traits |= HOST_MEMORY;
+    }
+    if (has_gpu_rows) {
+        const std::vector<Lane> rows = make_gpu_rows();
+        lanes.insert(lanes.end(), rows.begin(), rows.end());
+    }
+    return lanes;
+}
+
 } // namespace
+
+const Site this_host = {[] { return std::string(); }, link_by_socketpair, keep_to_loopback, [] {}};
+
+bool Share::includes(const std::string &name) const
+{
+    uint32_t hash = 0;
+    for (const char letter : name) {
+        hash = hash * 31 + static_cast<unsigned char>(letter);
+    }
+    return hash % parts == part;
+}
 
 const std::vector<Lane> &all_lanes()
 {
-    return guest_number() != 0 ? guest_lanes() : host_lanes();
+    static const std::vector<Lane> lanes = choose_lanes();
+    return lanes;
+}
+
+std::string gpu_choice()
+{
+    const char *choice = getenv("LANEWAY_TEST_GPU");
+    return choice != nullptr ? choice : "";
+}
+
+bool add_gpu_rows(std::vector<Lane> (*make)()) noexcept
+{
+    make_gpu_rows = make;
+    return true;
 }
 
 void set_setting(const std::string &name, const std::string &value)

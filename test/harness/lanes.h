@@ -2,6 +2,8 @@
 #ifndef TEST_HARNESS_LANES_H
 #define TEST_HARNESS_LANES_H
 
+#include <ucs/memory/memory_type.h>
+
 #include <array>
 #include <string>
 #include <vector>
@@ -24,6 +26,13 @@ enum Trait : unsigned {
     RC = 1U << 8,           // That lane has RDMA reads and writes.
     OPEN_CHOICE = 1U << 9,  // Two guests and no settings. Runs only the cases that ask for this.
     VETH = 1U << 10,        // The same for two namespaces, which the case joins: see links.h.
+    HOST_MEMORY = 1U << 11, // The CPU can use payloads as its own.
+    GPU = 1U << 12,         // Payloads come from one of CUDA's allocators...
+    DEVICE_MEMORY = 1U << 13, // ...which is neither the managed nor the pinned one...
+    PLAIN_MEMORY = 1U << 14,  // ...but cuMemAlloc().
+    GPU_IPC = 1U << 15,       // Every large payload that IPC can move goes that way.
+    DOUBLE = 1U << 16,        // The driver is the double, with its controls.
+    NO_DRIVER = 1U << 17,     // No driver is loaded yet. Runs only the cases that ask for this.
 };
 
 // The kind of memory that holds payloads. `copy` works between it and host memory, both ways.
@@ -31,6 +40,7 @@ struct Memory {
     void *(*allocate)(size_t size);
     void (*release)(void *memory);
     void *(*copy)(void *to, const void *from, size_t size);
+    ucs_memory_type_t type = UCS_MEMORY_TYPE_HOST;
 };
 
 // Where the ranks run.
@@ -46,6 +56,17 @@ struct Site {
     void (*restore)();
 };
 
+// Two processes of this machine, on loopback.
+extern const Site this_host;
+
+// The cases whose names hash to `part`, modulo `parts`.
+struct Share {
+    unsigned part = 0;
+    unsigned parts = 1;
+
+    bool includes(const std::string &name) const;
+};
+
 struct Lane {
     const char *name;   // The Google Test suite.
     const char *active; // The lane that laneway_ep_lanes() must report...
@@ -56,6 +77,7 @@ struct Lane {
     const Memory *memory;
     // On a slow site, time limits grow by this factor, and Rank::repeats() shrinks by it.
     unsigned slowdown = 1;
+    Share share{};
 
     bool has(unsigned wanted) const
     {
@@ -63,13 +85,18 @@ struct Lane {
     }
     bool runs(unsigned needed) const
     {
-        constexpr unsigned ON_REQUEST = OPEN_CHOICE | VETH;
+        constexpr unsigned ON_REQUEST = OPEN_CHOICE | VETH | NO_DRIVER;
         return has(needed) && (traits & ON_REQUEST) == (needed & ON_REQUEST);
     }
 };
 
 // The rows of this machine: in a guest, those that span both guests, and no other.
 const std::vector<Lane> &all_lanes();
+
+// LANEWAY_TEST_GPU, or else empty. With "double" or "real" the GPU rows are the only ones.
+std::string gpu_choice();
+// For a static initialiser in the programs that have such rows.
+bool add_gpu_rows(std::vector<Lane> (*make)()) noexcept;
 
 // Sets LANEWAY_`name` for the contexts that this process opens later.
 void set_setting(const std::string &name, const std::string &value);

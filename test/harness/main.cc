@@ -37,7 +37,7 @@ int main(int argc, char **argv)
     testing::InitGoogleTest(&argc, argv);
     for (const Lane &lane : all_lanes()) {
         for (const Case &test : all_cases()) {
-            if (lane.runs(test.options().traits)) {
+            if (lane.runs(test.options().traits) && lane.share.includes(test.name)) {
                 testing::RegisterTest(lane.name, test.name, nullptr, nullptr, test.where.file,
                                       test.where.line,
                                       [&test, &lane] { return new CaseOnLane(test, lane); });

@@ -11,11 +11,13 @@ Region::Region(const Node &node, Backing backing, size_t length, unsigned rights
     : size(length), context_(node.context)
 {
     if (backing == Backing::ALLOCATED) {
+        type = memory_in_use().type;
         map(nullptr, UCP_MEM_MAP_ALLOCATE, rights);
         fill_pattern(bytes, size, BLANK);
     } else {
         map(buffer_.emplace(size).bytes(), 0, rights);
     }
+    CHECK_EQ(type, memory_in_use().type);
 }
 
 Region::Region(const Node &node, void *address, size_t length, unsigned map_flags)
@@ -39,14 +41,20 @@ void Region::map(void *address, unsigned map_flags, unsigned rights)
     params.length = size;
     params.flags = map_flags;
     params.prot = rights;
+    if (type != UCS_MEMORY_TYPE_HOST) {
+        params.field_mask |= UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE;
+        params.memory_type = type;
+    }
     CHECK_OK(ucp_mem_map(context_, &params, &handle));
 
     ucp_mem_attr_t attr{};
-    attr.field_mask = UCP_MEM_ATTR_FIELD_ADDRESS | UCP_MEM_ATTR_FIELD_LENGTH;
+    attr.field_mask =
+        UCP_MEM_ATTR_FIELD_ADDRESS | UCP_MEM_ATTR_FIELD_LENGTH | UCP_MEM_ATTR_FIELD_MEM_TYPE;
     CHECK_OK(ucp_mem_query(handle, &attr));
     CHECK(attr.length >= size);
     CHECK(address == nullptr || attr.address == address);
     bytes = static_cast<char *>(attr.address);
+    type = attr.mem_type;
 }
 
 void Region::unmap()

@@ -22,7 +22,7 @@ constexpr unsigned ALL_RIGHTS =
 class Region
 {
   public:
-    // The region starts out BLANK.
+    // The region starts out BLANK, and is in the memory in use.
     Region(const Node &node, Backing backing, size_t length, unsigned rights = ALL_RIGHTS);
     // Maps exactly what the arguments of ucp_mem_map() say, and leaves the contents alone.
     Region(const Node &node, void *address, size_t length, unsigned map_flags);
@@ -42,16 +42,26 @@ class Region
 
     template <typename T> T load(size_t offset) const
     {
+        if (type != UCS_MEMORY_TYPE_HOST) {
+            T value{};
+            memory_in_use().copy(&value, bytes + offset, sizeof(value));
+            return value;
+        }
         return __atomic_load_n(reinterpret_cast<const T *>(bytes + offset), __ATOMIC_ACQUIRE);
     }
     template <typename T> void store(size_t offset, T value) const
     {
+        if (type != UCS_MEMORY_TYPE_HOST) {
+            memory_in_use().copy(bytes + offset, &value, sizeof(value));
+            return;
+        }
         __atomic_store_n(reinterpret_cast<T *>(bytes + offset), value, __ATOMIC_RELEASE);
     }
 
     ucp_mem_h handle = nullptr;
     char *bytes = nullptr;
     size_t size;
+    ucs_memory_type_t type = UCS_MEMORY_TYPE_HOST; // As the library reports it.
 
   private:
     void map(void *address, unsigned map_flags, unsigned rights);
