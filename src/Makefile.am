@@ -130,6 +130,27 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/failover/rescue.c \
 	src/ucp/failover/rescue.h \
 	src/ucp/failover/verdict.c \
+	src/ucp/gpu/chunks.c \
+	src/ucp/gpu/chunks.h \
+	src/ucp/gpu/copy.c \
+	src/ucp/gpu/copy.h \
+	src/ucp/gpu/exports.c \
+	src/ucp/gpu/gpu.h \
+	src/ucp/gpu/imports.c \
+	src/ucp/gpu/internal.h \
+	src/ucp/gpu/paths.c \
+	src/ucp/gpu/pull.c \
+	src/ucp/gpu/pull_pieces.c \
+	src/ucp/gpu/pull_tickets.c \
+	src/ucp/gpu/rdma.c \
+	src/ucp/gpu/retired.c \
+	src/ucp/gpu/serve.c \
+	src/ucp/gpu/slots.c \
+	src/ucp/gpu/state.c \
+	src/ucp/gpu/window.c \
+	src/ucp/gpu/window.h \
+	src/ucp/gpu/window_memory.c \
+	src/ucp/gpu/window_queue.c \
 	src/ucp/proto/copy_choice.c \
 	src/ucp/proto/copy_choice.h \
 	src/ucp/proto/direct.c \
@@ -230,6 +251,9 @@ src_libucp_internal_la_SOURCES = \
 	src/uct/api/transport.h \
 	src/uct/base/devices.c \
 	src/uct/base/devices.h \
+	src/uct/base/fd_queue.h \
+	src/uct/base/gpu_driver.c \
+	src/uct/base/gpu_driver.h \
 	src/uct/base/link_watch.c \
 	src/uct/base/link_watch.h \
 	src/uct/base/loader.c \

@@ -37,11 +37,11 @@ typedef struct laneway_fact {
 } laneway_fact_t;
 
 typedef struct laneway_device {
-    const char *lane;         /**< "self", "shm", "rc", "rc_nosrq", "ud" or "tcp". */
-    const char *device;       /**< "memory", an interface ("eth0") or a port ("mlx5_0:1"). */
-    const char *address;      /**< The interface's address; empty for memory. */
-    int usable;               /**< Nonzero if the worker can use it. */
-    const char *reason;       /**< The evidence that it is usable, or why it is not. */
+    const char *lane;    /**< As TLS names it: "shm", "rc", "cuda_ipc" and so on. */
+    const char *device;  /**< "memory", "cuda", an interface ("eth0") or a port ("mlx5_0:1"). */
+    const char *address; /**< The interface's address; empty for memory. */
+    int usable;          /**< Nonzero if the worker can use it. */
+    const char *reason;  /**< The evidence that it is usable, or why it is not. */
     const char *capabilities; /**< Comma-separated words, such as "ipv4,link_local". */
     double bandwidth;         /**< Bytes per second: reported or assumed, not measured. */
     unsigned mtu;             /**< Bytes; 0 where it does not apply. */
@@ -104,8 +104,9 @@ typedef void (*laneway_gpu_path_visitor_t)(const laneway_gpu_path_t *path, void 
 
 /**
  * Lists the ways in which large payloads move to and from GPU memory, for the peer of @a ep. An IPC
- * copy counts at the side that it writes, and an RDMA transfer at the side that starts it. Short
- * payloads, eager active messages, streams and IOVs are always staged, and are not counted.
+ * copy counts at the side that it writes. An RDMA transfer counts for the GPU buffer of a send,
+ * receive, put or get, and not for a region. Short payloads, eager active messages, streams and
+ * IOVs are always staged, and are not counted.
  */
 void laneway_ep_gpu_paths(ucp_ep_h ep, laneway_gpu_path_visitor_t visit, void *arg);
 

@@ -29,25 +29,17 @@ static void end_fetch(void *handle, ucs_status_t status, UCS_UNUSED size_t lengt
     ucp_am_schedule_delivery(message->peer);
 }
 
-/* It is not from the pool, which runs the user's code when it grows. */
 static ucp_request_t *create_fetch(ucp_am_message_t *message)
 {
     ucp_worker_t *worker = message->peer->worker;
     ucp_request_t *fetch = ucs_buffer_get(&worker->buffers, sizeof(*fetch));
-    ucp_request_param_t param = {
-        .op_attr_mask =
-            UCP_OP_ATTR_FIELD_REQUEST | UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
-        .cb.recv_am = end_fetch,
-        .user_data = message,
-    };
 
     if (fetch == NULL) {
         return NULL;
     }
-    param.request = fetch + 1;
-    ucp_request_create(worker, UCP_REQUEST_RECEIVE, &param);
-    fetch->flags =
-        UCP_REQUEST_EXTERNAL | UCP_REQUEST_INTERNAL | UCP_REQUEST_RELEASED | UCP_REQUEST_AM;
+    ucp_request_init_internal(fetch, worker, UCP_REQUEST_RECEIVE, NULL, message);
+    fetch->callback.with_length = end_fetch;
+    fetch->flags |= UCP_REQUEST_AM;
     ucp_data_init_contiguous(&fetch->data, message->data, message->length);
     ucp_request_note_match(fetch, 0, message->length);
     return fetch;

@@ -150,7 +150,7 @@ static ucs_status_ptr_t start_send(ucp_ep_t *ep, const ucp_am_envelope_t *envelo
     if (ucs_unlikely(!ucp_peer_is_started(ep->peer))) {
         ucp_peer_start(ep->peer);
     }
-    if (ucp_contiguous_length(param, count, &length) && length <= UCP_FRAME_PAYLOAD_SMALL &&
+    if (ucp_host_length(buffer, count, param, &length) && length <= UCP_FRAME_PAYLOAD_SMALL &&
         is_eager(ep->peer, envelope, length) &&
         ucp_eager_may_go(ep, &ep->sends, UCP_ACCOUNT_AM, envelope->header_length + length, param)) {
         return ucp_return_done(param, send_small(ep, envelope, buffer, length));

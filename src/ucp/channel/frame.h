@@ -58,6 +58,13 @@ typedef enum ucp_frame_type {
     UCP_FRAME_RAIL_INVITE,
     UCP_FRAME_RAIL_DROPPED,
     UCP_FRAME_RAIL_EVICTED,
+    /* From here on, only to a peer whose greeting said UCP_GREETS_GPU. */
+    UCP_FRAME_GPU_PIECE_ASK,
+    UCP_FRAME_GPU_PIECE,
+    UCP_FRAME_GPU_SLOTS,
+    UCP_FRAME_GPU_TICKET_ASK,
+    UCP_FRAME_GPU_TICKET,
+    UCP_FRAME_GPU_FORGET,
     UCP_FRAME_TYPE_COUNT
 } ucp_frame_type_t;
 
@@ -106,6 +113,9 @@ typedef struct ucp_offer {
 /* The receiver may ask for pieces in any order, as it may of any offer that has an address. */
 #define UCP_OFFER_IN_PIECES 1U
 
+/* A bit of an offer's address, or of a PUT_OFFER's offset: the payload is in GPU memory. */
+#define UCP_OFFER_IN_GPU (UINT64_C(1) << 63)
+
 /* TAG_ANNOUNCE and TAG_PARKED */
 typedef struct ucp_announce_frame {
     ucp_tag_frame_t tagged;
@@ -137,7 +147,7 @@ typedef struct ucp_am_announce_frame {
 /*
  * Frames that name one thing. RNDV_DONE, PARKED_FETCH and PARKED_DATA: a send. RNDV_DATA and
  * RNDV_ABORT: a receive. ATTACH: a region. ATTACH_REPLY: the region's length, or 0 to refuse.
- * PUT_CANCEL and PUT_DONE: a put. RAIL_DROPPED and RAIL_EVICTED: a rail.
+ * PUT_CANCEL and PUT_DONE: a put. RAIL_DROPPED and RAIL_EVICTED: a rail. GPU_FORGET: a buffer.
  */
 typedef struct ucp_id_frame {
     ucp_frame_t frame;
@@ -250,6 +260,47 @@ typedef struct ucp_put_offer_frame {
     uint64_t request_id;
 } ucp_put_offer_frame_t;
 
+/* GPU_PIECE_ASK. GPU_SLOTS, which follows a descriptor, offers a slot for each step. */
+typedef struct ucp_gpu_piece_ask_frame {
+    ucp_frame_t frame;
+    ucp_source_t source;
+    uint64_t offset;
+    uint32_t length;
+    uint32_t step;
+} ucp_gpu_piece_ask_frame_t;
+
+/* GPU_PIECE: the payload is the piece, unless it is refused or is in the step's slot. */
+typedef struct ucp_gpu_piece_frame {
+    ucp_frame_t frame;
+    uint32_t step;
+    int32_t status;
+} ucp_gpu_piece_frame_t;
+
+enum {
+    UCP_TICKET_WORTH_A_TURN = 1 << 0, /* asking: even if both processes use the same GPU */
+    UCP_TICKET_DESCRIPTOR = 1 << 1,   /* it is wanted; in the answer, it has been sent */
+    UCP_TICKET_REFUSED = 1 << 2       /* answering: the buffer cannot be shared */
+};
+
+/* GPU_TICKET_ASK: the payload is the asker's uct_gpu_place_t. */
+typedef struct ucp_gpu_ticket_ask_frame {
+    ucp_frame_t frame;
+    ucp_source_t source;
+    uint64_t offset;
+    uint32_t flags;
+    uint32_t step;
+} ucp_gpu_ticket_ask_frame_t;
+
+/* GPU_TICKET: the payload is a uct_gpu_ticket_t, or empty if the asker is to take pieces. */
+typedef struct ucp_gpu_ticket_frame {
+    ucp_frame_t frame;
+    uint64_t address; /* of the offset that was asked for */
+    uint32_t step;
+    uint32_t flags;
+    uint32_t stamp;
+    uint32_t reserved;
+} ucp_gpu_ticket_frame_t;
+
 /* Room for any header. */
 typedef union ucp_any_frame {
     ucp_frame_t frame;
@@ -271,6 +322,10 @@ typedef union ucp_any_frame {
     ucp_source_ask_frame_t source_ask;
     ucp_source_key_frame_t source_key;
     ucp_put_offer_frame_t put_offer;
+    ucp_gpu_piece_ask_frame_t gpu_piece_ask;
+    ucp_gpu_piece_frame_t gpu_piece;
+    ucp_gpu_ticket_ask_frame_t gpu_ticket_ask;
+    ucp_gpu_ticket_frame_t gpu_ticket;
 } ucp_any_frame_t;
 
 static inline ucp_frame_t ucp_frame(ucp_frame_type_t type, uint32_t endpoint, size_t length)

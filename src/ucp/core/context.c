@@ -131,6 +131,7 @@ static ucs_status_t configure(ucp_context_t *context, const ucp_params_t *params
     }
     ucs_log_set_level(context->settings.log_level);
     ucp_report_begin(&context->settings);
+    context->has_gpu = !context->settings.gpu_banned && uct_gpu_watch();
 
     status = uct_query_devices(&context->settings, &context->devices, why);
     if (status == UCS_OK) {
@@ -183,6 +184,23 @@ bool ucp_context_is_inherited(const ucp_context_t *context)
     return context->creator != getpid();
 }
 
+ucs_status_t ucp_context_require_gpu(const ucp_context_t *context, ucs_reason_t *why)
+{
+    ucs_reason_t cause = {"TLS bans cuda_copy"};
+
+    if (context->settings.gpu_banned || uct_gpu_require(&cause) != UCS_OK) {
+        return ucs_reason_set(why, UCS_ERR_UNSUPPORTED, "only host memory is supported: %s",
+                              cause.text);
+    }
+    return UCS_OK;
+}
+
+bool ucp_context_has_gpu_lane(const ucp_context_t *context, ucs_lane_t lane)
+{
+    return context->has_gpu &&
+           (lane == UCS_LANE_CUDA_COPY || (context->settings.lanes & 1U << lane));
+}
+
 void ucp_cleanup(ucp_context_h context_p)
 {
     if (ucp_context_is_inherited(context_p)) {
@@ -209,6 +227,10 @@ ucs_status_t ucp_context_query(ucp_context_h context_p, ucp_context_attr_t *attr
     }
     if (attr->field_mask & UCP_ATTR_FIELD_MEMORY_TYPES) {
         attr->memory_types = UCS_BIT(UCS_MEMORY_TYPE_HOST);
+        if (context_p->has_gpu) {
+            attr->memory_types |=
+                UCS_BIT(UCS_MEMORY_TYPE_CUDA) | UCS_BIT(UCS_MEMORY_TYPE_CUDA_MANAGED);
+        }
     }
     if (attr->field_mask & UCP_ATTR_FIELD_NAME) {
         memcpy(attr->name, context_p->name, sizeof(attr->name));
@@ -217,6 +239,12 @@ ucs_status_t ucp_context_query(ucp_context_h context_p, ucp_context_attr_t *attr
 }
 
 /* Open MPI and UCXX parse the resource lines, so their shape is part of the interface. */
+static void print_resource(FILE *stream, unsigned index, ucs_lane_t lane, const char *device)
+{
+    fprintf(stream, "#      resource %-2u :  md %-2u dev %-2u flags -- %s/%s\n", index,
+            (unsigned)lane, index, ucs_lane_name(lane), device);
+}
+
 void ucp_context_print_info(ucp_context_h context, FILE *stream)
 {
     unsigned index = 0;
@@ -226,10 +254,12 @@ void ucp_context_print_info(ucp_context_h context, FILE *stream)
         const uct_device_t *device = &context->devices.devices[i];
 
         if (device->usable) {
-            fprintf(stream, "#      resource %-2u :  md %-2u dev %-2u flags -- %s/%s\n", index,
-                    (unsigned)device->transport->lane, index,
-                    ucs_lane_name(device->transport->lane), device->name);
-            index++;
+            print_resource(stream, index++, device->transport->lane, device->name);
+        }
+    }
+    for (ucs_lane_t lane = UCS_LANE_CUDA_IPC; lane <= UCS_LANE_CUDA_COPY; lane++) {
+        if (ucp_context_has_gpu_lane(context, lane)) {
+            print_resource(stream, index++, lane, "cuda");
         }
     }
     fprintf(stream, "#\n");

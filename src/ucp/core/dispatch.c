@@ -80,4 +80,13 @@ const ucp_frame_handler_t ucp_frame_handlers[UCP_FRAME_TYPE_COUNT] = {
     [UCP_FRAME_RAIL_INVITE] = CONTROL(ucp_frame_t, ucp_rails_handle_invite),
     [UCP_FRAME_RAIL_DROPPED] = CONTROL(ucp_id_frame_t, ucp_rails_handle_dropped),
     [UCP_FRAME_RAIL_EVICTED] = CONTROL(ucp_id_frame_t, ucp_rails_handle_evicted),
+
+    [UCP_FRAME_GPU_PIECE_ASK] = CONTROL(ucp_gpu_piece_ask_frame_t, ucp_gpu_handle_piece_ask),
+    [UCP_FRAME_GPU_PIECE] = BULK(ucp_gpu_piece_frame_t, ucp_gpu_piece, ucp_gpu_piece_end),
+    [UCP_FRAME_GPU_SLOTS] = CONTROL(ucp_frame_t, ucp_gpu_handle_slots),
+    [UCP_FRAME_GPU_TICKET_ASK] =
+        COLLECTED(ucp_gpu_ticket_ask_frame_t, sizeof(uct_gpu_place_t), ucp_gpu_handle_ticket_ask),
+    [UCP_FRAME_GPU_TICKET] =
+        COLLECTED(ucp_gpu_ticket_frame_t, sizeof(uct_gpu_ticket_t), ucp_gpu_handle_ticket),
+    [UCP_FRAME_GPU_FORGET] = CONTROL(ucp_id_frame_t, ucp_gpu_handle_forget),
 };

@@ -268,6 +268,7 @@ void ucp_ep_fail(ucp_ep_t *ep, ucs_status_t status)
         return;
     }
     ep->status = status;
+    ucp_gpu_end_windows(ep);
     /* Only a reset leaves it likely that what was written did arrive. */
     ep->lost_work =
         status == UCS_ERR_NO_MEMORY || ucp_ep_has_work_at_stake(ep) ||
@@ -333,6 +334,7 @@ static ucs_status_ptr_t close_endpoint(ucp_ep_t *ep, const ucp_request_param_t *
     ucp_request_t *request = ucp_request_create(ep->worker, UCP_REQUEST_CLOSE, param);
 
     ep->closing = true;
+    ucp_gpu_end_windows(ep);
     ucp_stream_close(ep);
     if (request == NULL) {
         close_by_force(ep, NULL);

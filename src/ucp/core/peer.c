@@ -69,6 +69,7 @@ void ucp_peer_unref(ucp_peer_t *peer)
         peer->worker->peer_count--;
         ucp_wireup_peer_cleanup(peer);
         ucp_paths_free(peer);
+        free(peer->gpu);
         free(peer->connection);
         free(peer->failure);
         free(peer);
@@ -171,6 +172,9 @@ void ucp_peer_end(ucp_peer_t *peer)
     ucp_sideline_close(peer);
     ucp_loans_close_all(peer);
     ucp_channel_cleanup(&peer->channel);
+    if (peer->gpu != NULL) {
+        ucp_gpu_close(peer);
+    }
 
     ucp_flow_cleanup(peer); /* before any of its memory is released, which would grant it more */
     ucp_tag_drop_arrival(peer);

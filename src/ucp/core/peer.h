@@ -61,6 +61,7 @@ struct ucp_peer {
     ucp_peer_rendezvous_t rendezvous;
     ucp_peer_parked_t parked;
     ucp_peer_direct_t direct;
+    ucp_gpu_peer_t *gpu;              /* NULL until a large payload involves GPU memory */
     TAILQ_HEAD(, ucp_rkey) attaching; /* keys to map; only the first is being asked for */
     bool attach_asked;
     size_t awaited_reply_bytes;

@@ -99,6 +99,7 @@ static void report(const ucp_peer_t *peer)
         ucs_log_always("report", "%s%s%s", line.text, remote[0] != '\0' ? "; at " : "", remote);
         report_downgrades(peer);
         report_failures(peer);
+        ucp_gpu_report(peer);
     }
 }
 

@@ -24,6 +24,21 @@ ucp_request_t *ucp_request_create_internal(ucp_worker_t *worker, ucp_request_kin
     return request;
 }
 
+void ucp_request_init_internal(ucp_request_t *request, ucp_worker_t *worker,
+                               ucp_request_kind_t kind, ucp_send_nbx_callback_t callback, void *arg)
+{
+    ucp_request_param_t param = {
+        .op_attr_mask =
+            UCP_OP_ATTR_FIELD_REQUEST | UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+        .request = request + 1,
+        .cb.send = callback,
+        .user_data = arg,
+    };
+
+    ucp_request_create(worker, kind, &param);
+    request->flags = UCP_REQUEST_EXTERNAL | UCP_REQUEST_INTERNAL | UCP_REQUEST_RELEASED;
+}
+
 bool ucp_request_assign_id(ucp_request_t *request)
 {
     request->id = ucs_id_table_add(&request->worker->request_ids, request);
@@ -43,9 +58,11 @@ ucp_request_t *ucp_request_find(const ucp_peer_t *peer, uint64_t id)
 
 static UCS_ALWAYS_INLINE ucs_status_t finish_data(ucp_request_t *request)
 {
-    if (ucs_unlikely(ucp_data_is_generic(&request->data))) {
-        ucp_data_finish_generic(&request->data, request->result != UCS_OK,
-                                &request->worker->buffers);
+    if (ucs_unlikely(!ucp_data_has_spans(&request->data))) {
+        if (ucp_data_is_generic(&request->data)) {
+            ucp_data_finish_generic(&request->data, request->result != UCS_OK,
+                                    &request->worker->buffers);
+        }
         if (request->result == UCS_OK) {
             request->result = request->data.status;
         }
@@ -137,6 +154,9 @@ static void withdraw(ucp_request_t *request)
     if (request->id != 0) {
         ucs_id_table_remove(&request->worker->request_ids, request->id);
     }
+    if (ucs_unlikely(request->flags & UCP_REQUEST_GPU_PULLED)) {
+        ucp_gpu_withdraw(request);
+    }
     if (ucs_unlikely(request->flags & UCP_REQUEST_STRIPED)) {
         ucp_rails_withdraw(request);
         if (ucp_request_is_rma(request)) {
@@ -159,9 +179,12 @@ void ucp_request_complete(ucp_request_t *request, ucs_status_t status)
 {
     /* Whatever has an id, a loan, a key or a header is on a roster. */
     if (request->roster != NULL) {
-        if (ucs_unlikely(request->flags & UCP_REQUEST_DIRECT) && request->peer->conn != NULL) {
-            ucp_direct_drain(request, status);
-            return;
+        if (ucs_unlikely(request->flags & UCP_REQUEST_DIRECT)) {
+            if (request->peer->conn != NULL) {
+                ucp_direct_drain(request, status);
+                return;
+            }
+            ucp_direct_let_go(request);
         }
         withdraw(request);
     }
@@ -199,7 +222,7 @@ ucs_status_ptr_t ucp_request_abandon(ucp_request_t *request, ucs_status_t status
     request->callback.send = NULL;
     request->flags |= UCP_REQUEST_RELEASED;
     status = finish_data(request);
-    request->data.type = UCP_DATATYPE_CONTIG;
+    request->data.type = UCP_DATA_CONTIGUOUS;
     deliver(request);
     return UCS_STATUS_PTR(status);
 }

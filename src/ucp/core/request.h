@@ -44,7 +44,12 @@ enum {
     UCP_REQUEST_AM = 1 << 13,          /* the send or receive of an active message */
     UCP_REQUEST_OWNS_HEADER = 1 << 14, /* that message's header is a copy */
     UCP_REQUEST_OFFERED = 1 << 15,     /* the peer may read its buffer */
-    UCP_REQUEST_STRIPED = 1 << 16      /* rails may be working on its buffer */
+    UCP_REQUEST_STRIPED = 1 << 16,     /* rails may be working on its buffer, or a GPU pull */
+    UCP_REQUEST_GPU_PULLED = 1 << 17,  /* a pull of GPU memory may be working on its buffer */
+    UCP_REQUEST_FROM_GPU = 1 << 18,    /* a receive whose payload is in GPU memory */
+    UCP_REQUEST_FROM_FLAT = 1 << 19,   /* or in any memory, but in one piece */
+    UCP_REQUEST_GPU_KEY = 1 << 20,     /* a put or get on a region of GPU memory */
+    UCP_REQUEST_VOID = 1 << 21         /* a put that must not start */
 };
 
 /* The remote side of a put, get or atomic. An atomic's data is its size and its result's place. */
@@ -87,6 +92,7 @@ struct ucp_request {
     void *user_data;
     uint64_t id; /* by which the peer names it, or 0 */
     ucp_data_t data;
+    void *gpu_registration; /* while it is DIRECT: that of its buffer, if that is the GPU's */
 
     ucp_ep_t *ep;
     ucp_peer_t *peer;
@@ -134,6 +140,13 @@ static inline bool ucp_request_is_rma(const ucp_request_t *request)
            request->kind == UCP_REQUEST_ATOMIC;
 }
 
+/** Whether its payload is in one run of GPU memory, at either end. */
+static inline bool ucp_request_involves_gpu(const ucp_request_t *request)
+{
+    return ucp_data_is_gpu(&request->data) ||
+           (request->flags & (UCP_REQUEST_FROM_GPU | UCP_REQUEST_GPU_KEY));
+}
+
 static inline ucp_request_t *ucp_request_of(void *handle)
 {
     return (ucp_request_t *)handle - 1;
@@ -165,7 +178,7 @@ ucp_request_create(ucp_worker_t *worker, ucp_request_kind_t kind, const ucp_requ
     request->callback.send = (fields & UCP_OP_ATTR_FIELD_CALLBACK) ? param->cb.send : NULL;
     request->user_data = (fields & UCP_OP_ATTR_FIELD_USER_DATA) ? param->user_data : NULL;
     request->id = 0;
-    request->data.type = UCP_DATATYPE_CONTIG;
+    request->data.type = UCP_DATA_CONTIGUOUS;
     request->ep = NULL;
     request->peer = NULL;
     return request;
@@ -179,6 +192,14 @@ static inline uint32_t ucp_param_flags(const ucp_request_param_t *param)
 /** A request of the library's own. Its callback, if any, runs when it completes. */
 ucp_request_t *ucp_request_create_internal(ucp_worker_t *worker, ucp_request_kind_t kind,
                                            ucp_send_nbx_callback_t callback, void *arg);
+
+/**
+ * The same in the caller's memory, which the callback may free. Unlike the pool, which runs the
+ * user's code when it grows, it is safe outside a user's call.
+ */
+void ucp_request_init_internal(ucp_request_t *request, ucp_worker_t *worker,
+                               ucp_request_kind_t kind, ucp_send_nbx_callback_t callback,
+                               void *arg);
 
 static inline void ucp_request_dequeue(ucp_request_t *request)
 {

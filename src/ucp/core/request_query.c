@@ -56,6 +56,20 @@ static ucs_status_t describe(void *handle, char *text, size_t size)
     return UCS_OK;
 }
 
+static ucs_memory_type_t memory_type_of(void *handle)
+{
+    const ucp_request_t *request = ucp_request_of(handle);
+
+    /* Only the status of a caller's request need ever have been written. */
+    if (ucp_request_check_status(handle) != UCS_INPROGRESS) {
+        return UCS_MEMORY_TYPE_HOST;
+    }
+    if (ucp_data_is_gpu(&request->data) && request->data.gpu.is_managed) {
+        return UCS_MEMORY_TYPE_CUDA_MANAGED;
+    }
+    return request->data.type >= UCP_DATA_GPU ? UCS_MEMORY_TYPE_CUDA : UCS_MEMORY_TYPE_HOST;
+}
+
 ucs_status_t ucp_request_query(void *request, ucp_request_attr_t *attr)
 {
     uint64_t fields = attr->field_mask;
@@ -64,7 +78,7 @@ ucs_status_t ucp_request_query(void *request, ucp_request_attr_t *attr)
         attr->status = ucp_request_check_status(request);
     }
     if (fields & UCP_REQUEST_ATTR_FIELD_MEM_TYPE) {
-        attr->mem_type = UCS_MEMORY_TYPE_HOST;
+        attr->mem_type = memory_type_of(request);
     }
     if (!(fields & UCP_REQUEST_ATTR_FIELD_INFO_STRING)) {
         return UCS_OK;

@@ -154,6 +154,7 @@ static void cancel_user_requests(ucp_worker_t *worker)
     ucp_request_list_t posted = TAILQ_HEAD_INITIALIZER(posted);
     ucp_ep_t *ep;
 
+    ucp_gpu_close_windows(worker);
     TAILQ_FOREACH (ep, &worker->eps, worker_link) {
         ucp_ep_cancel(ep, UCS_ERR_CANCELED, false);
     }
@@ -184,6 +185,7 @@ static void tear_down(ucp_worker_t *worker)
     ucp_tag_drop_unexpected(worker);
     ucp_am_cleanup(worker);
     ucp_streams_cleanup(&worker->streams);
+    ucp_gpu_worker_cleanup(worker);
 
     ucp_wireup_close(worker);
     ucs_loop_cleanup(&worker->loop);

@@ -91,7 +91,7 @@ static bool has_waiters(const ucp_peer_t *peer)
 {
     return !TAILQ_EMPTY(&peer->waiting_eps) || !TAILQ_EMPTY(&peer->rendezvous.sends) ||
            !TAILQ_EMPTY(&peer->rendezvous.pulls) || peer->parked.next_to_push != NULL ||
-           peer->parting;
+           peer->parting || (ucs_unlikely(peer->gpu != NULL) && ucp_gpu_awaits_ack(peer));
 }
 
 static UCS_ALWAYS_INLINE void after_receiving(ucp_peer_t *peer)
@@ -264,6 +264,9 @@ static bool run_round(ucp_peer_t *peer, bool *needs_user_call)
     ucp_parked_advance(peer);
     if (ucs_unlikely(ucp_rails_exist(&peer->rails))) {
         ucp_rails_advance(peer);
+    }
+    if (ucs_unlikely(peer->gpu != NULL)) {
+        ucp_gpu_advance(peer);
     }
     if (channel->ack_due) {
         ucp_channel_queue_ack(channel, false);

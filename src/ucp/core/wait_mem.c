@@ -5,6 +5,8 @@
  */
 #include "worker.h"
 
+#include <ucp/dt/data.h>
+
 #include <ucs/sys/time.h>
 
 #include <poll.h>
@@ -57,7 +59,7 @@ void ucp_worker_wait_mem(ucp_worker_h worker, void *address)
     struct pollfd loop = {.fd = worker->loop.epoll_fd, .events = POLLIN};
     struct timespec nap;
 
-    if (!ucp_worker_enter(worker)) {
+    if (!ucp_memory_is_host(address, UCS_MEMORY_TYPE_UNKNOWN) || !ucp_worker_enter(worker)) {
         return;
     }
     nap = ucs_time_to_timespec(plan_nap(worker, address));

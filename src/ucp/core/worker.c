@@ -37,6 +37,7 @@ static void init_state(ucp_worker_t *worker, ucp_context_t *context)
     TAILQ_INIT(&worker->eps);
     TAILQ_INIT(&worker->events.waiting);
     ucp_streams_init(&worker->streams);
+    ucp_gpu_worker_init(worker);
     ucs_pool_init(&worker->requests, sizeof(ucp_request_t), context->request_size,
                   context->request_init, context->request_cleanup);
 }

@@ -11,6 +11,7 @@
 #include <ucp/channel/credit.h>
 #include <ucp/failover/events.h>
 #include <ucp/failover/outages.h>
+#include <ucp/gpu/gpu.h>
 #include <ucp/stream/stream.h>
 #include <ucp/tag/match.h>
 #include <ucp/wireup/wireup.h>
@@ -52,6 +53,7 @@ struct ucp_worker {
     ucp_worker_am_t am;
     ucp_worker_streams_t streams;
     ucp_wakeup_t wakeup;
+    ucp_worker_gpu_t gpu;
 
     ucp_peer_t *peers; /* the live ones, by key */
     size_t peer_count; /* with the ended ones that endpoints or messages keep */

@@ -1,5 +1,7 @@
 #include "data.h"
 
+#include <ucp/gpu/copy.h>
+
 #include <ucs/debug/log.h>
 
 #include <inttypes.h>
@@ -42,8 +44,59 @@ void ucp_dt_destroy(ucp_datatype_t datatype)
     }
 }
 
-static ucs_status_t init_iov(ucp_data_t *data, const ucp_dt_iov_t *iov, size_t count)
+bool ucp_memory_may_be_gpu(const void *address)
 {
+    uct_gpu_buffer_t buffer;
+
+    return uct_gpu_holds(address, &buffer);
+}
+
+ucs_status_t ucp_memory_locate(const void *address, ucs_memory_type_t type,
+                               uct_gpu_buffer_t *buffer)
+{
+    ucs_reason_t why;
+
+    buffer->home = NULL;
+    if (type == UCS_MEMORY_TYPE_HOST) {
+        return UCS_OK;
+    }
+    if (type != UCS_MEMORY_TYPE_UNKNOWN && type != UCS_MEMORY_TYPE_CUDA &&
+        type != UCS_MEMORY_TYPE_CUDA_MANAGED) {
+        return ucs_refuse(UCS_ERR_UNSUPPORTED,
+                          "only host and CUDA memory are supported, not memory type %d", (int)type);
+    }
+    if (type != UCS_MEMORY_TYPE_UNKNOWN && !uct_gpu_is_watching()) {
+        uct_gpu_explain_absence(&why);
+        return ucs_refuse(UCS_ERR_UNSUPPORTED, "only host memory is supported: %s", why.text);
+    }
+    return uct_gpu_holds(address, buffer) && buffer->home == NULL ? UCS_ERR_NO_DEVICE : UCS_OK;
+}
+
+static ucs_status_t init_flat(ucp_data_t *data, const void *bytes, size_t count,
+                              const ucp_request_param_t *param)
+{
+    uct_gpu_buffer_t buffer;
+    ucs_status_t status;
+    size_t length;
+
+    if (!ucp_contiguous_length(param, count, &length)) {
+        return ucs_refuse(UCS_ERR_INVALID_PARAM, "%zu elements overflow a length", count);
+    }
+    status = ucp_memory_locate(bytes, ucp_param_memory_type(param), &buffer);
+    if (status == UCS_OK && buffer.home != NULL && length != 0) {
+        ucp_data_init_gpu(data, bytes, length, &buffer);
+    } else {
+        ucp_data_init_contiguous(data, bytes, length);
+    }
+    return status;
+}
+
+static ucs_status_t init_iov(ucp_data_t *data, const ucp_dt_iov_t *iov, size_t count,
+                             ucs_memory_type_t memory_type)
+{
+    ucp_data_type_t type = UCP_DATA_IOV;
+    uct_gpu_buffer_t buffer;
+    ucs_status_t status;
     size_t length = 0;
 
     if (iov == NULL && count != 0) {
@@ -53,8 +106,15 @@ static ucs_status_t init_iov(ucp_data_t *data, const ucp_dt_iov_t *iov, size_t c
         if (__builtin_add_overflow(length, iov[i].length, &length)) {
             return ucs_refuse(UCS_ERR_INVALID_PARAM, "the lengths of an IOV overflow");
         }
+        if (iov[i].length != 0 && !ucp_memory_is_host(iov[i].buffer, memory_type)) {
+            status = ucp_memory_locate(iov[i].buffer, memory_type, &buffer);
+            if (status != UCS_OK) {
+                return status;
+            }
+            type = buffer.home != NULL ? UCP_DATA_GPU_IOV : type;
+        }
     }
-    *data = (ucp_data_t){.type = UCP_DATATYPE_IOV, .length = length, .iov.entry = iov};
+    *data = (ucp_data_t){.type = type, .length = length, .iov.entry = iov};
     return UCS_OK;
 }
 
@@ -66,7 +126,7 @@ static void init_generic(ucp_data_t *data, const ucp_generic_type_t *type, const
                       : type->ops.start_unpack(type->context, (void *)buffer, count);
 
     *data = (ucp_data_t){
-        .type = UCP_DATATYPE_GENERIC,
+        .type = UCP_DATA_GENERIC,
         .length = type->ops.packed_size(state),
         .generic = {.type = type, .state = state},
     };
@@ -75,16 +135,11 @@ static void init_generic(ucp_data_t *data, const ucp_generic_type_t *type, const
 ucs_status_t ucp_data_init_other(ucp_data_t *data, const void *buffer, size_t count,
                                  const ucp_request_param_t *param, ucp_direction_t direction)
 {
-    if (!ucp_param_is_for_host(param)) {
-        return ucs_refuse(UCS_ERR_UNSUPPORTED, "only host memory is supported, not memory type %d",
-                          (int)param->memory_type);
-    }
-
-    switch (param->datatype & UCP_DATATYPE_CLASS_MASK) {
+    switch (ucp_param_class(param)) {
     case UCP_DATATYPE_CONTIG:
-        return ucs_refuse(UCS_ERR_INVALID_PARAM, "%zu elements overflow a length", count);
+        return init_flat(data, buffer, count, param);
     case UCP_DATATYPE_IOV:
-        return init_iov(data, buffer, count);
+        return init_iov(data, buffer, count, ucp_param_memory_type(param));
     case UCP_DATATYPE_GENERIC:
         init_generic(data, generic_type_of(param->datatype), buffer, count, direction);
         return UCS_OK;
@@ -124,7 +179,7 @@ size_t ucp_data_span(ucp_data_t *data, size_t offset, void **span)
     if (offset >= data->length) {
         return 0;
     }
-    if (ucp_data_is_contiguous(data)) {
+    if (ucp_data_is_flat(data)) {
         *span = data->bytes + offset;
         return data->length - offset;
     }
@@ -137,14 +192,37 @@ size_t ucp_data_span(ucp_data_t *data, size_t offset, void **span)
     return data->iov.entry->length - (offset - data->iov.entry_offset);
 }
 
-/* Copies between @a flat and the next @a length bytes of a datatype that has spans. */
+static uct_gpu_home_t *home_of_span(const ucp_data_t *data, const void *span)
+{
+    uct_gpu_buffer_t buffer;
+
+    if (data->type == UCP_DATA_GPU_IOV) {
+        return uct_gpu->identify(span, &buffer) ? buffer.home : NULL;
+    }
+    return ucp_data_gpu_home(data);
+}
+
+static void copy_gpu_span(ucp_data_t *data, uct_gpu_home_t *home, char *flat, void *span,
+                          size_t length, ucp_direction_t direction)
+{
+    if (data->status == UCS_OK) {
+        data->status = direction == UCP_DATA_SOURCE ? ucp_gpu_read(home, flat, span, length)
+                                                    : ucp_gpu_write(home, span, flat, length);
+    }
+}
+
+/* Copies between @a flat and the next @a length bytes of a datatype that is not generic. */
 static void copy_spans(ucp_data_t *data, char *flat, size_t length, ucp_direction_t direction)
 {
     size_t part;
     void *span;
 
     while (length > 0 && (part = ucs_min(length, ucp_data_span(data, data->offset, &span))) != 0) {
-        if (direction == UCP_DATA_SOURCE) {
+        uct_gpu_home_t *home = home_of_span(data, span);
+
+        if (home != NULL) {
+            copy_gpu_span(data, home, flat, span, part, direction);
+        } else if (direction == UCP_DATA_SOURCE) {
             ucs_copy(flat, span, part);
         } else {
             ucs_copy(span, flat, part);
@@ -161,7 +239,7 @@ size_t ucp_data_pack(ucp_data_t *data, char *to, size_t length)
 
     if (!ucp_data_is_generic(data)) {
         copy_spans(data, to, length, UCP_DATA_SOURCE);
-        return length;
+        return ucp_data_has_spans(data) || data->status == UCS_OK ? length : 0;
     }
 
     packed = data->generic.type->ops.pack(data->generic.state, data->offset, to, length);

@@ -21,7 +21,10 @@ typedef struct ucp_peer_direct {
 } ucp_peer_direct_t;
 
 /** Hands the buffer of @a request to the lane. Returns false if it must go as frames. */
-bool ucp_direct_start(ucp_request_t *request, uct_transfer_t *transfer);
+bool ucp_direct_start(ucp_request_t *request, uct_transfer_t transfer);
+
+/** For a request that the device no longer has. Returns whether it was DIRECT. */
+bool ucp_direct_let_go(ucp_request_t *request);
 
 /** For ucp_request_complete(): keeps a request that the lane is still working on. */
 void ucp_direct_drain(ucp_request_t *request, ucs_status_t status);

@@ -3,18 +3,29 @@
 #include <ucp/core/peer.h>
 #include <ucp/core/request.h>
 
+static bool open_buffer(const ucp_request_t *send, uct_conn_t *conn, uct_memory_t *memory)
+{
+    ucs_reason_t why;
+
+    if (ucp_data_is_gpu(&send->data)) {
+        return ucp_gpu_open_buffer(send, UCT_USE_PEER_READS, memory);
+    }
+    if (conn->ops->offer(conn, send->data.bytes, send->data.length, memory, &why) != UCS_OK) {
+        ucp_direct_warn_of_copying(send->worker, conn, &why);
+        return false;
+    }
+    return true;
+}
+
 ucp_loan_t *ucp_loan_open(const ucp_request_t *send, uct_conn_t *conn, ucp_loan_list_t *loans)
 {
     ucp_worker_t *worker = send->worker;
     ucp_loan_t *loan = ucs_buffer_get(&worker->buffers, sizeof(*loan));
-    ucs_reason_t why;
 
     if (loan == NULL) {
         return NULL;
     }
-    if (conn->ops->offer(conn, send->data.bytes, send->data.length, &loan->memory, &why) !=
-        UCS_OK) {
-        ucp_direct_warn_of_copying(worker, conn, &why);
+    if (!open_buffer(send, conn, &loan->memory)) {
         ucs_buffer_put(&worker->buffers, loan, sizeof(*loan));
         return NULL;
     }

@@ -24,6 +24,18 @@ static bool is_readable(const ucp_request_t *receive)
     return receive->message.remote_address != 0 && ucp_data_is_contiguous(&receive->data);
 }
 
+/* Whether the lane may be able to fetch the payload by itself. */
+static bool suits_lane(const ucp_request_t *receive, const uct_conn_t *conn)
+{
+    if (conn == NULL || receive->message.remote_address == 0) {
+        return false;
+    }
+    if (ucp_request_involves_gpu(receive)) {
+        return ucp_data_is_flat(&receive->data) && conn->ops->open_gpu != NULL;
+    }
+    return is_readable(receive) && (conn->can_read_peer || conn->ops->transfer != NULL);
+}
+
 static bool prefers_frames(const ucp_peer_t *peer)
 {
     return !peer->conn->can_read_peer ||
@@ -39,6 +51,36 @@ static bool awaits_trial(const ucp_peer_t *peer)
            state->timed_receives + state->choice.sample_size >= UCP_COPY_SAMPLE_SIZE;
 }
 
+/* The sender hears DONE even if it has given up, so that it can end its loans. */
+static void end_haul(ucp_peer_t *peer, const ucp_haul_order_t *order, ucs_status_t status)
+{
+    bool is_copy_error = status == UCS_ERR_IO_ERROR || status == UCS_ERR_NO_MEMORY;
+
+    ucp_peer_reply_id(peer, UCP_FRAME_RNDV_DONE, order->source.id);
+    ucp_request_complete(order->request,
+                         status == UCS_OK || is_copy_error ? status : UCS_ERR_CONNECTION_RESET);
+}
+
+static ucp_haul_order_t order_for(ucp_request_t *receive)
+{
+    return (ucp_haul_order_t){
+        .source = {.id = receive->message.remote_id, .kind = UCP_SOURCE_REQUEST},
+        .length = receive->message.wanted,
+        .request = receive,
+        .ended = end_haul,
+    };
+}
+
+static bool start_gpu_pull(ucp_request_t *receive)
+{
+    ucp_haul_order_t order = order_for(receive);
+
+    return (receive->flags & UCP_REQUEST_FROM_FLAT) && ucp_data_is_flat(&receive->data) &&
+           receive->peer->wireup.takes_gpu_frames &&
+           ucp_gpu_pull(receive->peer, &order, ucp_data_gpu_home(&receive->data),
+                        receive->flags & UCP_REQUEST_FROM_GPU);
+}
+
 static void ask_for_frames(ucp_request_t *receive)
 {
     ucp_peer_t *peer = receive->peer;
@@ -51,6 +93,9 @@ static void ask_for_frames(ucp_request_t *receive)
     ucs_status_t answer = (receive->flags & UCP_REQUEST_AM) ? UCS_ERR_NO_MEMORY : UCS_OK;
 
     receive->data.offset = 0;
+    if (ucp_request_involves_gpu(receive) && start_gpu_pull(receive)) {
+        return;
+    }
     if (!ucp_request_assign_id(receive)) {
         ucp_rendezvous_decline(peer, &(ucp_offer_t){.send_id = header.send_id}, answer);
         return;
@@ -77,25 +122,13 @@ void ucp_rendezvous_decline(ucp_peer_t *peer, const ucp_offer_t *offer, ucs_stat
     }
 }
 
-/* The sender hears DONE even if it has given up, so that it can end its loans. */
-static void end_striped(ucp_peer_t *peer, const ucp_haul_order_t *order, ucs_status_t status)
+static bool start_striped(ucp_request_t *receive)
 {
-    ucp_peer_reply_id(peer, UCP_FRAME_RNDV_DONE, order->source.id);
-    ucp_request_complete(order->request, status == UCS_OK ? UCS_OK : UCS_ERR_CONNECTION_RESET);
-}
+    ucp_haul_order_t order = order_for(receive);
 
-static bool start_striped(ucp_request_t *receive, const ucp_offer_t *offer)
-{
-    ucp_haul_order_t order = {
-        .source = {.id = offer->send_id, .kind = UCP_SOURCE_REQUEST},
-        .length = receive->message.wanted,
-        .request = receive,
-        .ended = end_striped,
-    };
-
-    return ucp_data_is_contiguous(&receive->data) &&
-           (offer->address != 0 || offer->key == UCP_OFFER_IN_PIECES) &&
-           ucp_rails_would_pull(receive->peer) && ucp_haul_start(receive->peer, &order);
+    return ucp_data_is_contiguous(&receive->data) && (receive->flags & UCP_REQUEST_FROM_FLAT) &&
+           !ucp_request_involves_gpu(receive) && ucp_rails_would_pull(receive->peer) &&
+           ucp_haul_start(receive->peer, &order);
 }
 
 void ucp_rendezvous_receive(ucp_request_t *receive, ucp_peer_t *peer, const ucp_offer_t *offer)
@@ -114,16 +147,19 @@ void ucp_rendezvous_receive(ucp_request_t *receive, ucp_peer_t *peer, const ucp_
 
     receive->peer = peer;
     receive->message.remote_id = offer->send_id;
-    receive->message.remote_address = offer->address;
+    receive->message.remote_address = offer->address & ~UCP_OFFER_IN_GPU;
     receive->message.stamp = offer->stamp;
     receive->message.key = offer->key;
     receive->message.wanted = wanted;
+    if (offer->address != 0 || offer->key == UCP_OFFER_IN_PIECES) {
+        receive->flags |= UCP_REQUEST_FROM_FLAT |
+                          ((offer->address & UCP_OFFER_IN_GPU) ? UCP_REQUEST_FROM_GPU : 0);
+    }
     ucp_request_enrol(receive, &peer->transfers);
-    if (wanted >= UCP_STRIPE_MIN && start_striped(receive, offer)) {
+    if (wanted >= UCP_STRIPE_MIN && start_striped(receive)) {
         return;
     }
-    if (is_readable(receive) && peer->conn != NULL &&
-        (peer->conn->can_read_peer || peer->conn->ops->transfer != NULL)) {
+    if (suits_lane(receive, peer->conn)) {
         ucp_request_enqueue(receive, &peer->rendezvous.pulls);
         ucp_peer_activate(peer);
     } else {
@@ -173,7 +209,7 @@ static bool start_transfer(ucp_request_t *receive)
         .stamp = receive->message.stamp,
     };
 
-    return ucp_direct_start(receive, &transfer);
+    return ucp_direct_start(receive, transfer);
 }
 
 void ucp_rendezvous_transferred(ucp_request_t *receive, bool is_void)
@@ -204,7 +240,8 @@ bool ucp_rendezvous_advance_pulls(ucp_peer_t *peer)
 
         if (has_device && start_transfer(receive)) {
             pulled++;
-        } else if (has_device || (receive->data.offset == 0 && prefers_frames(peer))) {
+        } else if (has_device || ucp_request_involves_gpu(receive) ||
+                   (receive->data.offset == 0 && prefers_frames(peer))) {
             ucp_request_dequeue(receive);
             ask_for_frames(receive);
             pulled++;
@@ -280,7 +317,7 @@ bool ucp_rendezvous_data_begin(ucp_peer_t *peer, const ucp_any_frame_t *frame)
 {
     const ucp_request_t *receive = find_receive_with_room(peer, frame);
 
-    return receive == NULL || !ucp_data_is_generic(&receive->data);
+    return receive == NULL || ucp_data_has_spans(&receive->data);
 }
 
 size_t ucp_rendezvous_data_place(ucp_peer_t *peer, const ucp_any_frame_t *frame, size_t offset,
@@ -288,7 +325,7 @@ size_t ucp_rendezvous_data_place(ucp_peer_t *peer, const ucp_any_frame_t *frame,
 {
     ucp_request_t *receive = find_receive(peer, frame);
 
-    if (receive == NULL || ucp_data_is_generic(&receive->data)) {
+    if (receive == NULL || !ucp_data_has_spans(&receive->data)) {
         return 0;
     }
     return ucp_data_span(&receive->data, receive->data.offset + offset, target);

@@ -21,12 +21,33 @@ bool ucp_rendezvous_await_fetch(ucp_request_t *send)
     return ucp_request_assign_id(send);
 }
 
+/* The receiver reads it by its device if it has a key, and else pulls it. */
+static void offer_gpu_memory(ucp_request_t *send, ucp_offer_t *offer)
+{
+    ucp_peer_t *peer = send->peer;
+
+    if (peer->conn == NULL || !peer->wireup.takes_gpu_frames) {
+        return;
+    }
+    offer->address = UCP_OFFER_IN_GPU;
+    if (send->data.length > UCP_FRAME_PAYLOAD_SMALL && peer->conn->ops->open_gpu != NULL &&
+        (send->message.loan = ucp_loan_open(send, peer->conn, &peer->rendezvous.loans)) != NULL) {
+        send->flags |= UCP_REQUEST_OFFERED;
+        offer->address |= (uintptr_t)send->data.bytes;
+        offer->key = send->message.loan->memory.key;
+        offer->stamp = peer->conn->revocations;
+    }
+}
+
 void ucp_rendezvous_offer(ucp_request_t *send, ucp_offer_t *offer)
 {
     uct_conn_t *conn = send->peer->conn;
     ucp_loan_t *loan;
 
     *offer = (ucp_offer_t){.send_id = send->id, .length = send->data.length};
+    if (ucp_data_is_gpu(&send->data)) {
+        offer_gpu_memory(send, offer);
+    }
     if (!ucp_data_is_contiguous(&send->data)) {
         return;
     }
@@ -61,12 +82,15 @@ static void end_unanswered(ucp_peer_t *peer, uint64_t id, ucs_status_t status)
 {
     ucp_request_t *send = find_unanswered(peer, id);
 
+    if (send != NULL && status == UCS_OK && (send->flags & UCP_REQUEST_OFFERED) &&
+        !(send->flags & (UCP_REQUEST_STRIPED | UCP_REQUEST_GPU_PULLED))) {
+        peer->unframed_out += send->data.length;
+        if (ucp_data_is_gpu(&send->data) && send->message.loan != NULL) {
+            ucp_gpu_note_transfer(peer, send->message.loan->memory.handle, send->data.length);
+        }
+    }
     ucp_loan_close(peer, id, send);
     if (send != NULL) {
-        if (status == UCS_OK && (send->flags & UCP_REQUEST_OFFERED) &&
-            !(send->flags & UCP_REQUEST_STRIPED)) {
-            peer->unframed_out += send->data.length;
-        }
         ucp_request_complete(send, status);
     }
 }

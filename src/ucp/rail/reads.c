@@ -102,7 +102,7 @@ static ucs_status_t read_into_region(uct_conn_t *conn, ucp_worker_t *worker, uin
     ucs_status_t status = UCS_ERR_CANCELED;
     uct_memory_t sink;
 
-    if (region != NULL && (status = ucp_region_expose(region, conn, &sink, why)) == UCS_OK) {
+    if (region != NULL && (status = ucp_region_expose(region, NULL, conn, &sink, why)) == UCS_OK) {
         transfer->local_memory = &sink;
         status = conn->ops->transfer(conn, transfer, why);
         transfer->local_memory = NULL;

@@ -176,10 +176,12 @@ static ucp_request_t *find_lender(const ucp_peer_t *peer, uint64_t id)
 
 static ucs_status_t find_region(ucp_peer_t *peer, const ucp_source_t *source, ucp_region_t **region)
 {
+    /* GPU memory is pulled over the channel alone. */
     *region = ucp_region_find(peer->worker, source->id);
-    return *region != NULL ? ucp_window_check(&(*region)->window, source->address, source->length,
-                                              UCP_RIGHT_READ)
-                           : UCS_ERR_INVALID_ADDR;
+    return *region != NULL && (*region)->home == NULL
+               ? ucp_window_check(&(*region)->window, source->address, source->length,
+                                  UCP_RIGHT_READ)
+               : UCS_ERR_INVALID_ADDR;
 }
 
 static bool fits(const ucp_piece_ask_frame_t *ask, uint64_t length)
@@ -313,7 +315,7 @@ static void open_region(ucp_rail_t *rail, const ucp_source_t *source,
     if (source->length == 0 || find_region(peer, source, &region) != UCS_OK) {
         return;
     }
-    if (ucp_region_expose(region, rail->conn, &memory, &why) != UCS_OK) {
+    if (ucp_region_expose(region, NULL, rail->conn, &memory, &why) != UCS_OK) {
         ucp_direct_warn_of_copying(peer->worker, rail->conn, &why);
         return;
     }

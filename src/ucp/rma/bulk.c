@@ -11,7 +11,7 @@ static bool may_go_direct(const ucp_request_t *request)
     const ucp_peer_t *peer = request->peer;
 
     return request->data.length > UCP_FRAME_PAYLOAD_SMALL && request->data.offset == 0 &&
-           ucp_data_is_contiguous(&request->data) && !(request->flags & UCP_REQUEST_FRAMED) &&
+           ucp_data_is_flat(&request->data) && !(request->flags & UCP_REQUEST_FRAMED) &&
            ucp_rkey_belongs_to(key, peer) &&
            (peer->conn == NULL || peer->conn->ops->transfer != NULL);
 }
@@ -68,7 +68,7 @@ ucp_bulk_outcome_t ucp_rma_issue_bulk(ucp_request_t *request)
         .remote = request->rma.address,
         .key = grant->key,
     };
-    if (!ucp_direct_start(request, &transfer)) {
+    if (!ucp_direct_start(request, transfer)) {
         request->flags |= UCP_REQUEST_FRAMED;
         return UCP_BULK_BY_FRAMES;
     }
@@ -115,10 +115,10 @@ void ucp_rma_handle_key_ask(ucp_peer_t *peer, const ucp_any_frame_t *frame,
         ucp_window_check(&region->window, ask->address, ask->length, ask->rights) == UCS_OK) {
         uct_memory_t memory = {0};
 
-        grant.is_given = ucp_region_expose(region, peer->conn, &memory, &why) == UCS_OK;
+        grant.is_given = ucp_region_expose(region, peer, peer->conn, &memory, &why) == UCS_OK;
         grant.key = memory.key;
         peer->direct.has_keys |= grant.is_given;
-        if (!grant.is_given) {
+        if (!grant.is_given && region->home == NULL) {
             ucp_direct_warn_of_copying(peer->worker, peer->conn, &why);
         }
     }

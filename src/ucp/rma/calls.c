@@ -1,6 +1,8 @@
 /* The user's put, get and atomic calls: checks, and the cases that need no request. */
 #include "issue.h"
 
+#include <ucp/gpu/copy.h>
+
 #include <ucs/debug/log.h>
 
 #include <inttypes.h>
@@ -55,7 +57,7 @@ static UCS_ALWAYS_INLINE bool try_at_once(ucp_ep_t *ep, ucp_request_kind_t kind,
 }
 
 static ucs_status_ptr_t start_request(ucp_ep_t *ep, ucp_request_kind_t kind, const ucp_rma_op_t *op,
-                                      void *buffer, size_t length, const ucp_data_t *iov,
+                                      void *buffer, size_t length, const ucp_data_t *other,
                                       const ucp_request_param_t *param)
 {
     /* Clients neither wait for an atomic without a result nor free it. Its operand is copied. */
@@ -76,8 +78,8 @@ static ucs_status_ptr_t start_request(ucp_ep_t *ep, ucp_request_kind_t kind, con
         return ucp_request_return(request, param);
     }
 
-    if (iov != NULL) {
-        request->data = *iov;
+    if (other != NULL) {
+        request->data = *other;
     } else {
         ucp_data_init_contiguous(&request->data, buffer, length);
     }
@@ -89,10 +91,10 @@ static ucs_status_ptr_t start_request(ucp_ep_t *ep, ucp_request_kind_t kind, con
                   : ucp_request_return(request, param);
 }
 
-/* @a iov is NULL, or stands in for @a buffer. */
+/* @a other is NULL, or stands in for @a buffer. */
 static UCS_ALWAYS_INLINE ucs_status_ptr_t start(ucp_ep_t *ep, ucp_request_kind_t kind,
                                                 const ucp_rma_op_t *op, void *buffer, size_t length,
-                                                const ucp_data_t *iov, uint32_t rights,
+                                                const ucp_data_t *other, uint32_t rights,
                                                 const ucp_request_param_t *param)
 {
     ucp_worker_t *worker = ep->worker;
@@ -118,12 +120,12 @@ static UCS_ALWAYS_INLINE ucs_status_ptr_t start(ucp_ep_t *ep, ucp_request_kind_t
         result = UCS_STATUS_PTR(ep->status);
     } else if (length == 0 && !(param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL)) {
         result = ucp_return_done(param, ep->peer->channel.error);
-    } else if (!(param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL) && iov == NULL &&
+    } else if (!(param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL) && other == NULL &&
                try_at_once(ep, kind, op, buffer, length)) {
         ep->peer->rma_operations++;
         result = ucp_return_done(param, ep->peer->channel.error);
     } else {
-        result = start_request(ep, kind, op, buffer, length, iov, param);
+        result = start_request(ep, kind, op, buffer, length, other, param);
     }
     ucp_worker_leave(worker);
     return result;
@@ -134,11 +136,9 @@ static __attribute__((noinline)) ucs_status_ptr_t
 transfer_other(ucp_ep_t *ep, ucp_request_kind_t kind, void *buffer, size_t count, uint64_t address,
                ucp_rkey_t *key, const ucp_request_param_t *param)
 {
-    unsigned class = (param->op_attr_mask & UCP_OP_ATTR_FIELD_DATATYPE)
-                         ? param->datatype & UCP_DATATYPE_CLASS_MASK
-                         : UCP_DATATYPE_CONTIG;
+    unsigned class = ucp_param_class(param);
     ucs_status_t status;
-    ucp_data_t iov;
+    ucp_data_t data;
 
     if (param->op_attr_mask & UCP_OP_ATTR_FIELD_REMOTE_DATATYPE) {
         ucs_error("%s with a remote datatype is not supported", name_of(kind));
@@ -150,12 +150,12 @@ transfer_other(ucp_ep_t *ep, ucp_request_kind_t kind, void *buffer, size_t count
                   name_of(kind));
         return UCS_STATUS_PTR(UCS_ERR_UNSUPPORTED);
     }
-    status = ucp_data_init_other(&iov, buffer, count, param, UCP_DATA_SOURCE);
+    status = ucp_data_init_other(&data, buffer, count, param, UCP_DATA_SOURCE);
     if (status != UCS_OK) {
         return UCS_STATUS_PTR(status);
     }
-    return start(ep, kind, &(ucp_rma_op_t){.key = key, .address = address}, buffer, iov.length,
-                 &iov, UCP_RIGHT_WRITE, param);
+    return start(ep, kind, &(ucp_rma_op_t){.key = key, .address = address}, buffer, data.length,
+                 &data, kind == UCP_REQUEST_PUT ? UCP_RIGHT_WRITE : UCP_RIGHT_READ, param);
 }
 
 static UCS_ALWAYS_INLINE ucs_status_ptr_t transfer(ucp_ep_t *ep, ucp_request_kind_t kind,
@@ -168,7 +168,7 @@ static UCS_ALWAYS_INLINE ucs_status_ptr_t transfer(ucp_ep_t *ep, ucp_request_kin
     if (ucs_unlikely(!(ep->worker->features & UCP_FEATURE_RMA))) {
         return ucp_refuse_feature(name_of(kind), "UCP_FEATURE_RMA");
     }
-    if (ucs_unlikely(!ucp_contiguous_length(param, count, &length) ||
+    if (ucs_unlikely(!ucp_host_length(buffer, count, param, &length) ||
                      (param->op_attr_mask & UCP_OP_ATTR_FIELD_REMOTE_DATATYPE))) {
         return transfer_other(ep, kind, buffer, count, address, key, param);
     }
@@ -188,6 +188,42 @@ ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void *buffer, size_t count, uint64_t r
     return transfer(ep, UCP_REQUEST_GET, buffer, count, remote_addr, rkey, param);
 }
 
+static ucs_status_t load_word(const void *from, size_t size, ucs_memory_type_t type,
+                              ucp_word_t *word)
+{
+    uct_gpu_buffer_t buffer;
+    ucs_status_t status = ucp_memory_locate(from, type, &buffer);
+
+    if (status != UCS_OK || buffer.home != NULL) {
+        return status == UCS_OK ? ucp_gpu_read(buffer.home, word, from, size) : status;
+    }
+    *word = ucp_word_load(from, size);
+    return UCS_OK;
+}
+
+/* For an operand or a result that may be in GPU memory. */
+static __attribute__((noinline)) ucs_status_ptr_t
+start_other_atomic(ucp_ep_t *ep, ucp_rma_op_t *op, const void *operand, void *result, size_t size,
+                   const ucp_request_param_t *param)
+{
+    ucs_memory_type_t type = ucp_param_memory_type(param);
+    ucs_status_t status = load_word(operand, size, type, &op->operand);
+    ucp_data_t data;
+
+    op->swap = op->operand;
+    if (status == UCS_OK && op->operation == UCP_ATOMIC_OP_CSWAP) {
+        status = load_word(result, size, type, &op->swap);
+    }
+    if (status == UCS_OK) {
+        status = ucp_data_init_other(&data, result, 1, param, UCP_DATA_TARGET);
+    }
+    if (status != UCS_OK) {
+        return UCS_STATUS_PTR(status);
+    }
+    return start(ep, UCP_REQUEST_ATOMIC, op, result, size, ucp_data_is_gpu(&data) ? &data : NULL,
+                 result != NULL ? UCP_RIGHTS_ALL : UCP_RIGHT_WRITE, param);
+}
+
 ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, const void *buffer,
                                    size_t count, uint64_t remote_addr, ucp_rkey_h rkey,
                                    const ucp_request_param_t *param)
@@ -195,12 +231,9 @@ ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, const vo
     void *result =
         (param->op_attr_mask & UCP_OP_ATTR_FIELD_REPLY_BUFFER) ? param->reply_buffer : NULL;
     ucp_rma_op_t op = {.key = rkey, .address = remote_addr, .operation = opcode};
+    ucs_memory_type_t type = ucp_param_memory_type(param);
     size_t size;
 
-    if (ucs_unlikely(!ucp_param_is_for_host(param))) {
-        ucs_error("an atomic: only host memory is supported");
-        return UCS_STATUS_PTR(UCS_ERR_UNSUPPORTED);
-    }
     if (count != 1 || !ucp_contiguous_length(param, 1, &size) ||
         !ucp_atomic_is_valid(opcode, size) || (opcode == UCP_ATOMIC_OP_CSWAP && result == NULL)) {
         ucs_error("an atomic takes a known operation and one contiguous operand of 4 or 8 bytes; "
@@ -216,6 +249,10 @@ ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, const vo
         return UCS_STATUS_PTR(UCS_ERR_INVALID_ADDR);
     }
 
+    if (ucs_unlikely(!ucp_memory_is_host(buffer, type) ||
+                     (result != NULL && !ucp_memory_is_host(result, type)))) {
+        return start_other_atomic(ep, &op, buffer, result, size, param);
+    }
     op.operand = ucp_word_load(buffer, size);
     op.swap = opcode == UCP_ATOMIC_OP_CSWAP ? ucp_word_load(result, size) : op.operand;
     return start(ep, UCP_REQUEST_ATOMIC, &op, result, size, NULL,

@@ -27,6 +27,28 @@ static void put_entries_directly(ucp_request_t *put)
     }
 }
 
+/* With a buffer in GPU memory. What is small passes through the stack, to be applied in one go. */
+static void access_by_copy(ucp_request_t *request)
+{
+    char *mapped = ucp_rkey_local(request->rma.key, request->rma.address);
+    size_t length = request->data.length;
+    char small[UCP_PUT_WHOLE_MAX];
+
+    if (request->kind == UCP_REQUEST_PUT && length > sizeof(small)) {
+        atomic_thread_fence(memory_order_release);
+        ucp_data_pack(&request->data, mapped, length);
+    } else if (request->kind == UCP_REQUEST_PUT) {
+        if (ucp_data_pack(&request->data, small, length) != 0) {
+            ucp_apply_put(mapped, small, length);
+        }
+    } else if (request->kind == UCP_REQUEST_GET) {
+        ucp_request_unpack(request, mapped, length);
+    } else {
+        ucp_rma_apply(request->kind, &request->rma, small, length);
+        ucp_request_unpack(request, small, length);
+    }
+}
+
 static bool access_directly(ucp_request_t *request)
 {
     if (!ucp_rma_clear_fence(request)) {
@@ -34,8 +56,10 @@ static bool access_directly(ucp_request_t *request)
     }
     if (ucp_data_is_contiguous(&request->data)) {
         ucp_rma_apply(request->kind, &request->rma, request->data.bytes, request->data.length);
-    } else {
+    } else if (ucp_data_has_spans(&request->data)) {
         put_entries_directly(request);
+    } else {
+        access_by_copy(request);
     }
     ucp_rma_note_unframed(request->peer, request->kind, request->data.length);
     ucp_request_complete(request, UCS_OK);
@@ -86,11 +110,35 @@ static void send_whole_put(ucp_request_t *put)
 
     if (ucp_data_is_contiguous(&put->data)) {
         bytes = put->data.bytes;
-    } else {
-        ucp_data_pack(&put->data, gathered, put->data.length);
+    } else if (ucp_data_pack(&put->data, gathered, put->data.length) == 0) {
+        ucp_request_complete(put, put->data.status);
+        return;
     }
     ucp_rma_send_small_put(put->ep, put->rma.key, put->rma.address, bytes, put->data.length);
     ucp_request_complete(put, put->peer->channel.error);
+}
+
+/* For GPU memory that the target cannot pull. Returns true if the put has completed. */
+static bool send_packed_part(ucp_request_t *put)
+{
+    size_t length = next_length(put);
+    ucp_rma_frame_t header = next_part(put, UCP_FRAME_PUT, length);
+    char *packed = ucs_buffer_get(&put->worker->buffers, length);
+    ucs_status_t status = UCS_ERR_NO_MEMORY;
+
+    if (packed != NULL) {
+        if (ucp_data_pack(&put->data, packed, length) != 0) {
+            ucp_peer_send(put->peer, &header.frame, sizeof(header), packed);
+            ucp_rma_note_frame(put->ep);
+        }
+        status = put->data.status;
+        ucs_buffer_put(&put->worker->buffers, packed, length);
+    }
+    if (status == UCS_OK && put->data.offset < put->data.length) {
+        return false;
+    }
+    ucp_request_complete(put, status != UCS_OK ? status : put->peer->channel.error);
+    return true;
 }
 
 static bool send_put(ucp_request_t *put)
@@ -105,6 +153,12 @@ static bool send_put(ucp_request_t *put)
         if (put->data.length <= UCP_FRAME_PAYLOAD_SMALL) {
             send_whole_put(put);
             return true;
+        }
+        if (!ucp_data_has_spans(&put->data)) {
+            if (send_packed_part(put)) {
+                return true;
+            }
+            continue;
         }
         length = ucs_min(ucp_data_span(&put->data, put->data.offset, &span), UCP_FRAME_PAYLOAD_MAX);
         header = next_part(put, UCP_FRAME_PUT, length);
@@ -177,6 +231,10 @@ bool ucp_rma_issue(ucp_request_t *request)
 {
     ucp_bulk_outcome_t outcome = UCP_BULK_BY_FRAMES;
 
+    if (ucs_unlikely(request->flags & UCP_REQUEST_VOID)) {
+        ucp_request_complete(request, UCS_ERR_CANCELED);
+        return true;
+    }
     if (!ucp_rkey_resolve(request->peer, request->rma.key) ||
         !ucp_ep_transfers_allow(request->ep, request->fence)) {
         return false;
@@ -185,11 +243,15 @@ bool ucp_rma_issue(ucp_request_t *request)
     if (ucp_rkey_state(request->rma.key) == UCP_RKEY_MAPPED && request->data.offset == 0) {
         return access_directly(request);
     }
-    if (request->data.length >= UCP_STRIPE_MIN) {
+    request->flags |= request->rma.key->is_gpu ? UCP_REQUEST_GPU_KEY : 0;
+    if (request->data.length >= UCP_STRIPE_MIN && !ucp_request_involves_gpu(request)) {
         outcome = ucp_rma_issue_striped(request);
     }
     if (outcome == UCP_BULK_BY_FRAMES) {
         outcome = ucp_rma_issue_bulk(request);
+    }
+    if (outcome == UCP_BULK_BY_FRAMES && ucp_request_involves_gpu(request)) {
+        outcome = ucp_rma_issue_gpu_pull(request);
     }
     if (outcome != UCP_BULK_BY_FRAMES) {
         return outcome == UCP_BULK_ISSUED;

@@ -86,6 +86,9 @@ ucp_bulk_outcome_t ucp_rma_issue_bulk(ucp_request_t *request);
 /** Tries to have a put or get striped over rails. */
 ucp_bulk_outcome_t ucp_rma_issue_striped(ucp_request_t *request);
 
+/** Tries to have a put or get of GPU memory pulled. */
+ucp_bulk_outcome_t ucp_rma_issue_gpu_pull(ucp_request_t *request);
+
 /** Records that the target has refused @a request, or if that is NULL a put of @a ep. */
 void ucp_rma_note_refusal(const ucp_peer_t *peer, ucp_ep_t *ep, ucp_request_t *request,
                           ucs_status_t status);

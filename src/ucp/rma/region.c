@@ -52,7 +52,8 @@ static void stop_sharing(ucp_region_t *region)
     }
 }
 
-static ucs_status_t add_exposure(ucp_region_t *region, uct_conn_t *conn, ucs_reason_t *why)
+static ucs_status_t add_exposure(ucp_region_t *region, ucp_peer_t *peer, uct_conn_t *conn,
+                                 ucs_reason_t *why)
 {
     ucp_exposure_t *exposure = malloc(sizeof(*exposure));
     uint32_t rights = region->window.rights;
@@ -61,9 +62,13 @@ static ucs_status_t add_exposure(ucp_region_t *region, uct_conn_t *conn, ucs_rea
     if (exposure == NULL) {
         return ucs_reason_set(why, UCS_ERR_NO_MEMORY, "out of memory");
     }
-    status =
-        conn->ops->expose(conn, start_of(region), region->window.length, rights & UCP_RIGHT_READ,
-                          rights & UCP_RIGHT_WRITE, &exposure->memory, why);
+    if (region->home != NULL) {
+        status = ucp_gpu_open_region(peer, region, &exposure->memory) ? UCS_OK : UCS_ERR_IO_ERROR;
+    } else {
+        status = conn->ops->expose(conn, start_of(region), region->window.length,
+                                   rights & UCP_RIGHT_READ, rights & UCP_RIGHT_WRITE,
+                                   &exposure->memory, why);
+    }
     if (status != UCS_OK) {
         free(exposure);
         return status;
@@ -74,8 +79,8 @@ static ucs_status_t add_exposure(ucp_region_t *region, uct_conn_t *conn, ucs_rea
     return UCS_OK;
 }
 
-ucs_status_t ucp_region_expose(ucp_region_t *region, uct_conn_t *conn, uct_memory_t *memory,
-                               ucs_reason_t *why)
+ucs_status_t ucp_region_expose(ucp_region_t *region, ucp_peer_t *peer, uct_conn_t *conn,
+                               uct_memory_t *memory, ucs_reason_t *why)
 {
     ucs_status_t status = UCS_OK;
     ucp_exposure_t *exposure;
@@ -85,7 +90,7 @@ ucs_status_t ucp_region_expose(ucp_region_t *region, uct_conn_t *conn, uct_memor
     while (exposure != NULL && exposure->domain != conn->domain) {
         exposure = exposure->next;
     }
-    if (exposure == NULL && (status = add_exposure(region, conn, why)) == UCS_OK) {
+    if (exposure == NULL && (status = add_exposure(region, peer, conn, why)) == UCS_OK) {
         exposure = region->exposures;
     }
     if (exposure != NULL) {
@@ -105,7 +110,13 @@ static void region_free(ucp_region_t *region)
         free(exposure);
     }
     pthread_mutex_destroy(&region->exposures_lock);
-    if (region->allocated) {
+    /* Workers start no more copies on it, but may not have seen the last ones end. */
+    if (region->home != NULL) {
+        uct_gpu->settle(region->home);
+    }
+    if (region->allocated && region->home != NULL) {
+        uct_gpu->release(start_of(region));
+    } else if (region->allocated) {
         munmap(start_of(region), region->window.length);
     }
     stop_sharing(region);
@@ -210,9 +221,75 @@ static ucs_status_t allocate(ucp_context_t *context, ucp_region_t *region, void 
     return UCS_OK;
 }
 
+static bool is_gpu_type(ucs_memory_type_t type)
+{
+    return type == UCS_MEMORY_TYPE_CUDA || type == UCS_MEMORY_TYPE_CUDA_MANAGED;
+}
+
+static ucs_memory_type_t memory_type_of(const ucp_mem_map_params_t *params)
+{
+    return (params->field_mask & UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE) ? params->memory_type
+                                                                      : UCS_MEMORY_TYPE_UNKNOWN;
+}
+
+static void note_gpu_memory(ucp_region_t *region, const uct_gpu_buffer_t *buffer)
+{
+    region->home = buffer->home;
+    region->type =
+        buffer->kind == UCT_GPU_MANAGED ? UCS_MEMORY_TYPE_CUDA_MANAGED : UCS_MEMORY_TYPE_CUDA;
+}
+
+static ucs_status_t allocate_on_gpu(const ucp_context_t *context, ucp_region_t *region,
+                                    ucs_memory_type_t type, unsigned flags, ucs_reason_t *why)
+{
+    ucs_status_t status = ucp_context_require_gpu(context, why);
+    uct_gpu_home_t *home;
+    void *address;
+
+    if (status != UCS_OK) {
+        return status;
+    }
+    if (flags & (UCP_MEM_MAP_FIXED | UCP_MEM_MAP_LOCK)) {
+        return ucs_reason_set(why, UCS_ERR_UNSUPPORTED,
+                              "UCP_MEM_MAP_FIXED and UCP_MEM_MAP_LOCK are for host memory");
+    }
+    if (region->window.length == 0 || (status = uct_gpu->current_home(&home, why)) != UCS_OK ||
+        (status = uct_gpu->allocate(home, region->window.length,
+                                    type == UCS_MEMORY_TYPE_CUDA_MANAGED, &address, why)) !=
+            UCS_OK) {
+        return status;
+    }
+    region->window.address = (uintptr_t)address;
+    region->allocated = true;
+    region->home = home;
+    region->type = type;
+    ucp_memory_may_be_gpu(address); /* has the program's own copies to it wait */
+    return UCS_OK;
+}
+
+/* What the driver says of the memory counts for more than what the caller does. */
+static ucs_status_t find_memory_type(const ucp_context_t *context, ucp_region_t *region,
+                                     ucs_memory_type_t type, ucs_reason_t *why)
+{
+    ucs_status_t status = is_gpu_type(type) ? ucp_context_require_gpu(context, why) : UCS_OK;
+    uct_gpu_buffer_t buffer;
+
+    if (status != UCS_OK || region->window.length == 0 ||
+        !uct_gpu_holds(start_of(region), &buffer)) {
+        return status;
+    }
+    if (buffer.home == NULL) {
+        return ucs_reason_set(why, UCS_ERR_NO_DEVICE, "its GPU cannot be used");
+    }
+    note_gpu_memory(region, &buffer);
+    return UCS_OK;
+}
+
 static ucs_status_t check_params(const ucp_mem_map_params_t *params, const void *address,
                                  unsigned flags, ucs_reason_t *why)
 {
+    ucs_memory_type_t type = memory_type_of(params);
+
     if (params->field_mask & UCP_MEM_MAP_PARAM_FIELD_EXPORTED_MEMH_BUFFER) {
         return ucs_reason_set(why, UCS_ERR_UNSUPPORTED, "exported handles are not supported");
     }
@@ -230,9 +307,8 @@ static ucs_status_t check_params(const ucp_mem_map_params_t *params, const void 
             why, UCS_ERR_UNSUPPORTED,
             "UCP_MEM_MAP_LOCK is not supported on the program's own memory; use mlock()");
     }
-    if ((params->field_mask & UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE) &&
-        !ucp_memory_is_host(params->memory_type)) {
-        return ucs_reason_set(why, UCS_ERR_UNSUPPORTED, "only host memory is supported");
+    if (type != UCS_MEMORY_TYPE_HOST && type != UCS_MEMORY_TYPE_UNKNOWN && !is_gpu_type(type)) {
+        return ucs_reason_set(why, UCS_ERR_UNSUPPORTED, "only host and CUDA memory are supported");
     }
     if (!(params->field_mask & UCP_MEM_MAP_PARAM_FIELD_LENGTH)) {
         return ucs_reason_set(why, UCS_ERR_INVALID_PARAM, "the length is not set");
@@ -273,7 +349,13 @@ static ucs_status_t region_fill(ucp_context_t *context, ucp_region_t *region,
     region->window.rights =
         (fields & UCP_MEM_MAP_PARAM_FIELD_PROT) ? params->prot & UCP_RIGHTS_ALL : UCP_RIGHTS_ALL;
 
-    if (!(flags & UCP_MEM_MAP_ALLOCATE) || params->length == 0) {
+    if (!(flags & UCP_MEM_MAP_ALLOCATE)) {
+        return find_memory_type(context, region, memory_type_of(params), why);
+    }
+    if (is_gpu_type(memory_type_of(params))) {
+        return allocate_on_gpu(context, region, memory_type_of(params), flags, why);
+    }
+    if (params->length == 0) {
         return UCS_OK;
     }
     status = allocate(context, region, (flags & UCP_MEM_MAP_FIXED) ? address : NULL, why);
@@ -342,7 +424,7 @@ ucs_status_t ucp_mem_query(ucp_mem_h memh, ucp_mem_attr_t *attr)
         attr->length = memh->window.length;
     }
     if (attr->field_mask & UCP_MEM_ATTR_FIELD_MEM_TYPE) {
-        attr->mem_type = UCS_MEMORY_TYPE_HOST;
+        attr->mem_type = memh->type;
     }
     return UCS_OK;
 }
@@ -360,7 +442,7 @@ ucs_status_t ucp_mem_advise(UCS_UNUSED ucp_context_h context, ucp_mem_h memh,
         return ucs_refuse(UCS_ERR_INVALID_PARAM,
                           "ucp_mem_advise: give known advice and a range inside the region");
     }
-    if (params->advice == UCP_MADV_WILLNEED && params->length != 0) {
+    if (params->advice == UCP_MADV_WILLNEED && params->length != 0 && memh->home == NULL) {
         /* Advice: the kernel is free to decline. */
         into_page = (uintptr_t)params->address % (size_t)getpagesize();
         madvise((char *)params->address - into_page, params->length + into_page, MADV_WILLNEED);

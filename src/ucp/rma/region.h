@@ -21,7 +21,9 @@ typedef struct ucp_window {
 struct ucp_mem {
     ucp_window_t window;
     bool allocated;
-    int shared_fd; /* for a peer on this host to map, or -1 */
+    ucs_memory_type_t type;
+    uct_gpu_home_t *home; /* NULL for host memory */
+    int shared_fd;        /* for a peer on this host to map, or -1 */
     pthread_mutex_t exposures_lock;
     struct ucp_exposure *exposures; /* one for each device that it is open to */
     UT_hash_handle hh;
@@ -45,8 +47,11 @@ void ucp_regions_cleanup(ucp_context_t *context);
 ucp_region_t *ucp_region_find(ucp_worker_t *worker, uint64_t id);
 void ucp_regions_unlock(ucp_worker_t *worker);
 
-/** Opens a found region to the device of @a conn, until it is unmapped. It owns @a memory. */
-ucs_status_t ucp_region_expose(ucp_region_t *region, uct_conn_t *conn, uct_memory_t *memory,
-                               ucs_reason_t *why);
+/**
+ * Opens a found region to the device of @a conn, until it is unmapped. It owns @a memory. GPU
+ * memory needs the @a peer whose active lane that is, and reports its own failure.
+ */
+ucs_status_t ucp_region_expose(ucp_region_t *region, ucp_peer_t *peer, uct_conn_t *conn,
+                               uct_memory_t *memory, ucs_reason_t *why);
 
 #endif

@@ -2,6 +2,8 @@
 #include "issue.h"
 #include "rma.h"
 
+#include <ucp/gpu/copy.h>
+
 #include <ucs/debug/log.h>
 
 #include <inttypes.h>
@@ -41,15 +43,23 @@ void ucp_rma_reply_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame, const 
 {
     ucp_request_t *request = find_asker(peer, &frame->reply);
 
-    if (request != NULL) {
+    if (request != NULL && ucp_data_is_gpu(&request->data)) {
+        if (request->data.status == UCS_OK) {
+            request->data.status =
+                ucp_gpu_write(request->data.gpu.home, request->data.bytes + request->rma.answered,
+                              payload, frame->reply.length);
+        }
+    } else if (request != NULL) {
         ucs_copy(request->data.bytes + request->rma.answered, payload, frame->reply.length);
     }
     count_reply(peer, request, &frame->reply);
 }
 
-bool ucp_rma_reply_begin(UCS_UNUSED ucp_peer_t *peer, UCS_UNUSED const ucp_any_frame_t *frame)
+bool ucp_rma_reply_begin(ucp_peer_t *peer, const ucp_any_frame_t *frame)
 {
-    return true;
+    const ucp_request_t *request = find_asker(peer, &frame->reply);
+
+    return request == NULL || ucp_data_has_spans(&request->data);
 }
 
 size_t ucp_rma_reply_place(ucp_peer_t *peer, const ucp_any_frame_t *frame, size_t offset,
@@ -57,8 +67,9 @@ size_t ucp_rma_reply_place(ucp_peer_t *peer, const ucp_any_frame_t *frame, size_
 {
     ucp_request_t *request = find_asker(peer, &frame->reply);
 
-    return request != NULL ? ucp_data_span(&request->data, request->rma.answered + offset, target)
-                           : 0;
+    return request != NULL && ucp_data_has_spans(&request->data)
+               ? ucp_data_span(&request->data, request->rma.answered + offset, target)
+               : 0;
 }
 
 void ucp_rma_reply_end(ucp_peer_t *peer, const ucp_any_frame_t *frame)
@@ -84,9 +95,10 @@ void ucp_rma_note_refusal(const ucp_peer_t *peer, ucp_ep_t *ep, ucp_request_t *r
     }
     if (is_news) {
         ucs_error("peer %016" PRIx64 " refused an access: %s", peer->key.worker_id,
-                  status == UCS_ERR_REJECTED
-                      ? "its region lacks that right"
-                      : "its region is unmapped or does not hold that range");
+                  status == UCS_ERR_REJECTED ? "its region lacks that right"
+                  : status == UCS_ERR_INVALID_ADDR
+                      ? "its region is unmapped or does not hold that range"
+                      : "a copy of GPU memory failed, at its end or ours");
     }
 }
 
@@ -94,8 +106,10 @@ void ucp_rma_handle_refused(ucp_peer_t *peer, const ucp_any_frame_t *frame,
                             UCS_UNUSED const void *payload)
 {
     const ucp_reply_frame_t *reply = &frame->reply;
-    ucs_status_t status =
-        reply->status == UCS_ERR_REJECTED ? UCS_ERR_REJECTED : UCS_ERR_INVALID_ADDR;
+    ucs_status_t status = reply->status == UCS_ERR_REJECTED || reply->status == UCS_ERR_IO_ERROR ||
+                                  reply->status == UCS_ERR_NO_MEMORY
+                              ? (ucs_status_t)reply->status
+                              : UCS_ERR_INVALID_ADDR;
     ucp_request_t *request = find_asker(peer, reply);
 
     if (request != NULL || reply->request_id == 0) {

@@ -14,7 +14,8 @@
 enum {
     KEY_READ = 1 << 0,
     KEY_WRITE = 1 << 1,
-    KEY_SHARED = 1 << 2
+    KEY_SHARED = 1 << 2,
+    KEY_GPU = 1 << 3
 };
 
 typedef struct packed_key {
@@ -57,7 +58,7 @@ ucs_status_t ucp_memh_pack(ucp_mem_h memh, const ucp_memh_pack_params_t *params,
         .version = KEY_VERSION,
         .flags = ((memh->window.rights & UCP_RIGHT_READ) ? KEY_READ : 0) |
                  ((memh->window.rights & UCP_RIGHT_WRITE) ? KEY_WRITE : 0) |
-                 (memh->shared_fd >= 0 ? KEY_SHARED : 0),
+                 (memh->shared_fd >= 0 ? KEY_SHARED : 0) | (memh->home != NULL ? KEY_GPU : 0),
         .size = sizeof(*packed),
         .region = memh->window.id,
         .address = memh->window.address,
@@ -125,6 +126,7 @@ ucs_status_t ucp_ep_rkey_unpack(ucp_ep_h ep, const void *rkey_buffer, ucp_rkey_h
                    .rights = ((packed.flags & KEY_READ) ? UCP_RIGHT_READ : 0) |
                              ((packed.flags & KEY_WRITE) ? UCP_RIGHT_WRITE : 0)},
         .state = may_map ? UCP_RKEY_UNTRIED : UCP_RKEY_FRAMED,
+        .is_gpu = packed.flags & KEY_GPU,
         .references = 1,
         .worker = ep->worker,
         .peer_id = ep->peer->key.worker_id,

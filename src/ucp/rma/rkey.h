@@ -25,6 +25,7 @@ struct ucp_rkey {
     ucp_window_t window;
     _Atomic ucp_rkey_state_t state; /* changes under the token of `worker` */
     char *mapping;
+    bool is_gpu;
     atomic_uint references; /* the user's, waiting operations', and the attachment's */
     ucp_worker_t *worker;
     uint64_t peer_id;

@@ -1,6 +1,7 @@
 /*
- * Large puts and gets over rails. A get pulls from the region. A put is offered, in the channel's
- * order, and the target pulls it: so it is complete only once it is applied.
+ * Large puts and gets that are pulled: over rails, or to or from GPU memory. A get pulls from the
+ * region. A put is offered, in the channel's order, and the target pulls it: so it is complete only
+ * once it is applied.
  *
  * For fences, both count among their endpoint's direct transfers.
  */
@@ -29,6 +30,7 @@ static ucp_bulk_outcome_t offer_put(ucp_request_t *put)
         return UCP_BULK_ISSUED;
     }
     header.request_id = put->id;
+    header.rma.offset = ucp_data_is_gpu(&put->data) ? UCP_OFFER_IN_GPU : 0;
     put->flags |= UCP_REQUEST_STRIPED;
     peer->rails.puts_out++;
     count_in(put);
@@ -56,9 +58,12 @@ static ucp_bulk_outcome_t start_get(ucp_request_t *get)
     if (get->peer->rails.gets == UCP_STRIPED_RMA_MAX || !ucp_rma_clear_fence(get)) {
         return UCP_BULK_WAITS;
     }
-    if (!ucp_haul_start(get->peer, &order)) {
+    if (!(ucp_request_involves_gpu(get)
+              ? ucp_gpu_pull(get->peer, &order, ucp_data_gpu_home(&get->data), get->rma.key->is_gpu)
+              : ucp_haul_start(get->peer, &order))) {
         return UCP_BULK_BY_FRAMES;
     }
+    get->flags |= UCP_REQUEST_STRIPED;
     get->peer->rails.gets++;
     count_in(get);
     return UCP_BULK_ISSUED;
@@ -76,6 +81,21 @@ ucp_bulk_outcome_t ucp_rma_issue_striped(ucp_request_t *request)
     return ucp_rails_would_pull(request->peer) ? start_get(request) : UCP_BULK_BY_FRAMES;
 }
 
+ucp_bulk_outcome_t ucp_rma_issue_gpu_pull(ucp_request_t *request)
+{
+    if (request->data.length <= UCP_FRAME_PAYLOAD_SMALL || request->data.offset != 0 ||
+        !ucp_data_is_flat(&request->data)) {
+        return UCP_BULK_BY_FRAMES;
+    }
+    if (request->peer->lane_serial == 0) {
+        return UCP_BULK_WAITS;
+    }
+    if (!request->peer->wireup.takes_gpu_frames) {
+        return UCP_BULK_BY_FRAMES;
+    }
+    return request->kind == UCP_REQUEST_PUT ? offer_put(request) : start_get(request);
+}
+
 void ucp_rma_withdraw_striped(ucp_request_t *request)
 {
     ucp_peer_t *peer = request->peer;
@@ -86,6 +106,9 @@ void ucp_rma_withdraw_striped(ucp_request_t *request)
         peer->rails.puts_out--;
         /* It precedes the news of a forced close, on which the target may reuse its memory. */
         if (request->rma.answered == 0) {
+            if (request->flags & UCP_REQUEST_GPU_PULLED) {
+                ucp_peer_revoke(peer);
+            }
             ucp_peer_reply_id(peer, UCP_FRAME_PUT_CANCEL, request->id);
         }
     }
@@ -99,7 +122,7 @@ void ucp_rma_handle_put_done(ucp_peer_t *peer, const ucp_any_frame_t *frame,
 {
     ucp_request_t *put = ucp_request_find(peer, frame->named.id);
 
-    peer->rails.has_put = true;
+    peer->rails.has_put |= put == NULL || !ucp_request_involves_gpu(put);
     ucp_rails_close_loans(peer, frame->named.id);
     if (put != NULL && put->kind == UCP_REQUEST_PUT && (put->flags & UCP_REQUEST_STRIPED)) {
         put->rma.answered = put->data.length;
@@ -121,6 +144,16 @@ static void end_put(ucp_peer_t *peer, const ucp_haul_order_t *order, ucs_status_
         ucp_peer_reply(peer, &refusal.frame, sizeof(refusal), NULL);
     }
     ucp_peer_reply_id(peer, UCP_FRAME_PUT_DONE, order->source.id);
+}
+
+static bool start_pull(ucp_peer_t *peer, const ucp_haul_order_t *order, const ucp_region_t *region,
+                       bool is_from_gpu)
+{
+    if (is_from_gpu || region->home != NULL) {
+        return ucp_gpu_pull(peer, order, region->home, is_from_gpu);
+    }
+    ucp_rails_would_pull(peer);
+    return ucp_haul_start(peer, order);
 }
 
 void ucp_rma_handle_put_offer(ucp_peer_t *peer, const ucp_any_frame_t *frame,
@@ -150,8 +183,7 @@ void ucp_rma_handle_put_offer(ucp_peer_t *peer, const ucp_any_frame_t *frame,
         end_put(peer, &order, status);
         return;
     }
-    ucp_rails_would_pull(peer);
-    if (!ucp_haul_start(peer, &order)) {
+    if (!start_pull(peer, &order, region, put->offset & UCP_OFFER_IN_GPU)) {
         ucp_peer_break(peer, UCS_ERR_NO_MEMORY, "out of memory for an incoming put");
     }
 }
@@ -160,4 +192,7 @@ void ucp_rma_handle_put_cancel(ucp_peer_t *peer, const ucp_any_frame_t *frame,
                                UCS_UNUSED const void *payload)
 {
     ucp_haul_cancel_put(peer, frame->named.id);
+    if (peer->gpu != NULL) {
+        ucp_gpu_cancel_put(peer, frame->named.id);
+    }
 }

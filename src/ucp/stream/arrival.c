@@ -82,7 +82,7 @@ bool ucp_stream_frame_begin(ucp_peer_t *peer, const ucp_any_frame_t *frame)
     ucp_ep_t *ep = admit(peer, &frame->frame);
     const ucp_request_t *receive = ep != NULL ? taker_of(ep, length) : NULL;
 
-    if (receive != NULL && !ucp_data_is_generic(&receive->data)) {
+    if (receive != NULL && ucp_data_has_spans(&receive->data)) {
         ucp_flow_charge(peer, UCP_ACCOUNT_STREAM, ucp_credit_cost(length), false);
         ep->stream.landing = true;
     } else if (ep != NULL) {

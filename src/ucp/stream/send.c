@@ -10,7 +10,7 @@
 static size_t next_length(const ucp_request_t *send)
 {
     size_t share = send->peer->credits[UCP_ACCOUNT_STREAM].window / 8;
-    size_t most = ucp_data_is_contiguous(&send->data) ? UCP_FRAME_PAYLOAD_MAX : PACKED_FRAME_MAX;
+    size_t most = ucp_data_is_flat(&send->data) ? UCP_FRAME_PAYLOAD_MAX : PACKED_FRAME_MAX;
 
     return ucs_min(send->data.length - send->data.offset,
                    ucs_min(ucs_max(share, UCP_FRAME_PAYLOAD_SMALL), most));
@@ -115,7 +115,7 @@ static ucs_status_ptr_t start_send(ucp_ep_t *ep, const void *buffer, size_t coun
     if (ucs_unlikely(!ucp_peer_is_started(ep->peer))) {
         ucp_peer_start(ep->peer);
     }
-    if (ucp_contiguous_length(param, count, &length) && length <= UCP_FRAME_PAYLOAD_SMALL &&
+    if (ucp_host_length(buffer, count, param, &length) && length <= UCP_FRAME_PAYLOAD_SMALL &&
         ucp_eager_may_go(ep, &ep->stream.sends, UCP_ACCOUNT_STREAM, length, param)) {
         if (length != 0) {
             send_copy(ep, buffer, length);

@@ -146,7 +146,7 @@ void ucp_eager_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void
     }
 }
 
-/* A generic datatype gets its message whole, so its receive is matched only at the end. */
+/* Data without spans gets its message whole, so its receive is matched only at the end. */
 bool ucp_eager_begin(ucp_peer_t *peer, const ucp_any_frame_t *frame)
 {
     ucp_request_t *receive = ucp_match_find_posted(&peer->worker->match, frame->tagged.tag);
@@ -155,7 +155,7 @@ bool ucp_eager_begin(ucp_peer_t *peer, const ucp_any_frame_t *frame)
     if (!ucp_flow_check(peer, UCP_ACCOUNT_PAYLOAD, ucp_credit_cost(length))) {
         return true;
     }
-    if (receive == NULL || ucp_data_is_generic(&receive->data)) {
+    if (receive == NULL || !ucp_data_has_spans(&receive->data)) {
         peer->arriving_message = create_eager(peer, frame);
         return true;
     }

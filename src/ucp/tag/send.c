@@ -18,6 +18,7 @@ static UCS_ALWAYS_INLINE bool try_small_send(ucp_ep_t *ep, const void *buffer, s
     size_t length;
 
     if (!ucp_contiguous_length(param, count, &length) || length >= peer->small_bound ||
+        !ucp_memory_is_host(buffer, ucp_param_memory_type(param)) ||
         !ucp_eager_may_go(ep, &ep->sends, UCP_ACCOUNT_PAYLOAD, length, param)) {
         return false;
     }
@@ -80,6 +81,15 @@ static void announce(ucp_request_t *send)
     }
 }
 
+/* An eager payload leaves the GPU by a copy that is waited for. Pulls overlap theirs. */
+static size_t eager_bound_of(const ucp_request_t *send)
+{
+    return ucp_data_is_gpu(&send->data) &&
+                   send->worker->context->settings.rndv_threshold == UCS_SIZE_AUTO
+               ? send->peer->small_bound
+               : send->peer->eager_bound;
+}
+
 bool ucp_tag_issue(ucp_request_t *send)
 {
     size_t length = send->data.length;
@@ -89,7 +99,7 @@ bool ucp_tag_issue(ucp_request_t *send)
         return false;
     }
 
-    if (length < peer->eager_bound) {
+    if (length < eager_bound_of(send)) {
         const ucp_credit_t *credit = &peer->credits[UCP_ACCOUNT_PAYLOAD];
 
         if (ucp_credit_covers(credit, ucp_credit_cost(length))) {

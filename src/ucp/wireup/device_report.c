@@ -5,6 +5,27 @@
 
 #include <laneway.h>
 
+/* Trying a GPU would initialise CUDA, so its paths are proven only when a buffer takes them. */
+static void visit_gpu_lanes(const ucp_context_t *context, laneway_device_visitor_t visit, void *arg)
+{
+    for (ucs_lane_t lane = UCS_LANE_CUDA_IPC; context->has_gpu && lane <= UCS_LANE_CUDA_COPY;
+         lane++) {
+        bool is_usable = ucp_context_has_gpu_lane(context, lane);
+        laneway_device_t entry = {
+            .lane = ucs_lane_name(lane),
+            .device = "cuda",
+            .address = "",
+            .usable = is_usable,
+            .reason = is_usable ? "this host has a CUDA driver; each buffer's path is tried on use"
+                                : "excluded by TLS",
+            .capabilities = "",
+            .numa_node = -1,
+        };
+
+        visit(&entry, arg);
+    }
+}
+
 void laneway_worker_devices(ucp_worker_h worker, laneway_device_visitor_t visit, void *arg)
 {
     for (size_t i = 0; i < worker->wireup.devices.count; i++) {
@@ -31,4 +52,5 @@ void laneway_worker_devices(ucp_worker_h worker, laneway_device_visitor_t visit,
         }
         visit(&entry, arg);
     }
+    visit_gpu_lanes(worker->context, visit, arg);
 }

@@ -38,7 +38,8 @@ enum {
     UCP_GREETS_FAILOVER = 1 << 1,      /* and its FAILOVER is on */
     UCP_GREETS_WANTS_ADDRESS = 1 << 2, /* WELCOME: the listener could not dial back */
     UCP_GREETS_LENT_SECRET = 1 << 3,   /* HELLO: keyed by the secret of an ADDRESS frame */
-    UCP_GREETS_LATER_DIAL = 1 << 4     /* ASSIST: the channel has had a lane before */
+    UCP_GREETS_LATER_DIAL = 1 << 4,    /* ASSIST: the channel has had a lane before */
+    UCP_GREETS_GPU = 1 << 5            /* the sender takes the GPU frames, with or without a GPU */
 };
 
 typedef struct ucp_greeting {

@@ -20,7 +20,8 @@ static ucs_lane_t iface_index(const uct_transport_t *transport)
 
 uint64_t ucp_wireup_own_flags(const ucp_worker_t *worker)
 {
-    return UCP_GREETS_MOVES | (worker->context->settings.failover ? UCP_GREETS_FAILOVER : 0);
+    return UCP_GREETS_MOVES | UCP_GREETS_GPU |
+           (worker->context->settings.failover ? UCP_GREETS_FAILOVER : 0);
 }
 
 uct_iface_t *ucp_wireup_iface(const ucp_worker_wireup_t *wireup, const uct_transport_t *transport)

@@ -69,6 +69,7 @@ static void learn_abilities(ucp_peer_t *peer, const uct_conn_t *conn, uint64_t p
     peer->wireup.can_move = (common & UCP_GREETS_MOVES) && conn->caps.can_fail_alone &&
                             peer->key.worker_id != ucp_worker_id(peer->worker);
     peer->wireup.fails_over = peer->wireup.can_move && (common & UCP_GREETS_FAILOVER);
+    peer->wireup.takes_gpu_frames = common & UCP_GREETS_GPU;
 }
 
 void ucp_wireup_move_for_peer(ucp_peer_t *peer, uct_conn_t *conn, const ucp_greeting_t *select,

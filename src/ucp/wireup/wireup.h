@@ -69,6 +69,8 @@ typedef struct ucp_peer_wireup {
     bool can_move;   /* the peer takes the later frames and greetings */
     bool fails_over; /* and FAILOVER is on at both ends */
 
+    bool takes_gpu_frames; /* known from the first lane on */
+
     bool has_dialled;   /* with success, so that a refusal is no firewall's */
     bool is_returning;  /* our last SELECT was a RETURN */
     uint64_t shared_at; /* receiving this much shows that the peer has moved to our lane */

@@ -122,5 +122,6 @@ ucs_status_t ucs_parse_lanes(const char *text, ucs_settings_t *settings, ucs_rea
     }
     settings->lanes = (list.bans ? ~named : named) & ALL;
     settings->cma_banned = list.bans && (named & CMA);
+    settings->gpu_banned = list.bans && (named & CUDA_COPY);
     return UCS_OK;
 }

@@ -30,7 +30,8 @@ typedef enum setting_id {
     SETTING_RC_RING_BUDGET,
     SETTING_REPORT,
     SETTING_FAILOVER,
-    SETTING_MAX_RNDV_RAILS
+    SETTING_MAX_RNDV_RAILS,
+    SETTING_GPU_IPC_THRESH
 } setting_id_t;
 
 typedef struct setting {
@@ -72,6 +73,11 @@ static ucs_status_t parse_log_level(const char *text, ucs_settings_t *settings, 
     return status;
 }
 
+static const ucs_keyword_t threshold_keywords[] = {
+    {"auto", UCS_SIZE_AUTO}, {"inf", UCS_SIZE_INF}, {NULL, 0}};
+static const ucs_quantity_t threshold_size = {
+    ucs_size_units, {"0", 0}, {"1024T", UCS_BIT(50)}, threshold_keywords};
+
 /*
  * UCX has a threshold for within a host and one for between hosts: "intra:N,inter:M", where a bare
  * value stands for whichever is not named. The smaller wins; a number is below auto, auto below
@@ -87,9 +93,6 @@ static ucs_status_t parse_rndv_threshold(const char *text, ucs_settings_t *setti
         SCOPES
     };
     static const ucs_keyword_t scopes[] = {{"intra", INTRA}, {"inter", INTER}, {NULL, 0}};
-    static const ucs_keyword_t keywords[] = {
-        {"auto", UCS_SIZE_AUTO}, {"inf", UCS_SIZE_INF}, {NULL, 0}};
-    static const ucs_quantity_t size = {ucs_size_units, {"0", 0}, {"1024T", UCS_BIT(50)}, keywords};
     uint64_t thresholds[SCOPES] = {[UNNAMED] = UCS_SIZE_AUTO};
     bool given[SCOPES] = {false};
     ucs_word_t rest = ucs_word(text);
@@ -105,7 +108,7 @@ static ucs_status_t parse_rndv_threshold(const char *text, ucs_settings_t *setti
             status = ucs_parse_keyword(label, scopes, "scope", &scope, why);
         }
         if (status == UCS_OK) {
-            status = ucs_parse_quantity(item, &size, &thresholds[scope], why);
+            status = ucs_parse_quantity(item, &threshold_size, &thresholds[scope], why);
         }
         if (status != UCS_OK) {
             return status;
@@ -156,6 +159,16 @@ static ucs_status_t parse_peer_timeout(const char *text, ucs_settings_t *setting
 static ucs_status_t parse_linger(const char *text, ucs_settings_t *settings, ucs_reason_t *why)
 {
     return parse_time(text, (ucs_keyword_t){"0", 0}, &settings->linger_ns, why);
+}
+
+static ucs_status_t parse_gpu_ipc_threshold(const char *text, ucs_settings_t *settings,
+                                            ucs_reason_t *why)
+{
+    uint64_t threshold = UCS_SIZE_AUTO;
+    ucs_status_t status = ucs_parse_quantity(ucs_word(text), &threshold_size, &threshold, why);
+
+    settings->gpu_ipc_threshold = threshold;
+    return status;
 }
 
 static ucs_status_t parse_shm_cma(const char *text, ucs_settings_t *settings, ucs_reason_t *why)
@@ -271,6 +284,9 @@ static const setting_t table[] = {
                           "Whether traffic moves to another lane when its own fails: on or off."},
     [SETTING_MAX_RNDV_RAILS] = {"MAX_RNDV_RAILS", "auto", parse_max_rails,
                                 "The most links that one large transfer is spread over; or auto."},
+    [SETTING_GPU_IPC_THRESH] =
+        {"GPU_IPC_THRESH", "auto", parse_gpu_ipc_threshold,
+         "Between processes on one GPU, payloads of at least this size go by CUDA IPC."},
 };
 
 _Static_assert(ucs_array_size(table) == UCS_SETTING_COUNT, "count every setting");

@@ -29,7 +29,7 @@ typedef enum ucs_lane {
 
 #define UCS_RAILS_MAX 8
 
-#define UCS_SETTING_COUNT      16
+#define UCS_SETTING_COUNT      17
 #define UCS_SETTING_VALUE_MAX  1024
 #define UCS_SETTING_SOURCE_MAX 96
 
@@ -51,13 +51,15 @@ typedef struct ucs_settings {
     ucs_on_off_auto_value_t shm_cma; /* SHM_CMA */
     uint16_t tcp_port_first;         /* TCP_PORT_RANGE: both 0 lets the kernel choose */
     uint16_t tcp_port_last;
-    int ib_gid_index;      /* IB_GID_INDEX: 0 to 255, or UCS_NUMBER_AUTO */
-    int ib_traffic_class;  /* IB_TRAFFIC_CLASS: 0 to 255, or UCS_NUMBER_AUTO */
-    int ib_sl;             /* IB_SL: 0 to 15, or UCS_NUMBER_AUTO */
-    size_t rc_ring_budget; /* RC_RING_BUDGET: bytes */
-    bool report;           /* REPORT */
-    bool failover;         /* FAILOVER */
-    unsigned max_rails;    /* MAX_RNDV_RAILS: 1 to UCS_RAILS_MAX */
+    int ib_gid_index;         /* IB_GID_INDEX: 0 to 255, or UCS_NUMBER_AUTO */
+    int ib_traffic_class;     /* IB_TRAFFIC_CLASS: 0 to 255, or UCS_NUMBER_AUTO */
+    int ib_sl;                /* IB_SL: 0 to 15, or UCS_NUMBER_AUTO */
+    size_t rc_ring_budget;    /* RC_RING_BUDGET: bytes */
+    bool report;              /* REPORT */
+    bool failover;            /* FAILOVER */
+    unsigned max_rails;       /* MAX_RNDV_RAILS: 1 to UCS_RAILS_MAX */
+    size_t gpu_ipc_threshold; /* GPU_IPC_THRESH: bytes, UCS_SIZE_AUTO or UCS_SIZE_INF */
+    bool gpu_banned; /* TLS bans cuda_copy; one that only leaves it out still has staging */
 
     /* Private to this folder. */
     bool cma_banned; /* By TLS, which overrides SHM_CMA */

@@ -57,6 +57,21 @@ typedef struct uct_memory {
     void (*release)(void *handle); /* from any thread, even after the connection has gone */
 } uct_memory_t;
 
+enum {
+    UCT_USE_PEER_READS = 1 << 0,
+    UCT_USE_PEER_WRITES = 1 << 1,
+    UCT_USE_SINK = 1 << 2 /* our own reads fill it */
+};
+
+/* GPU memory, for a device to open. Any can be the source of our own writes. */
+typedef struct uct_gpu_range {
+    void *address;
+    size_t length;
+    int dmabuf; /* or -1, to go through the kernel's peer-memory module */
+    size_t dmabuf_offset;
+    unsigned uses;
+} uct_gpu_range_t;
+
 typedef enum uct_transfer_kind {
     UCT_TRANSFER_WRITE,
     UCT_TRANSFER_READ,
@@ -163,6 +178,10 @@ typedef struct uct_conn_ops {
     ucs_status_t (*pin)(uct_conn_t *conn, void *address, size_t length, uct_memory_t *memory,
                         ucs_reason_t *why);
 
+    /** As `expose`. Optional, and only with `transfer`. */
+    ucs_status_t (*open_gpu)(uct_conn_t *conn, const uct_gpu_range_t *range, uct_memory_t *memory,
+                             ucs_reason_t *why);
+
     /* Only with can_read_peer. */
 
     /**
@@ -178,8 +197,10 @@ typedef struct uct_conn_ops {
 
     /** Sends a copy of @a fd. It is there for the peer before any byte written later. */
     ucs_status_t (*send_fd)(uct_conn_t *conn, int fd, ucs_reason_t *why);
-    /** Hands over the last descriptor that the peer sent, or returns -1. */
+    /** Hands over the next descriptor that the peer sent, or returns -1 if that was lost. */
     int (*take_fd)(uct_conn_t *conn);
+    /** After a copy from the peer's memory: whether its `revocations` is no longer @a stamp. */
+    bool (*is_revoked)(uct_conn_t *conn, uint32_t stamp);
 } uct_conn_ops_t;
 
 struct uct_conn {

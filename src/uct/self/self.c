@@ -1,9 +1,8 @@
 /* Both ends of a connection live in one worker; each writes into the other's inbox. */
 #include "self.h"
 
+#include <uct/base/fd_queue.h>
 #include <uct/base/gather.h>
-
-#include <ucs/sys/fd.h>
 
 #include <errno.h>
 #include <fcntl.h>
@@ -19,7 +18,7 @@ typedef struct self_conn {
     struct self_conn *twin; /* NULL once the other end has closed */
     bool needs_accepting;
     bool blocked;
-    int received_fd;
+    uct_fd_queue_t received_fds;
     size_t inbox_length;
     char inbox[INBOX_SIZE];
 } self_conn_t;
@@ -55,12 +54,17 @@ static size_t self_write(uct_conn_t *conn, const struct iovec *iov, unsigned cou
     return length;
 }
 
-static ucs_status_t self_read_peer(uct_conn_t *conn, void *to, uint64_t from, size_t length,
-                                   uint32_t stamp, ucs_reason_t *why)
+static bool self_is_revoked(uct_conn_t *conn, uint32_t stamp)
 {
     const self_conn_t *twin = ((self_conn_t *)conn)->twin;
 
-    if (twin == NULL || twin->conn.revocations != stamp) {
+    return twin == NULL || twin->conn.revocations != stamp;
+}
+
+static ucs_status_t self_read_peer(uct_conn_t *conn, void *to, uint64_t from, size_t length,
+                                   uint32_t stamp, ucs_reason_t *why)
+{
+    if (self_is_revoked(conn, stamp)) {
         return ucs_reason_set(why, UCS_ERR_CANCELED, "the sender has taken its buffers back");
     }
     memmove(to, (const void *)(uintptr_t)from, length);
@@ -75,26 +79,23 @@ static void self_revoke(uct_conn_t *conn)
 static ucs_status_t self_send_fd(uct_conn_t *conn, int fd, ucs_reason_t *why)
 {
     self_conn_t *twin = ((self_conn_t *)conn)->twin;
+    int copy;
 
     if (twin == NULL) {
         return ucs_reason_set(why, UCS_ERR_CONNECTION_RESET, "the other end has closed");
     }
-    ucs_fd_close(twin->received_fd);
-    twin->received_fd = ucs_fd_own(fcntl(fd, F_DUPFD_CLOEXEC, 0));
-    if (twin->received_fd < 0) {
+    copy = ucs_fd_own(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+    if (copy < 0) {
         return ucs_reason_set(why, UCS_ERR_IO_ERROR, "cannot copy a descriptor: %m%s",
                               ucs_fd_limit_hint(errno));
     }
+    uct_fd_queue_add(&twin->received_fds, copy);
     return UCS_OK;
 }
 
 static int self_take_fd(uct_conn_t *conn)
 {
-    self_conn_t *self = (self_conn_t *)conn;
-    int fd = self->received_fd;
-
-    self->received_fd = -1;
-    return fd;
+    return uct_fd_queue_take(&((self_conn_t *)conn)->received_fds);
 }
 
 static void self_destroy(uct_conn_t *conn)
@@ -106,7 +107,7 @@ static void self_destroy(uct_conn_t *conn)
         note_news(self->iface);
     }
     TAILQ_REMOVE(&self->iface->conns, self, link);
-    ucs_fd_close(self->received_fd);
+    uct_fd_queue_clear(&self->received_fds);
     free(self);
 }
 
@@ -117,6 +118,7 @@ static const uct_conn_ops_t self_conn_ops = {
     .revoke = self_revoke,
     .send_fd = self_send_fd,
     .take_fd = self_take_fd,
+    .is_revoked = self_is_revoked,
 };
 
 static void report_events(self_conn_t *self)
@@ -181,7 +183,7 @@ static void init_conn(self_conn_t *self, self_iface_t *iface, const uct_device_t
     };
     self->iface = iface;
     self->twin = twin;
-    self->received_fd = -1;
+    self->received_fds = (uct_fd_queue_t){0};
     TAILQ_INSERT_TAIL(&iface->conns, self, link);
 }
 

@@ -84,7 +84,7 @@ void uct_shm_ring_doorbell(uct_shm_conn_t *shm, uint32_t event)
 }
 
 /* Returns the descriptor that came with the message, or -1. */
-static int receive_with_fd(int socket_fd, ssize_t *length)
+static int receive_with_fd(int socket_fd, ssize_t *length, bool *was_lost)
 {
     const struct cmsghdr *control;
     socket_message_t message;
@@ -92,6 +92,7 @@ static int receive_with_fd(int socket_fd, ssize_t *length)
 
     init_message(&message);
     *length = recvmsg(socket_fd, &message.header, MSG_CMSG_CLOEXEC);
+    *was_lost = message.header.msg_flags & MSG_CTRUNC;
     control = *length >= 0 ? CMSG_FIRSTHDR(&message.header) : NULL;
     if (control != NULL && control->cmsg_level == SOL_SOCKET && control->cmsg_type == SCM_RIGHTS &&
         control->cmsg_len == CMSG_LEN(sizeof(int))) {
@@ -104,14 +105,14 @@ static int receive_with_fd(int socket_fd, ssize_t *length)
 static ucs_status_t receive_message(uct_shm_conn_t *shm)
 {
     ssize_t length;
-    int fd = ucs_fd_own(receive_with_fd(shm->socket.fd, &length));
+    bool was_lost;
+    int fd = ucs_fd_own(receive_with_fd(shm->socket.fd, &length, &was_lost));
 
     if (length < 0) {
         return errno == EAGAIN || errno == EINTR ? UCS_ERR_NO_MESSAGE : UCS_ERR_CONNECTION_RESET;
     }
-    if (fd >= 0) {
-        ucs_fd_close(shm->received_fd);
-        shm->received_fd = fd;
+    if (fd >= 0 || was_lost) {
+        uct_fd_queue_add(&shm->received_fds, fd);
     }
     return length == 0 ? UCS_ERR_CONNECTION_RESET : UCS_OK;
 }
@@ -119,10 +120,9 @@ static ucs_status_t receive_message(uct_shm_conn_t *shm)
 static int shm_take_fd(uct_conn_t *conn)
 {
     uct_shm_conn_t *shm = (uct_shm_conn_t *)conn;
-    int fd;
 
     /* Doorbells may be swallowed on the way, so polling has to make up for them. */
-    for (int i = 0; i < MESSAGES_PER_EVENT && shm->received_fd < 0; i++) {
+    for (int i = 0; i < MESSAGES_PER_EVENT && shm->received_fds.count == 0; i++) {
         if (receive_message(shm) != UCS_OK) {
             break;
         }
@@ -130,9 +130,7 @@ static int shm_take_fd(uct_conn_t *conn)
     if (shm->in != NULL) {
         uct_shm_start_polling(shm);
     }
-    fd = shm->received_fd;
-    shm->received_fd = -1;
-    return fd;
+    return uct_fd_queue_take(&shm->received_fds);
 }
 
 static ucs_status_t map_segment(uct_shm_conn_t *shm, int fd, bool is_dialer, ucs_reason_t *why)
@@ -181,12 +179,12 @@ ucs_status_t uct_shm_conn_offer_segment(uct_shm_conn_t *shm, ucs_reason_t *why)
 static void accept_segment(uct_shm_conn_t *shm)
 {
     ucs_reason_t why = {"no shared memory came with the first message (see ulimit -n)"};
+    int fd = uct_fd_queue_take(&shm->received_fds);
 
-    if (shm->received_fd < 0 || map_segment(shm, shm->received_fd, false, &why) != UCS_OK) {
+    if (fd < 0 || map_segment(shm, fd, false, &why) != UCS_OK) {
         uct_conn_fail(&shm->conn, UCS_ERR_SHMEM_SEGMENT, &why);
     }
-    ucs_fd_close(shm->received_fd);
-    shm->received_fd = -1;
+    ucs_fd_close(fd);
 }
 
 static void drain_and_fail(uct_shm_conn_t *shm)
@@ -227,7 +225,7 @@ static void shm_destroy(uct_conn_t *conn)
     }
     ucs_loop_unwatch(shm->iface->iface.host->loop, &shm->socket);
     ucs_fd_close(shm->socket.fd);
-    ucs_fd_close(shm->received_fd);
+    uct_fd_queue_clear(&shm->received_fds);
     free(shm);
 }
 
@@ -240,6 +238,7 @@ static const uct_conn_ops_t shm_conn_ops = {
     .revoke = uct_shm_revoke,
     .send_fd = shm_send_fd,
     .take_fd = shm_take_fd,
+    .is_revoked = uct_shm_is_revoked,
 };
 
 /* Returns 0 if the peer is outside our PID namespace. */
@@ -268,7 +267,6 @@ uct_shm_conn_t *uct_shm_conn_create(uct_shm_iface_t *iface, const uct_device_t *
                  .device = device},
         .iface = iface,
         .socket = {.fd = fd, .ready = socket_ready},
-        .received_fd = -1,
         .peer_pid = peer_process(fd),
     };
     shm->conn.can_read_peer = shm->peer_pid != 0 && host->settings->shm_cma != UCS_CONFIG_OFF;

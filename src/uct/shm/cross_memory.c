@@ -14,6 +14,13 @@ bool uct_shm_cross_memory_exists(void)
     return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1;
 }
 
+/* As with a sequence lock: a copy counts only if nothing was revoked before it ended. */
+bool uct_shm_is_revoked(uct_conn_t *conn, uint32_t stamp)
+{
+    atomic_thread_fence(memory_order_acquire);
+    return atomic_load(&((uct_shm_conn_t *)conn)->out->revocations) != stamp;
+}
+
 ucs_status_t uct_shm_read_peer(uct_conn_t *conn, void *to, uint64_t from, size_t length,
                                uint32_t stamp, ucs_reason_t *why)
 {
@@ -35,9 +42,7 @@ ucs_status_t uct_shm_read_peer(uct_conn_t *conn, void *to, uint64_t from, size_t
         return ucs_reason_set(why, UCS_ERR_IO_ERROR, "the peer's buffer cannot be read");
     }
 
-    /* As with a sequence lock: the copy counts only if nothing was revoked before it ended. */
-    atomic_thread_fence(memory_order_acquire);
-    if (atomic_load(&shm->out->revocations) != stamp) {
+    if (uct_shm_is_revoked(conn, stamp)) {
         return ucs_reason_set(why, UCS_ERR_CANCELED, "the sender has taken its buffers back");
     }
     return UCS_OK;

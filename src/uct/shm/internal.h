@@ -5,6 +5,7 @@
 #include "segment.h"
 #include "shm.h"
 
+#include <uct/base/fd_queue.h>
 #include <uct/base/listener.h>
 
 #include <sys/types.h>
@@ -34,7 +35,7 @@ typedef struct uct_shm_conn {
     ucs_watch_t socket; /* carries descriptors and doorbells, and shows the peer's death */
     uct_shm_segment_t *segment;
     unsigned fences_in_vain; /* since the doorbell last rang */
-    int received_fd;
+    uct_fd_queue_t received_fds;
     pid_t peer_pid; /* in our PID namespace */
 } uct_shm_conn_t;
 
@@ -98,5 +99,6 @@ bool uct_shm_cross_memory_exists(void);
 ucs_status_t uct_shm_read_peer(uct_conn_t *conn, void *to, uint64_t from, size_t length,
                                uint32_t stamp, ucs_reason_t *why);
 void uct_shm_revoke(uct_conn_t *conn);
+bool uct_shm_is_revoked(uct_conn_t *conn, uint32_t stamp);
 
 #endif

@@ -49,6 +49,7 @@ verbs_lane_sources = \
 	src/uct/verbs/queues.h \
 	src/uct/verbs/rc.h \
 	src/uct/verbs/rc_ending.c \
+	src/uct/verbs/rc_gpu.c \
 	src/uct/verbs/rc_queue.c \
 	src/uct/verbs/rc_setup.c \
 	src/uct/verbs/rc_stream.c \

@@ -34,6 +34,15 @@ uct_verbs_pin_t *uct_verbs_pin(uct_verbs_adapter_t *adapter, void *address, size
     return pin_create(adapter, uct_verbs_register(adapter, address, length, access), access);
 }
 
+uct_verbs_pin_t *uct_verbs_pin_dmabuf(uct_verbs_adapter_t *adapter, const uct_gpu_range_t *range,
+                                      unsigned access)
+{
+    struct ibv_mr *mr = ibv_reg_dmabuf_mr(adapter->pd, range->dmabuf_offset, range->length,
+                                          (uintptr_t)range->address, range->dmabuf, (int)access);
+
+    return pin_create(adapter, mr, access);
+}
+
 /* Under the lock, or the device might be closed meanwhile. */
 static void make_void(uct_verbs_pin_t *pin)
 {

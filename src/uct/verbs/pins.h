@@ -19,11 +19,15 @@ typedef struct uct_verbs_pin {
 /* For a cache whose device is the adapter. */
 extern const ucs_regcache_ops_t uct_verbs_cache_ops;
 
-/* Only a tenant may call these two. NULL comes with errno. */
+/* Only a tenant may call these three. NULL comes with errno. */
 
 /** Registers memory outside the cache. */
 uct_verbs_pin_t *uct_verbs_pin(uct_verbs_adapter_t *adapter, void *address, size_t length,
                                unsigned access);
+
+/** The same for GPU memory, by its descriptor. Its keys take the GPU's addresses. */
+uct_verbs_pin_t *uct_verbs_pin_dmabuf(uct_verbs_adapter_t *adapter, const uct_gpu_range_t *range,
+                                      unsigned access);
 
 /** As ucs_regcache_get(), but the result is never void. */
 ucs_registration_t *uct_verbs_pin_cached(uct_verbs_adapter_t *adapter, void *address, size_t length,

@@ -173,4 +173,9 @@ void uct_rc_revoke(uct_conn_t *conn);
 void uct_rc_advance_transfers(uct_rc_conn_t *rc);
 void uct_rc_drop_transfers(uct_rc_conn_t *rc);
 
+/* rc_gpu.c */
+
+ucs_status_t uct_rc_open_gpu(uct_conn_t *conn, const uct_gpu_range_t *range, uct_memory_t *memory,
+                             ucs_reason_t *why);
+
 #endif

@@ -325,6 +325,7 @@ static const uct_conn_ops_t rc_ops = {
     .offer = uct_rc_offer,
     .expose = uct_rc_expose,
     .pin = uct_rc_pin,
+    .open_gpu = uct_rc_open_gpu,
     .revoke = uct_rc_revoke,
 };
 
