@@ -1,4 +1,4 @@
-/* The calls that prepare transfers for a GPU kernel. ucp_host.h says why they are here. */
+/* UCX's calls that prepare transfers for a GPU kernel. ucp_host.h says why they are here. */
 #include <ucp/api/device/ucp_host.h>
 
 #include <ucs/debug/log.h>
@@ -6,8 +6,10 @@
 
 static ucs_status_t refuse(const char *call)
 {
-    return ucs_refuse(UCS_ERR_UNSUPPORTED, "%s: transfers that a GPU starts are not supported",
-                      call);
+    return ucs_refuse(
+        UCS_ERR_UNSUPPORTED,
+        "%s: transfers that a GPU starts are not supported through this API; see laneway_gpu.h",
+        call);
 }
 
 ucs_status_t ucp_device_local_mem_list_create(UCS_UNUSED const ucp_device_mem_list_params_t *params,

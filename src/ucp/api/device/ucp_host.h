@@ -1,5 +1,5 @@
 /*
- * The host's side of transfers that a GPU kernel starts. Laneway has no such transfers, so each of
+ * The host's side of UCX's transfers from a GPU kernel. Laneway's are in laneway_gpu.h, so each of
  * these calls refuses. They exist because programs import them: a call that the library lacked
  * would stop such a program from loading, or take Laneway's handles to a UCX in the same process.
  */
