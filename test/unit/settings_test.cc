@@ -557,6 +557,18 @@ TEST_F(Settings, FailoverAndRails)
     expect_nearest("MAX_RNDV_RAILS", "two", "auto");
 }
 
+TEST_F(Settings, Gpu)
+{
+    EXPECT_EQ(with("GPU_IPC_THRESH", "").gpu_ipc_threshold, UCS_SIZE_AUTO);
+    EXPECT_EQ(with("GPU_IPC_THRESH", "0").gpu_ipc_threshold, 0U);
+    EXPECT_EQ(with("GPU_IPC_THRESH", "64k").gpu_ipc_threshold, 64 * KIB);
+    expect_nearest("GPU_IPC_THRESH", "atuo", "auto");
+    EXPECT_FALSE(with("TLS", "tcp").gpu_banned);
+    EXPECT_FALSE(with("TLS", "^cuda_ipc").gpu_banned);
+    EXPECT_TRUE(with("TLS", "^cuda_copy").gpu_banned);
+    EXPECT_TRUE(with("TLS", "^cuda").gpu_banned);
+}
+
 TEST_F(Settings, ALongValueStillGetsItsSuggestion)
 {
     std::string list;

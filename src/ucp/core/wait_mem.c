@@ -39,7 +39,8 @@ static __attribute__((no_sanitize("address", "thread"))) uint64_t word_around(co
 static uint64_t plan_nap(ucp_worker_t *worker, const void *address)
 {
     ucp_memory_watch_t *watch = &memory_watch;
-    uint64_t word = word_around(address);
+    /* A GPU's word is not worth a copy, so its rests just keep growing. */
+    uint64_t word = ucp_memory_is_host(address, UCS_MEMORY_TYPE_UNKNOWN) ? word_around(address) : 0;
     uint64_t now = ucs_time_now();
     uint64_t nap;
 
@@ -59,7 +60,7 @@ void ucp_worker_wait_mem(ucp_worker_h worker, void *address)
     struct pollfd loop = {.fd = worker->loop.epoll_fd, .events = POLLIN};
     struct timespec nap;
 
-    if (!ucp_memory_is_host(address, UCS_MEMORY_TYPE_UNKNOWN) || !ucp_worker_enter(worker)) {
+    if (!ucp_worker_enter(worker)) {
         return;
     }
     nap = ucs_time_to_timespec(plan_nap(worker, address));
