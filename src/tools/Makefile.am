@@ -1,6 +1,6 @@
 # The commands are a library of their own, so that the tests can link them with injected faults.
 noinst_LTLIBRARIES += src/tools/libcommands.la
-src_tools_libcommands_la_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
+src_tools_libcommands_la_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS) $(CUDA_CPPFLAGS)
 src_tools_libcommands_la_SOURCES = \
 	src/tools/commands.h \
 	src/tools/error.c \
@@ -16,11 +16,17 @@ src_tools_libcommands_la_SOURCES = \
 	src/tools/perftest/control.h \
 	src/tools/perftest/cpus.c \
 	src/tools/perftest/cpus.h \
+	src/tools/perftest/gpu.h \
+	src/tools/perftest/gpu_paths.c \
+	src/tools/perftest/gpu_paths.h \
 	src/tools/perftest/histogram.c \
 	src/tools/perftest/histogram.h \
 	src/tools/perftest/inbox.c \
 	src/tools/perftest/inbox.h \
+	src/tools/perftest/kernels.h \
 	src/tools/perftest/local.c \
+	src/tools/perftest/memory.c \
+	src/tools/perftest/memory.h \
 	src/tools/perftest/meter.c \
 	src/tools/perftest/meter.h \
 	src/tools/perftest/net.c \
@@ -43,6 +49,7 @@ src_tools_libcommands_la_SOURCES = \
 	src/tools/perftest/team.h \
 	src/tools/perftest/test_am.c \
 	src/tools/perftest/test_atomic.c \
+	src/tools/perftest/test_kernel.c \
 	src/tools/perftest/test_posted.c \
 	src/tools/perftest/test_rma.c \
 	src/tools/perftest/tests.c \
@@ -62,6 +69,34 @@ src_tools_libcommands_la_SOURCES = \
 	src/tools/run/roll_call.h \
 	src/tools/run/variables.c \
 	src/tools/run/variables.h
+
+if HAVE_CUDA
+src_tools_libcommands_la_SOURCES += src/tools/perftest/gpu.c
+nodist_src_tools_libcommands_la_SOURCES = src/tools/perftest/kernel_image.c
+else
+src_tools_libcommands_la_SOURCES += src/tools/perftest/gpu_absent.c
+endif
+
+# The kernels are an array that the driver loads, so the tool links nothing of CUDA's. Later GPUs
+# than these compile the PTX.
+EXTRA_DIST += src/tools/perftest/kernels.cu
+CLEANFILES += src/tools/perftest/kernel_image.c src/tools/perftest/kernels.fatbin
+
+src/tools/perftest/kernels.fatbin: src/tools/perftest/kernels.cu src/tools/perftest/kernels.h \
+		src/laneway_gpu.h
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(NVCC) -fatbin -arch=compute_75 \
+		-code=compute_75,sm_75,sm_80,sm_90 -I$(top_srcdir)/src -o $@ \
+		$(top_srcdir)/src/tools/perftest/kernels.cu
+
+if HAVE_NVCC
+src/tools/perftest/kernel_image.c: src/tools/perftest/kernels.fatbin
+	$(AM_V_GEN){ echo 'static _Alignas(8) const unsigned char image[] = {' && \
+		od -An -v -tu1 src/tools/perftest/kernels.fatbin | $(SED) 's/[0-9][0-9]*/&,/g' && \
+		echo '}; const unsigned char *const perf_kernel_image = image;'; } >$@.tmp && mv $@.tmp $@
+else
+src/tools/perftest/kernel_image.c: Makefile
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && echo 'const unsigned char *const perf_kernel_image = 0;' >$@
+endif
 
 tool_libraries = src/tools/libcommands.la src/libucp.la $(JANSSON_LIBS) -ldl
 

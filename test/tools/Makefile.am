@@ -1,7 +1,10 @@
 tool_tests = test/tools/command.sh test/tools/perftest.sh test/tools/perftest_peers.sh \
 	test/tools/run.sh
 TESTS += $(tool_tests)
-EXTRA_DIST += $(tool_tests) test/tools/lib.sh test/tools/run_subject.c
+if HAVE_CUDA
+TESTS += test/tools/perftest_gpu.sh
+endif
+EXTRA_DIST += $(tool_tests) test/tools/perftest_gpu.sh test/tools/lib.sh test/tools/run_subject.c
 
 # The laneway command with faults.c between it and the library.
 check_PROGRAMS += test/tools/faulty_test

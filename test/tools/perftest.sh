@@ -94,8 +94,8 @@ table() {
 csv() {
     local head=test,lane,device,size,iterations,mean_us,p50_us,p90_us,p99_us,p99_9_us
     perftest -t tag_bw --sweep 1k:1M:32 -n 20 -v >out
-    expect_equal "$(head -n 1 out)" "$head,bytes_per_second,messages_per_second"
-    expect_equal "$(grep -Ec '^tag_bw,shm,memory,[0-9]+,20(,[0-9.]+){7}$' out)" 3
+    expect_equal "$(head -n 1 out)" "$head,bytes_per_second,messages_per_second,gpu_path"
+    expect_equal "$(grep -Ec '^tag_bw,shm,memory,[0-9]+,20(,[0-9.]+){7},none$' out)" 3
     expect_equal "$(cut -d , -f 4 out | xargs)" 'size 1024 32768 1048576'
 }
 
@@ -201,7 +201,9 @@ bad_values() {
     refused "half of this machine's memory" --local -t tag_bw -s 64G -O 65536 --verify
     refused "bad value '65536' for -p" 127.0.0.1 -t tag_lat -p 65536
     refused "bad value '0-1' for -c" --local -t tag_lat -c 0-1
-    refused "memory type 'host,cuda' is not supported" --local -t tag_lat -m host,cuda
+    for value in '' rocm 'cuda,' ,cuda host,cuda,host; do
+        refused "bad value '$value' for -m" --local -t tag_lat -m "$value"
+    done
     refused "unknown test 'tag'" --local -t tag
     refused 'size must be from 1 ' --local -t stream_lat -s 0
     refused 'threads must be from 1 to 256, not 0' --local -t tag_lat -T 0
@@ -212,6 +214,26 @@ bad_values() {
     refused 'header size must be' --local -t ucp_am_lat -H 1M
     expect_failure 1 'takes headers of up to [0-9]+ bytes' perftest -t ucp_am_lat -H 64k
     expect_failure 1 'CPU 99999 does not exist' perftest -t tag_lat -c 99999
+}
+
+bad_gpu_modes() {
+    refused 'ucp_fadd needs host memory' --local -t ucp_fadd -m host,cuda
+    refused 'needs GPU memory at the sender$' --local -t kernel_put_bw -m host,cuda
+    refused 'needs GPU memory at the sender and at the receiver' --local -t kernel_put_lat -m cuda,host
+    refused 'not for kernel_put_bw' --local -t kernel_put_bw -T 2
+    refused 'not for kernel_put_bw' --local -t kernel_put_bw -E sleep
+    refused '--batch is for kernel_put_bw' --local -t ucp_put_bw --batch 8
+    refused '-O and --batch' --local -t kernel_put_bw --batch 8 -O 8
+    refused "--queued is for a kernel's puts" --local -t ucp_put_bw --queued
+}
+
+# Whether it is the build, the driver or the GPU that is missing, the error is the client's to show.
+no_gpu() {
+    local words='GPU memory needs|cannot use the GPU'
+    export CUDA_VISIBLE_DEVICES=
+    expect_failure 1 "^laneway: ($words)" perftest -t kernel_put_bw
+    expect_failure 1 "^laneway: the server failed: ($words)" perftest -t tag_bw -m host,cuda --json
+    expect_json out '.memory == ["host", "cuda"] and .results == [] and .error != null'
 }
 
 bad_settings() {
@@ -257,7 +279,7 @@ run_case figures/ping_pong figures tag_lat 500 1
 run_case figures/stream figures tag_bw 1000 1
 run_case figures/threads figures tag_lat 500 2
 for name in explains_lanes no_lane table csv scatter_gather empty_messages default_counts progress \
-    counts_sleeps one_cpu bad_flags bad_values bad_settings; do
+    counts_sleeps one_cpu bad_flags bad_values bad_gpu_modes no_gpu bad_settings; do
     run_case "$name" "$name"
 done
 finish

@@ -76,7 +76,7 @@ header() {
 }
 
 # plan TEST MIN_SIZE MAX_SIZE FACTOR ITERATIONS WARMUP OUTSTANDING VERIFY ERRORS PIECES
-#     [THREADS SLEEPS HEADER_SIZE PROTOCOL]
+#     [THREADS SLEEPS HEADER_SIZE PROTOCOL [FROM TO QUEUED]]
 plan() {
     local value
     header 1 1 $((32 + ($# - 1) * 8 + 256 * 8))
@@ -118,6 +118,10 @@ junk() {
     dropped 'wait mode must be' plan tag_bw 8 8 2 1 0 1 0 0 0 1 2 0 0
     dropped 'header size must be' plan ucp_am_bw 8 8 2 1 0 1 0 0 0 1 0 -1 0
     dropped 'protocol must be' plan ucp_am_bw 8 8 2 1 0 1 0 0 0 1 0 0 3
+    dropped "sender's memory type must be" plan tag_bw 8 8 2 1 0 1 0 0 0 1 0 0 0 3 0 0
+    dropped "receiver's memory type must be" plan tag_bw 8 8 2 1 0 1 0 0 0 1 0 0 0 0 -1 0
+    dropped 'queue flag must be' plan kernel_put_bw 8 8 2 1 0 1 0 0 0 1 0 0 0 1 1 2
+    dropped 'needs GPU memory' plan kernel_put_bw 8 8 2 1 0 1 0 0 0
     dropped "machine's memory" plan tag_bw $((1 << 36)) $((1 << 36)) 2 1 0 65536 1 0 0
     finish_run 127.0.0.1 shm
 }

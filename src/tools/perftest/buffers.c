@@ -1,11 +1,8 @@
 #include "buffers.h"
 
-#include "payload.h"
-
 #include <tools/error.h>
 
 #include <stdlib.h>
-#include <string.h>
 
 #define CACHE_LINE 64
 #define PAGE       4096
@@ -15,20 +12,24 @@ static size_t round_up(size_t value, size_t unit)
     return (value + unit - 1) / unit * unit;
 }
 
-static bool map(perf_buffers_t *buffers, ucp_context_h context)
+static bool obtain(perf_memory_t *memory, perf_memory_type_t type, size_t size,
+                   ucp_context_h context, const perf_plan_t *plan)
 {
-    const ucp_mem_map_params_t params = {
-        .field_mask = UCP_MEM_MAP_PARAM_FIELD_LENGTH | UCP_MEM_MAP_PARAM_FIELD_FLAGS,
-        .length = 2 * buffers->half,
-        .flags = UCP_MEM_MAP_ALLOCATE,
-    };
-    ucp_mem_attr_t attr = {.field_mask = UCP_MEM_ATTR_FIELD_ADDRESS};
+    return perf_test_is_one_sided(plan->test) ? perf_memory_map(memory, type, size, context)
+                                              : perf_memory_allocate(memory, type, size);
+}
 
-    if (!tool_check(ucp_mem_map(context, &params, &buffers->memh), "map memory") ||
-        !tool_check(ucp_mem_query(buffers->memh, &attr), "query mapped memory")) {
+static bool obtain_both(perf_buffers_t *buffers, ucp_context_h context, const perf_plan_t *plan)
+{
+    const size_t half = buffers->half;
+    const bool apart = buffers->source_type != buffers->sink_type;
+
+    if (!obtain(&buffers->block, buffers->sink_type, apart ? half : 2 * half, context, plan) ||
+        (apart && !obtain(&buffers->own_sources, buffers->source_type, half, context, plan))) {
         return false;
     }
-    buffers->base = attr.address;
+    buffers->sources = apart ? buffers->own_sources.base : buffers->block.base;
+    buffers->sinks = buffers->block.base + (apart ? 0 : half);
     return true;
 }
 
@@ -59,40 +60,45 @@ static bool build_iovs(perf_buffers_t *buffers, const perf_plan_t *plan)
 }
 
 bool perf_buffers_allocate(perf_buffers_t *buffers, ucp_context_h context, const perf_plan_t *plan,
-                           size_t size)
+                           bool is_client, size_t size)
 {
+    const size_t spare = plan->test->client_kernel != NULL ? sizeof(uint64_t) : 1;
+
     *buffers = (perf_buffers_t){.size = size,
                                 .elements = size,
                                 .count = perf_plan_num_buffers(plan),
-                                .stride = round_up(size + plan->header_size + 1, CACHE_LINE)};
+                                .stride = round_up(size + plan->header_size + spare, CACHE_LINE),
+                                .source_type = perf_plan_source_type(plan, is_client),
+                                .sink_type = perf_plan_sink_type(plan, is_client)};
     buffers->half = round_up(buffers->count * buffers->stride, PAGE);
 
-    if (perf_test_is_one_sided(plan->test)) {
-        return map(buffers, context);
+    if (!obtain_both(buffers, context, plan)) {
+        return false;
     }
-
-    buffers->base = aligned_alloc(PAGE, 2 * buffers->half);
-    if (buffers->base == NULL) {
-        return tool_fail("cannot allocate %zu bytes", 2 * buffers->half);
+    if (perf_test_is_am(plan->test) && buffers->source_type != PERF_MEMORY_HOST) {
+        buffers->headers = calloc(buffers->count, plan->header_size + 1);
+        if (buffers->headers == NULL) {
+            return tool_fail("out of memory");
+        }
     }
-    return plan->num_pieces == 0 || build_iovs(buffers, plan);
+    return plan->num_pieces == 0 || perf_test_is_one_sided(plan->test) || build_iovs(buffers, plan);
 }
 
-void perf_buffers_reset(const perf_buffers_t *buffers)
+bool perf_buffers_reset(const perf_buffers_t *buffers)
 {
     for (size_t i = 0; i < buffers->count; i++) {
-        perf_payload_fill(perf_source(buffers, i), buffers->stride, i);
+        if (!perf_memory_fill(buffers->source_type, perf_source(buffers, i), buffers->stride, i)) {
+            return false;
+        }
     }
-    memset(perf_sink(buffers, 0), 0, buffers->half);
+    return perf_memory_clear(buffers->sink_type, buffers->sinks, buffers->half);
 }
 
 void perf_buffers_release(perf_buffers_t *buffers, ucp_context_h context)
 {
-    if (buffers->memh != NULL) {
-        ucp_mem_unmap(context, buffers->memh);
-    } else {
-        free(buffers->base);
-    }
+    perf_memory_release(&buffers->block, context);
+    perf_memory_release(&buffers->own_sources, context);
+    free(buffers->headers);
     free(buffers->iovs);
     *buffers = (perf_buffers_t){0};
 }

@@ -12,13 +12,14 @@
 #define PERF_CONTROL_MAX_BODY 65536
 
 typedef enum perf_frame_type {
-    PERF_FRAME_ERROR,   /* text; understood whatever the version */
-    PERF_FRAME_PLAN,    /* a perf_packed_plan_t: the client's first frame */
-    PERF_FRAME_PLACE,   /* from perf_cpus_place() */
-    PERF_FRAME_ADDRESS, /* a worker's address */
-    PERF_FRAME_REGION,  /* the address of mapped memory */
-    PERF_FRAME_KEY,     /* its remote key */
-    PERF_FRAME_BARRIER  /* empty */
+    PERF_FRAME_ERROR,    /* text; understood whatever the version */
+    PERF_FRAME_PLAN,     /* a perf_packed_plan_t: the client's first frame */
+    PERF_FRAME_PLACE,    /* from perf_cpus_place() */
+    PERF_FRAME_ADDRESS,  /* a worker's address */
+    PERF_FRAME_REGION,   /* the address of mapped memory */
+    PERF_FRAME_KEY,      /* its remote key */
+    PERF_FRAME_BARRIER,  /* empty */
+    PERF_FRAME_GPU_PATHS /* from gpu_paths.c; only in a run that uses a GPU */
 } perf_frame_type_t;
 
 /* Big-endian, and the same in every version. */

@@ -13,7 +13,7 @@ typedef struct perf_fetch {
     perf_session_t *session;
     uint64_t number;
     /* Checked data needs a place of its own: the sender's window does not bound the fetches. */
-    uint8_t data[];
+    perf_memory_t place;
 } perf_fetch_t;
 
 static void count_message(perf_session_t *session, bool ok)
@@ -29,9 +29,16 @@ static void count_message(perf_session_t *session, bool ok)
                           memory_order_release);
 }
 
-static bool check_data(const perf_session_t *session, const void *data, uint64_t number)
+static bool check_data(const perf_session_t *session, perf_memory_type_t type, const void *data,
+                       uint64_t number)
 {
-    return !session->plan->verify || perf_payload_check(data, session->buffers.size, number);
+    return !session->plan->verify || perf_memory_check(type, data, session->buffers.size, number);
+}
+
+static void free_fetch(perf_fetch_t *fetch)
+{
+    perf_memory_release(&fetch->place, NULL);
+    free(fetch);
 }
 
 static void finish_fetch(perf_fetch_t *fetch, ucs_status_t status, size_t length)
@@ -42,10 +49,11 @@ static void finish_fetch(perf_fetch_t *fetch, ucs_status_t status, size_t length
     if (status != UCS_OK && session->team->control != NULL) {
         perf_explain_failure(session, status, "fetch an active message");
     }
-    count_message(session, status == UCS_OK && perf_check_length(length, session->buffers.size) &&
-                               check_data(session, fetch->data, fetch->number));
+    count_message(session,
+                  status == UCS_OK && perf_check_length(length, session->buffers.size) &&
+                      check_data(session, fetch->place.type, fetch->place.base, fetch->number));
     LIST_REMOVE(fetch, link);
-    free(fetch);
+    free_fetch(fetch);
 }
 
 static void on_fetched(void *request, ucs_status_t status, size_t length, void *fetch)
@@ -58,10 +66,15 @@ static void start_fetch(perf_session_t *session, void *descriptor, uint64_t numb
 {
     const bool verify = session->plan->verify;
     size_t length = session->buffers.size;
-    perf_fetch_t *fetch = calloc(1, sizeof(*fetch) + (verify ? length : 0));
+    perf_fetch_t *fetch = calloc(1, sizeof(*fetch));
 
     if (fetch == NULL) {
         count_message(session, tool_fail("out of memory"));
+        return;
+    }
+    if (verify && !perf_memory_allocate(&fetch->place, session->buffers.sink_type, length)) {
+        free_fetch(fetch);
+        count_message(session, false);
         return;
     }
     fetch->session = session;
@@ -75,8 +88,8 @@ static void start_fetch(perf_session_t *session, void *descriptor, uint64_t numb
                                        .user_data = fetch,
                                        .recv_info.length = &length};
     ucs_status_ptr_t result = ucp_am_recv_data_nbx(
-        session->worker, descriptor, verify ? fetch->data : perf_sink(&session->buffers, 0), length,
-        &param);
+        session->worker, descriptor, verify ? fetch->place.base : perf_sink(&session->buffers, 0),
+        length, &param);
     if (!UCS_PTR_IS_PTR(result)) {
         finish_fetch(fetch, UCS_PTR_STATUS(result), length);
     }
@@ -103,10 +116,12 @@ static ucs_status_t on_message(void *arg, const void *header, size_t header_leng
               perf_check_length(length, session->buffers.size) &&
               check_protocol(plan, is_rendezvous) &&
               (!plan->verify || perf_payload_check(header, header_length, ~number));
-    if (ok && is_rendezvous) {
+
+    /* An eager payload arrives in host memory, and is left there only if that is its goal. */
+    if (ok && (is_rendezvous || (plan->to != PERF_MEMORY_HOST && length > 0))) {
         start_fetch(session, data, number);
     } else {
-        count_message(session, ok && check_data(session, data, number));
+        count_message(session, ok && check_data(session, PERF_MEMORY_HOST, data, number));
     }
     return UCS_OK;
 }
@@ -118,7 +133,7 @@ bool perf_inbox_open(perf_session_t *session)
         .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
                       UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG,
         .id = session->thread,
-        .flags = UCP_AM_FLAG_WHOLE_MSG,
+        .flags = UCP_AM_FLAG_WHOLE_MSG | UCP_AM_FLAG_PERSISTENT_DATA,
         .cb = on_message,
         .arg = session,
     };
@@ -153,7 +168,7 @@ void perf_inbox_release(perf_inbox_t *inbox)
 
     for (perf_fetch_t *fetch = LIST_FIRST(&inbox->fetches); fetch != NULL; fetch = next) {
         next = LIST_NEXT(fetch, link);
-        free(fetch);
+        free_fetch(fetch);
     }
     LIST_INIT(&inbox->fetches);
 }

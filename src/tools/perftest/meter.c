@@ -27,7 +27,7 @@ void perf_meter_start(perf_meter_t *meter, bool ping_pong, uint64_t outstanding)
 
 static void record(perf_meter_t *meter, uint64_t span_ns, uint64_t iterations)
 {
-    uint64_t picoseconds = meter->ping_pong ? span_ns * 1000 / 2 : span_ns * 1000 / iterations;
+    uint64_t picoseconds = span_ns * 1000 / iterations / (meter->ping_pong ? 2 : 1);
 
     perf_histogram_add(&meter->latencies, picoseconds, iterations);
 }

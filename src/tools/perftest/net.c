@@ -106,9 +106,10 @@ perf_read_result_t perf_net_read_plan(perf_control_t *control, perf_plan_t *plan
         return result;
     }
 
-    bool valid = (control->length == PERF_PLAN_SHORT_LENGTH ||
-                  perf_control_check_length(control, sizeof(perf_packed_plan_t))) &&
-                 perf_plan_unpack((const perf_packed_plan_t *)control->body, control->length, plan);
+    bool valid =
+        (control->length == PERF_PLAN_SHORT_LENGTH || control->length == PERF_PLAN_HOST_LENGTH ||
+         perf_control_check_length(control, sizeof(perf_packed_plan_t))) &&
+        perf_plan_unpack((const perf_packed_plan_t *)control->body, control->length, plan);
     return valid ? PERF_READ_DONE : PERF_READ_FAILED;
 }
 

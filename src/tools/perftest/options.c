@@ -14,20 +14,24 @@
 
 enum {
     OPTION_BIND = 256,
+    OPTION_BATCH,
     OPTION_JSON,
     OPTION_LOCAL,
     OPTION_PROTOCOL,
+    OPTION_QUEUED,
     OPTION_SWEEP,
     OPTION_VERIFY,
     OPTION_COUNT
 };
 
 static const struct option long_options[] = {
+    {"batch", required_argument, NULL, OPTION_BATCH},
     {"bind", required_argument, NULL, OPTION_BIND},
     {"help", no_argument, NULL, 'h'},
     {"json", no_argument, NULL, OPTION_JSON},
     {"local", no_argument, NULL, OPTION_LOCAL},
     {"protocol", required_argument, NULL, OPTION_PROTOCOL},
+    {"queued", no_argument, NULL, OPTION_QUEUED},
     {"sweep", required_argument, NULL, OPTION_SWEEP},
     {"verify", no_argument, NULL, OPTION_VERIFY},
     {NULL, 0, NULL, 0},
@@ -51,7 +55,10 @@ void perf_options_print_help(void)
          "  -H SIZE          header of an active message, on top of its size (0)\n"
          "  --protocol auto|eager|rndv\n"
          "                   how active messages are sent (auto)\n"
-         "  -m TYPE[,TYPE]   memory of the sender and the receiver (host)\n"
+         "  -m TYPE[,TYPE]   memory of the sender and the receiver: host, cuda or\n"
+         "                   cuda-managed (host, but cuda for a kernel's puts)\n"
+         "  --batch COUNT    puts that a kernel starts before each flush (512)\n"
+         "  --queued         a kernel uses the host's queue even if it could map the peer\n"
          "  -e               create endpoints with peer error handling\n"
          "  --verify         check every payload and atomic result\n\n"
          "Where:\n"
@@ -181,10 +188,22 @@ static bool parse_cpus(const char *text, perf_cpus_t *cpus)
     return cpus->count > 0 || bad_value("-c", text, "CPU numbers, such as 2 or 2,3");
 }
 
-static bool parse_memory_types(const char *text)
+static bool find_memory_type(const char *text, size_t length, uint64_t *type)
 {
-    return strcmp(text, "host") == 0 || strcmp(text, "host,host") == 0 ||
-           tool_fail("memory type '%s' is not supported: -m takes only host", text);
+    char name[32];
+
+    snprintf(name, sizeof(name), "%.*s", (int)length, text);
+    return find_name(name, perf_memory_names, PERF_NUM_MEMORY_TYPES, type);
+}
+
+static bool parse_memory_types(const char *text, perf_plan_t *plan)
+{
+    const size_t length = strcspn(text, ",");
+    const char *second = text[length] == ',' ? text + length + 1 : text;
+
+    return (find_memory_type(text, length, &plan->from) &&
+            find_memory_type(second, strlen(second), &plan->to)) ||
+           bad_value("-m", text, "host, cuda or cuda-managed, or two of them");
 }
 
 static bool parse_option(int option, const char *text, perf_options_t *options)
@@ -205,6 +224,8 @@ static bool parse_option(int option, const char *text, perf_options_t *options)
         return parse_count("-w", text, &plan->warmup);
     case 'O':
         return parse_count("-O", text, &plan->outstanding);
+    case OPTION_BATCH:
+        return parse_count("--batch", text, &plan->outstanding);
     case 'T':
         return parse_count("-T", text, &plan->threads);
     case 'E':
@@ -216,7 +237,7 @@ static bool parse_option(int option, const char *text, perf_options_t *options)
         return find_name(text, perf_protocol_names, PERF_NUM_PROTOCOLS, &plan->protocol) ||
                bad_value("--protocol", text, "auto, eager or rndv");
     case 'm':
-        return parse_memory_types(text);
+        return parse_memory_types(text, plan);
     case 'c':
         return parse_cpus(text, &options->cpus);
     case 'p':
@@ -248,6 +269,9 @@ static bool check_combination(const perf_options_t *options, const bool given[OP
     if (given['s'] && given[OPTION_SWEEP]) {
         return tool_fail("-s and --sweep cannot be combined");
     }
+    if (given['O'] && given[OPTION_BATCH]) {
+        return tool_fail("-O and --batch cannot be combined");
+    }
     if (given['v'] && given[OPTION_JSON]) {
         return tool_fail("-v and --json cannot be combined");
     }
@@ -264,10 +288,16 @@ static bool check_combination(const perf_options_t *options, const bool given[OP
     return !is_client || options->port != 0 || tool_fail("a client cannot use port 0");
 }
 
-static bool finish_plan(perf_plan_t *plan)
+static bool finish_plan(perf_plan_t *plan, const bool given[OPTION_COUNT])
 {
     if (plan->test == NULL) {
         return tool_fail("choose a test with -t; 'laneway perftest --help' lists them");
+    }
+    if (given[OPTION_BATCH] && plan->test->client != perf_kernel_put_stream) {
+        return tool_fail("--batch is for kernel_put_bw, not for %s", plan->test->name);
+    }
+    if (!given['m'] && plan->test->client_kernel != NULL) {
+        plan->from = plan->to = PERF_MEMORY_CUDA;
     }
     if (plan->outstanding == 0 || plan->test->ping_pong) {
         plan->outstanding = plan->test->outstanding;
@@ -312,6 +342,7 @@ bool perf_options_parse(int argc, char **argv, perf_options_t *options)
     options->local = given[OPTION_LOCAL];
     options->final_only = given['f'];
     options->plan.verify = given[OPTION_VERIFY];
+    options->plan.queued = given[OPTION_QUEUED];
     options->plan.error_handling = given['e'];
     if (given['v'] || given[OPTION_JSON]) {
         options->format = given['v'] ? PERF_FORMAT_CSV : PERF_FORMAT_JSON;
@@ -319,5 +350,5 @@ bool perf_options_parse(int argc, char **argv, perf_options_t *options)
 
     bool is_server = options->host == NULL && !options->local;
     return options->help ||
-           (check_combination(options, given) && (is_server || finish_plan(&options->plan)));
+           (check_combination(options, given) && (is_server || finish_plan(&options->plan, given)));
 }

@@ -13,6 +13,7 @@
 #define AUTO_MIN_ITERATIONS 10
 #define AUTO_MAX_SERIAL     100000 /* each waits for a round trip */
 #define AUTO_MAX_STREAMED   1000000
+#define AUTO_MAX_KERNELS    1000 /* two kernels on one GPU wait out each other's time slices */
 #define AUTO_MAX_WARMUP     10000
 
 /* The order of perf_packed_plan_t.scalars. A change needs a new control protocol version. */
@@ -32,6 +33,9 @@ static const struct {
     {offsetof(perf_plan_t, sleeps), 0},
     {offsetof(perf_plan_t, header_size), 0},
     {offsetof(perf_plan_t, protocol), PERF_PROTOCOL_AUTO},
+    {offsetof(perf_plan_t, from), PERF_MEMORY_HOST},
+    {offsetof(perf_plan_t, to), PERF_MEMORY_HOST},
+    {offsetof(perf_plan_t, queued), 0},
 };
 
 const char *const perf_protocol_names[PERF_NUM_PROTOCOLS] = {"auto", "eager", "rndv"};
@@ -68,7 +72,29 @@ static bool check_bounds(const perf_plan_t *plan)
            check_range("the number of threads", plan->threads, 1, PERF_MAX_THREADS) &&
            check_range("the wait mode", plan->sleeps, 0, 1) &&
            check_range("the header size", plan->header_size, 0, PERF_MAX_HEADER) &&
-           check_range("the protocol", plan->protocol, 0, PERF_NUM_PROTOCOLS - 1);
+           check_range("the protocol", plan->protocol, 0, PERF_NUM_PROTOCOLS - 1) &&
+           check_range("the sender's memory type", plan->from, 0, PERF_NUM_MEMORY_TYPES - 1) &&
+           check_range("the receiver's memory type", plan->to, 0, PERF_NUM_MEMORY_TYPES - 1) &&
+           check_range("the queue flag", plan->queued, 0, 1);
+}
+
+static bool check_gpu_modes(const perf_plan_t *plan)
+{
+    const perf_test_t *test = plan->test;
+
+    if (perf_test_is_atomic(test) && perf_plan_uses_gpu(plan)) {
+        return tool_fail("%s needs host memory, as all atomics do", test->name);
+    }
+    if (test->client_kernel == NULL) {
+        return !plan->queued ||
+               tool_fail("--queued is for a kernel's puts, not for %s", test->name);
+    }
+    if (plan->from == PERF_MEMORY_HOST || (test->ping_pong && plan->to == PERF_MEMORY_HOST)) {
+        return tool_fail("%s needs GPU memory at the sender%s", test->name,
+                         test->ping_pong ? " and at the receiver" : "");
+    }
+    return (plan->threads == 1 && !plan->sleeps) ||
+           tool_fail("-T and -E sleep are not for %s: its threads are the kernel's", test->name);
 }
 
 static bool check_modes(const perf_plan_t *plan)
@@ -120,7 +146,8 @@ static bool check_size(const perf_plan_t *plan, uint64_t size)
 
 bool perf_plan_check(const perf_plan_t *plan)
 {
-    if (!check_bounds(plan) || !check_modes(plan) || !check_pieces(plan)) {
+    if (!check_bounds(plan) || !check_modes(plan) || !check_gpu_modes(plan) ||
+        !check_pieces(plan)) {
         return false;
     }
 
@@ -131,6 +158,11 @@ bool perf_plan_check(const perf_plan_t *plan)
         }
     } while (perf_plan_next_size(plan, &size));
     return true;
+}
+
+static size_t end_of_extra(size_t index)
+{
+    return PERF_PLAN_SHORT_LENGTH + (index + 1) * sizeof(uint64_t);
 }
 
 size_t perf_plan_pack(const perf_plan_t *plan, perf_packed_plan_t *packed)
@@ -149,7 +181,8 @@ size_t perf_plan_pack(const perf_plan_t *plan, perf_packed_plan_t *packed)
         uint64_t value = *(const uint64_t *)((const char *)plan + extras[i].offset);
         packed->extras[i] = htobe64(value);
         if (value != extras[i].fallback) {
-            length = sizeof(*packed);
+            length =
+                end_of_extra(i) <= PERF_PLAN_HOST_LENGTH ? PERF_PLAN_HOST_LENGTH : sizeof(*packed);
         }
     }
     return length;
@@ -171,7 +204,7 @@ bool perf_plan_unpack(const perf_packed_plan_t *packed, size_t length, perf_plan
     }
     for (size_t i = 0; i < PERF_PLAN_NUM_EXTRAS; i++) {
         *(uint64_t *)((char *)plan + extras[i].offset) =
-            length == sizeof(*packed) ? be64toh(packed->extras[i]) : extras[i].fallback;
+            end_of_extra(i) <= length ? be64toh(packed->extras[i]) : extras[i].fallback;
     }
     plan->test = perf_test_find(packed->test);
     return plan->test != NULL && perf_plan_check(plan);
@@ -184,6 +217,20 @@ bool perf_plan_next_size(const perf_plan_t *plan, uint64_t *size)
     }
     *size *= plan->factor;
     return true;
+}
+
+perf_memory_type_t perf_plan_source_type(const perf_plan_t *plan, bool is_client)
+{
+    const bool sends = plan->test->ping_pong || is_client != plan->test->pulls;
+
+    return (perf_memory_type_t)(sends ? plan->from : plan->to);
+}
+
+perf_memory_type_t perf_plan_sink_type(const perf_plan_t *plan, bool is_client)
+{
+    const bool receives = plan->test->ping_pong || is_client == plan->test->pulls;
+
+    return (perf_memory_type_t)(receives ? plan->to : plan->from);
 }
 
 static uint64_t clamp(uint64_t value, uint64_t min, uint64_t max)
@@ -199,8 +246,12 @@ uint64_t perf_plan_iterations(const perf_plan_t *plan, uint64_t size)
     if (plan->iterations != PERF_AUTO) {
         return plan->iterations;
     }
-    return clamp(AUTO_BYTES / (size > 0 ? size : 1), AUTO_MIN_ITERATIONS,
-                 plan->outstanding > 1 ? AUTO_MAX_STREAMED : AUTO_MAX_SERIAL);
+
+    uint64_t most = plan->outstanding > 1 ? AUTO_MAX_STREAMED : AUTO_MAX_SERIAL;
+    if (plan->test->server_kernel != NULL) {
+        most = AUTO_MAX_KERNELS;
+    }
+    return clamp(AUTO_BYTES / (size > 0 ? size : 1), AUTO_MIN_ITERATIONS, most);
 }
 
 uint64_t perf_plan_warmup(const perf_plan_t *plan, uint64_t size)

@@ -1,5 +1,7 @@
 #include "report.h"
 
+#include "gpu_paths.h"
+
 #include <tools/error.h>
 
 #include <laneway.h>
@@ -20,8 +22,12 @@ static const struct {
 
 void perf_report_init(perf_report_t *report, perf_format_t format, const perf_plan_t *plan)
 {
-    *report = (perf_report_t){
-        .format = format, .plan = plan, .lanes = json_array(), .results = json_array()};
+    *report = (perf_report_t){.format = format,
+                              .plan = plan,
+                              .lanes = json_array(),
+                              .gpu_paths = json_array(),
+                              .gpu_path = "none",
+                              .results = json_array()};
 }
 
 static void add_lane(const laneway_lane_t *lane, void *lanes)
@@ -40,6 +46,30 @@ void perf_report_update_lanes(perf_report_t *report, ucp_ep_h ep)
 {
     json_array_clear(report->lanes);
     laneway_ep_lanes(ep, add_lane, report->lanes);
+}
+
+void perf_report_update_gpu_paths(perf_report_t *report, json_t *paths, bool mapped)
+{
+    const char *busiest = perf_gpu_paths_busiest(report->gpu_paths, paths);
+
+    /* The library counts only the payloads for which it has a choice. */
+    report->gpu_path = busiest != NULL ? busiest : "inline";
+    if (mapped) {
+        report->gpu_path = "mapped";
+    }
+    json_decref(report->gpu_paths);
+    report->gpu_paths = json_incref(paths);
+}
+
+static void print_gpu_refusals(const perf_report_t *report)
+{
+    for (size_t i = 0; i < json_array_size(report->gpu_paths); i++) {
+        const json_t *path = json_array_get(report->gpu_paths, i);
+        const char *reason = tool_json_get_text(path, "reason");
+        if (reason[0] != '\0') {
+            printf("GPU path %s was refused: %s\n", tool_json_get_text(path, "name"), reason);
+        }
+    }
 }
 
 /* NULL if there is none. */
@@ -81,6 +111,10 @@ static void print_table_head(const perf_report_t *report)
         printf(", header of %" PRIu64 " bytes, protocol %s", plan->header_size,
                perf_protocol_names[plan->protocol]);
     }
+    if (perf_plan_uses_gpu(plan)) {
+        printf(", from %s to %s memory", perf_memory_names[plan->from],
+               perf_memory_names[plan->to]);
+    }
     printf("%s%s\n", plan->sleeps ? ", sleeping" : "", plan->verify ? ", verified" : "");
     print_lanes(report, stdout);
 
@@ -91,10 +125,10 @@ static void print_table_head(const perf_report_t *report)
     for (size_t i = 0; i < NUM_PERCENTILES; i++) {
         printf(" %10s", percentiles[i].heading);
     }
-    printf(" %10s %11s\n", "MiB/s", "messages/s");
+    printf(" %10s %11s%s\n", "MiB/s", "messages/s", perf_plan_uses_gpu(plan) ? "  GPU path" : "");
 }
 
-static void print_table_row(const json_t *result)
+static void print_table_row(const perf_report_t *report, const json_t *result)
 {
     const json_t *latency = json_object_get(result, "latency_us");
 
@@ -103,8 +137,12 @@ static void print_table_row(const json_t *result)
     for (size_t i = 0; i < NUM_PERCENTILES; i++) {
         printf(" %10.3f", tool_json_get_number(latency, percentiles[i].key));
     }
-    printf(" %10.1f %11.0f\n", tool_json_get_number(result, "bytes_per_second") / MIB,
+    printf(" %10.1f %11.0f", tool_json_get_number(result, "bytes_per_second") / MIB,
            tool_json_get_number(result, "messages_per_second"));
+    if (perf_plan_uses_gpu(report->plan)) {
+        printf("  %s", report->gpu_path);
+    }
+    putchar('\n');
 }
 
 static void print_csv_head(void)
@@ -113,7 +151,7 @@ static void print_csv_head(void)
     for (size_t i = 0; i < NUM_PERCENTILES; i++) {
         printf(",%s_us", percentiles[i].key);
     }
-    puts(",bytes_per_second,messages_per_second");
+    puts(",bytes_per_second,messages_per_second,gpu_path");
 }
 
 static void print_csv_row(const perf_report_t *report, const json_t *result)
@@ -126,8 +164,8 @@ static void print_csv_row(const perf_report_t *report, const json_t *result)
     for (size_t i = 0; i < NUM_PERCENTILES; i++) {
         printf(",%.4f", tool_json_get_number(latency, percentiles[i].key));
     }
-    printf(",%.0f,%.2f\n", tool_json_get_number(result, "bytes_per_second"),
-           tool_json_get_number(result, "messages_per_second"));
+    printf(",%.0f,%.2f,%s\n", tool_json_get_number(result, "bytes_per_second"),
+           tool_json_get_number(result, "messages_per_second"), report->gpu_path);
 }
 
 void perf_report_begin(const perf_report_t *report)
@@ -183,10 +221,11 @@ void perf_report_result(perf_report_t *report, uint64_t size, const perf_meter_t
     json_object_set_new(result, "bytes_per_second", json_real(rate * (double)size));
     json_object_set_new(result, "messages_per_second", json_real(rate));
     set_count(result, "sleeps", sleeps);
+    json_object_set_new(result, "gpu_path", json_string(report->gpu_path));
     json_array_append_new(report->results, result);
 
     if (report->format == PERF_FORMAT_TABLE) {
-        print_table_row(result);
+        print_table_row(report, result);
     } else if (report->format == PERF_FORMAT_CSV) {
         print_csv_row(report, result);
     }
@@ -205,8 +244,12 @@ static void print_json(const perf_report_t *report, bool failed)
     json_object_set_new(document, "wait", json_string(perf_wait_names[plan->sleeps]));
     set_count(document, "header_size", plan->header_size);
     json_object_set_new(document, "protocol", json_string(perf_protocol_names[plan->protocol]));
+    json_object_set_new(
+        document, "memory",
+        json_pack("[ss]", perf_memory_names[plan->from], perf_memory_names[plan->to]));
     json_object_set_new(document, "verified", json_boolean(plan->verify && !failed));
     json_object_set(document, "lanes", report->lanes);
+    json_object_set(document, "gpu_paths", report->gpu_paths);
     json_object_set(document, "results", report->results);
     json_object_set_new(document, "error", failed ? tool_json_text(tool_error()) : json_null());
     tool_json_print(document);
@@ -221,7 +264,10 @@ void perf_report_finish(perf_report_t *report)
         print_json(report, failed);
     } else if (failed && active_lane(report) == NULL) {
         print_lanes(report, stderr);
+    } else if (report->format == PERF_FORMAT_TABLE) {
+        print_gpu_refusals(report);
     }
     json_decref(report->lanes);
+    json_decref(report->gpu_paths);
     json_decref(report->results);
 }

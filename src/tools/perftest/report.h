@@ -17,6 +17,8 @@ typedef struct perf_report {
     perf_format_t format;
     const perf_plan_t *plan;
     json_t *lanes;
+    json_t *gpu_paths;
+    const char *gpu_path; /* of the latest size */
     json_t *results;
 } perf_report_t;
 
@@ -24,6 +26,10 @@ void perf_report_init(perf_report_t *report, perf_format_t format, const perf_pl
 
 /** Notes the present state of the paths to the peer. */
 void perf_report_update_lanes(perf_report_t *report, ucp_ep_h ep);
+
+/** Notes the counts from perf_gpu_paths_gather() after a size, and whether a kernel had a mapping.
+ */
+void perf_report_update_gpu_paths(perf_report_t *report, json_t *paths, bool mapped);
 
 /** Prints what comes before the first result. */
 void perf_report_begin(const perf_report_t *report);

@@ -14,6 +14,8 @@
  */
 #define THREAD_PATIENCE 256
 
+#define MAX_WINDOW_DEPTH 65536
+
 bool perf_session_init(perf_session_t *session, perf_team_t *team, unsigned thread)
 {
     const perf_plan_t *plan = team->plan;
@@ -26,6 +28,12 @@ bool perf_session_init(perf_session_t *session, perf_team_t *team, unsigned thre
     session->scratch = calloc(plan->outstanding, PERF_SCRATCH_PER_SLOT);
     if (session->window == NULL || session->scratch == NULL) {
         return tool_fail("out of memory");
+    }
+
+    const char *kernel = team->is_client ? plan->test->client_kernel : plan->test->server_kernel;
+    if (kernel != NULL) {
+        session->launcher = perf_launcher_create(kernel);
+        return session->launcher != NULL;
     }
     return !perf_test_is_am(plan->test) || perf_inbox_open(session);
 }
@@ -65,7 +73,7 @@ bool perf_session_connect(perf_session_t *session, const ucp_address_t *address)
 static bool exchange_keys(perf_session_t *session)
 {
     perf_team_t *team = session->team;
-    uint64_t base = htobe64((uintptr_t)session->buffers.base);
+    uint64_t base = htobe64((uintptr_t)session->buffers.block.base);
     void *key;
     size_t length;
 
@@ -76,8 +84,9 @@ static bool exchange_keys(perf_session_t *session)
     memcpy(&base, team->control->body, sizeof(base));
     session->remote_base = be64toh(base);
 
-    if (!tool_check(ucp_rkey_pack(team->library.context, session->buffers.memh, &key, &length),
-                    "pack a key")) {
+    if (!tool_check(
+            ucp_rkey_pack(team->library.context, session->buffers.block.memh, &key, &length),
+            "pack a key")) {
         return false;
     }
 
@@ -87,16 +96,41 @@ static bool exchange_keys(perf_session_t *session)
                             "unpack the peer's key");
 }
 
+static bool open_kernel_window(perf_session_t *session)
+{
+    const perf_plan_t *plan = session->plan;
+    unsigned depth = 2;
+
+    /* Room for a batch and its flush. */
+    while (depth <= plan->outstanding && depth < MAX_WINDOW_DEPTH) {
+        depth *= 2;
+    }
+
+    ucs_status_t status =
+        laneway_window_open(session->ep, session->rkey, depth,
+                            plan->queued ? LANEWAY_WINDOW_QUEUED : 0, &session->kernel_window);
+    if (status != UCS_OK) {
+        perf_explain_failure(session, status, "open a window");
+    }
+    return status == UCS_OK;
+}
+
 bool perf_session_begin_size(perf_session_t *session, size_t size)
 {
     const perf_plan_t *plan = session->plan;
 
-    return perf_buffers_allocate(&session->buffers, session->team->library.context, plan, size) &&
-           (!perf_test_is_one_sided(plan->test) || exchange_keys(session));
+    return perf_buffers_allocate(&session->buffers, session->team->library.context, plan,
+                                 session->team->is_client, size) &&
+           (!perf_test_is_one_sided(plan->test) || exchange_keys(session)) &&
+           (session->launcher == NULL || open_kernel_window(session));
 }
 
 static void drop_key(perf_session_t *session)
 {
+    if (session->kernel_window != NULL) {
+        laneway_window_close(session->kernel_window);
+        session->kernel_window = NULL;
+    }
     if (session->rkey != NULL) {
         ucp_rkey_destroy(session->rkey);
         session->rkey = NULL;
@@ -155,6 +189,10 @@ void perf_session_abort(perf_session_t *session)
     if (session->ep != NULL) {
         abort_endpoint(session);
     }
+
+    /* Without its endpoint the window fails, and that ends a kernel that still runs. */
+    perf_launcher_destroy(session->launcher);
+    session->launcher = NULL;
     drop_key(session);
 }
 

@@ -4,6 +4,7 @@
 #define PERF_SESSION_H
 
 #include "buffers.h"
+#include "gpu.h"
 #include "inbox.h"
 #include "meter.h"
 #include "team.h"
@@ -29,7 +30,7 @@ typedef struct perf_session {
     uint64_t sleeps;                /* on the worker's descriptor, in this phase */
 
     perf_buffers_t buffers;
-    uint64_t remote_base; /* one-sided tests: the peer's buffers.base */
+    uint64_t remote_base; /* one-sided tests: the peer's buffers.block.base */
     ucp_rkey_h rkey;
 
     /* Every unfinished request is in one of these, so that a failed run can withdraw it. */
@@ -43,6 +44,10 @@ typedef struct perf_session {
     /* Active messages only */
     perf_inbox_t inbox;
     uint64_t checked_sends;
+
+    /* Only where a kernel starts this side's operations */
+    perf_launcher_t *launcher;
+    laneway_window_h kernel_window;
 
     /* Client only */
     bool show_progress;
@@ -142,10 +147,10 @@ static inline uint64_t perf_payload_number(const perf_session_t *session, uint64
     return index * session->plan->threads + session->thread;
 }
 
-/** The peer's counterpart of @a local, which points into this side's buffers. */
+/** The peer's counterpart of @a local, which points into this side's block. */
 static inline uint64_t perf_remote(const perf_session_t *session, const uint8_t *local)
 {
-    return session->remote_base + (uint64_t)(local - session->buffers.base);
+    return session->remote_base + (uint64_t)(local - session->buffers.block.base);
 }
 
 /** Starts the meter for @a count iterations of @a phase. */
@@ -158,6 +163,13 @@ bool perf_sample(perf_session_t *session);
 static inline bool perf_mark(perf_session_t *session)
 {
     return !perf_meter_count(&session->meter) || perf_sample(session);
+}
+
+/** In place of perf_mark(): counts iterations that were seen to end together, as one sample. */
+static inline bool perf_mark_several(perf_session_t *session, uint64_t count)
+{
+    session->meter.group = count;
+    return perf_sample(session);
 }
 
 #endif

@@ -1,5 +1,6 @@
 #include "sides.h"
 
+#include "gpu_paths.h"
 #include "net.h"
 #include "session.h"
 
@@ -45,7 +46,9 @@ static bool run_phase(perf_team_t *team, perf_job_t *job, const char *name, uint
         return true;
     }
     for (size_t i = 0; i < team->plan->threads; i++) {
-        perf_buffers_reset(&team->sessions[i].buffers);
+        if (!perf_buffers_reset(&team->sessions[i].buffers)) {
+            return false;
+        }
     }
     return perf_team_barrier(team) && perf_team_run(team, job, &phase) && perf_team_barrier(team);
 }
@@ -62,6 +65,19 @@ static void report_size(perf_team_t *team, perf_report_t *report, uint64_t size)
 }
 
 /* Below, a NULL report marks the server. */
+static bool trade_gpu_paths(perf_team_t *team, perf_report_t *report)
+{
+    laneway_window_h window = team->sessions->kernel_window;
+    json_t *paths = perf_gpu_paths_gather(team);
+
+    if (paths != NULL && report != NULL) {
+        perf_report_update_gpu_paths(report, paths,
+                                     window != NULL && laneway_window_is_mapped(window));
+    }
+    json_decref(paths);
+    return paths != NULL;
+}
+
 static bool run_size(perf_team_t *team, perf_report_t *report, uint64_t size)
 {
     const perf_plan_t *plan = team->plan;
@@ -73,7 +89,8 @@ static bool run_size(perf_team_t *team, perf_report_t *report, uint64_t size)
         }
     }
     if (!run_phase(team, job, "warming up", perf_plan_warmup(plan, size)) ||
-        !run_phase(team, job, "measuring", perf_plan_iterations(plan, size))) {
+        !run_phase(team, job, "measuring", perf_plan_iterations(plan, size)) ||
+        (perf_plan_uses_gpu(plan) && !trade_gpu_paths(team, report))) {
         return false;
     }
     if (report != NULL) {
@@ -124,7 +141,7 @@ bool perf_run_client(const perf_options_t *options, perf_control_t *control)
 
     /* The library comes first: bad settings should not cost the server its one client. */
     perf_report_init(&report, options->format, &options->plan);
-    perf_team_t *team = perf_team_create(&options->plan);
+    perf_team_t *team = perf_team_create(&options->plan, true);
     if (team == NULL) {
         perf_control_destroy(control);
     } else {
@@ -143,7 +160,7 @@ bool perf_run_client(const perf_options_t *options, perf_control_t *control)
 
 bool perf_run_server(const perf_plan_t *plan, perf_control_t *control)
 {
-    perf_team_t *team = perf_team_create(plan);
+    perf_team_t *team = perf_team_create(plan, false);
 
     if (team == NULL) {
         perf_control_destroy(control);

@@ -20,6 +20,12 @@ static bool share_worker(tool_library_t *library)
                       "create a worker for several threads");
 }
 
+static bool needs_gpu(const perf_team_t *team)
+{
+    return perf_plan_source_type(team->plan, team->is_client) != PERF_MEMORY_HOST ||
+           perf_plan_sink_type(team->plan, team->is_client) != PERF_MEMORY_HOST;
+}
+
 static bool open_library(perf_team_t *team)
 {
     const perf_plan_t *plan = team->plan;
@@ -34,7 +40,7 @@ static bool open_library(perf_team_t *team)
                                         "get the worker's descriptor"));
 }
 
-perf_team_t *perf_team_create(const perf_plan_t *plan)
+perf_team_t *perf_team_create(const perf_plan_t *plan, bool is_client)
 {
     perf_team_t *team = calloc(1, sizeof(*team));
     perf_session_t *sessions = calloc(plan->threads, sizeof(*sessions));
@@ -47,10 +53,11 @@ perf_team_t *perf_team_create(const perf_plan_t *plan)
     }
 
     team->plan = plan;
+    team->is_client = is_client;
     team->sessions = sessions;
     pthread_mutex_init(&team->lock, NULL);
 
-    bool ok = open_library(team);
+    bool ok = (!needs_gpu(team) || perf_gpu_open()) && open_library(team);
     for (unsigned i = 0; ok && i < plan->threads; i++) {
         ok = perf_session_init(&sessions[i], team, i);
     }

@@ -16,6 +16,7 @@ struct perf_session;
 
 typedef struct perf_team {
     const perf_plan_t *plan;
+    bool is_client;
     perf_control_t *control;
     tool_library_t library;
     int wakeup_fd;                 /* the worker's, if the plan sleeps */
@@ -30,7 +31,7 @@ typedef struct perf_team {
 } perf_team_t;
 
 /** Opens the library for @a plan, which stays borrowed. Returns NULL on failure. */
-perf_team_t *perf_team_create(const perf_plan_t *plan);
+perf_team_t *perf_team_create(const perf_plan_t *plan, bool is_client);
 
 /** Reaches the peer at the other end of team->control, and proves a lane to it. */
 bool perf_team_connect(perf_team_t *team);

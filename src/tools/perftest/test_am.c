@@ -19,11 +19,15 @@ static bool start_send(perf_session_t *session, const ucp_request_param_t *param
 {
     const perf_buffers_t *buffers = &session->buffers;
     const size_t header_size = session->plan->header_size;
-    uint8_t *header = perf_source(buffers, slot) + buffers->size;
+    uint8_t *header = buffers->headers != NULL
+                          ? buffers->headers + perf_buffer_index(buffers, slot) * header_size
+                          : perf_source(buffers, slot) + buffers->size;
 
     if (session->plan->verify) {
         uint64_t number = perf_payload_number(session, session->checked_sends++);
-        perf_payload_fill(perf_source(buffers, slot), buffers->size, number);
+        if (!perf_fill_source(buffers, slot, number)) {
+            return false;
+        }
         perf_payload_fill(header, header_size, ~number);
     }
 

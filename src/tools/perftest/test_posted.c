@@ -40,9 +40,9 @@ static bool start_send(const messages_t *messages, size_t slot, uint64_t index)
     const size_t count = buffers->elements;
     ucs_status_ptr_t result;
 
-    if (session->plan->verify) {
-        perf_payload_fill(perf_source(buffers, slot), buffers->size,
-                          perf_payload_number(session, index));
+    if (session->plan->verify &&
+        !perf_fill_source(buffers, slot, perf_payload_number(session, index))) {
+        return false;
     }
 
     if (messages->is_byte_stream) {
@@ -76,8 +76,8 @@ static bool finish_receive(perf_session_t *session, size_t slot, void **request,
     size_t length;
 
     return perf_complete(session, request, &length) && perf_check_length(length, buffers->size) &&
-           (!session->plan->verify || perf_payload_check(perf_sink(buffers, slot), buffers->size,
-                                                         perf_payload_number(session, index)));
+           (!session->plan->verify ||
+            perf_check_sink(buffers, slot, perf_payload_number(session, index)));
 }
 
 /* Each side posts its next receive just after its send, while that is on its way. */

@@ -6,6 +6,7 @@
 
 #define ATOMICS       (UCP_FEATURE_AMO32 | UCP_FEATURE_AMO64)
 #define STREAM_WINDOW 32
+#define KERNEL_BATCH  512
 
 static const perf_test_t tests[] = {
     {.name = "tag_lat",
@@ -78,6 +79,7 @@ static const perf_test_t tests[] = {
     {.name = "ucp_get",
      .summary = "gets",
      .features = UCP_FEATURE_RMA,
+     .pulls = true,
      .outstanding = 1,
      .client = perf_get_stream,
      .server = perf_get_target},
@@ -109,6 +111,22 @@ static const perf_test_t tests[] = {
      .outstanding = 1,
      .client = perf_fetch_stream,
      .server = perf_atomic_target},
+    {.name = "kernel_put_lat",
+     .summary = "ping-pong of signalled puts between two CUDA kernels",
+     .features = UCP_FEATURE_RMA,
+     .ping_pong = true,
+     .outstanding = 1,
+     .client_kernel = "ping",
+     .server_kernel = "pong",
+     .client = perf_kernel_ping_pong,
+     .server = perf_kernel_ping_pong},
+    {.name = "kernel_put_bw",
+     .summary = "batches of puts from a CUDA kernel",
+     .features = UCP_FEATURE_RMA,
+     .outstanding = KERNEL_BATCH,
+     .client_kernel = "put_batches",
+     .client = perf_kernel_put_stream,
+     .server = perf_put_target},
 };
 
 #define NUM_TESTS (sizeof(tests) / sizeof(tests[0]))
@@ -128,6 +146,6 @@ const perf_test_t *perf_test_find(const char *name)
 void perf_tests_print(FILE *stream)
 {
     for (size_t i = 0; i < NUM_TESTS; i++) {
-        fprintf(stream, "  %-14s%s\n", tests[i].name, tests[i].summary);
+        fprintf(stream, "  %-16s%s\n", tests[i].name, tests[i].summary);
     }
 }

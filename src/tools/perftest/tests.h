@@ -22,7 +22,10 @@ typedef struct perf_test {
     bool ping_pong;            /* an iteration is a round trip, and latency is half of it */
     unsigned outstanding;      /* the default for -O */
     bool synchronous;          /* tag tests: a send completes once it is matched */
+    bool pulls;                /* payloads go from the server to the client */
     ucp_atomic_op_t atomic_op; /* atomic tests */
+    const char *client_kernel; /* of kernels.cu, if a kernel starts that side's operations */
+    const char *server_kernel;
     perf_loop_t *client;
     perf_loop_t *server;
 } perf_test_t;
@@ -62,6 +65,9 @@ perf_loop_t perf_am_ping, perf_am_pong, perf_am_send_stream, perf_am_receive_str
 /* test_rma.c */
 perf_loop_t perf_put_ping, perf_put_pong, perf_put_stream, perf_put_target;
 perf_loop_t perf_get_stream, perf_get_target;
+
+/* test_kernel.c */
+perf_loop_t perf_kernel_put_stream, perf_kernel_ping_pong;
 
 /* test_atomic.c */
 perf_loop_t perf_add_stream, perf_fetch_stream, perf_atomic_target;
