@@ -24,6 +24,7 @@ EXTRA_DIST += \
 	examples/client.c \
 	examples/common.c \
 	examples/common.h \
+	examples/gpu.cu \
 	examples/pair.c \
 	examples/pair.h \
 	examples/rma.c \

@@ -17,7 +17,7 @@ typedef struct node {
     ucp_worker_h worker;
 } node_t;
 
-_Noreturn void die(const char *what, const char *why);
+__attribute__((noreturn)) void die(const char *what, const char *why);
 void check(ucs_status_t status, const char *what);
 void *allocate(size_t size);
 

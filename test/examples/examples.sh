@@ -9,11 +9,27 @@ export LANEWAY_LOG_LEVEL=info
 
 build() {
     mkdir "$bin"
-    cp "$LANEWAY_TEST_SRCDIR"/examples/{*.[ch],Makefile} "$bin"
+    cp "$LANEWAY_TEST_SRCDIR"/examples/{*.[ch],*.cu,Makefile} "$bin"
     PKG_CONFIG_PATH=$LANEWAY_TEST_PREFIX/lib/pkgconfig MAKEFLAGS='' \
-        make -C "$bin" -j2 CC="${LANEWAY_TEST_CC:-cc} -Werror"
+        make -C "$bin" -j2 CC="${LANEWAY_TEST_CC:-cc} -Werror" NVCC=
     ldd "$bin/tags" >libraries
     grep -qF "$LANEWAY_TEST_PREFIX/lib/laneway/libucp.so.0" libraries
+}
+
+# Kernels need a GPU, so contrib/gpu.sh is what runs this one. Here it must build, and fail in words.
+gpu_builds() {
+    local status=0 flag flags=(-arch=sm_75 -Werror all-warnings -Xcompiler -Wall -Xcompiler -Werror)
+    need_command nvcc
+    for flag in ${LANEWAY_TEST_CC:-}; do
+        if [[ $flag == -fsanitize=* ]]; then
+            flags+=(-Xcompiler "${flag//,/,-fsanitize=}")
+        fi
+    done
+    PKG_CONFIG_PATH=$LANEWAY_TEST_PREFIX/lib/pkgconfig MAKEFLAGS='' \
+        make -C "$bin" gpu NVCCFLAGS="${flags[*]}"
+    CUDA_VISIBLE_DEVICES='' timeout 60 "$bin/gpu" >out 2>log || status=$?
+    expect_equal "$status" 1
+    expect_match log '^allocating GPU memory: .'
 }
 
 # on LANE COMMAND...: shm is what the library should choose by itself.
@@ -153,6 +169,7 @@ both_sleep_while_they_wait() {
 }
 
 run_case build build
+run_case gpu_builds gpu_builds
 for lane in shm tcp; do
     for name in tags rma conversation full_server_rejects_until_a_client_dies \
         client_outlives_its_server both_sleep_while_they_wait; do
