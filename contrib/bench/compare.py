@@ -15,6 +15,7 @@ from pathlib import Path
 
 CONTRIB = Path(__file__).resolve().parent.parent
 LANE_SETTINGS = {"shm": "sm,self", "tcp": "tcp"}
+GPU_LANE_SETTINGS = {"shm": "sm,self,cuda_copy,cuda_ipc", "tcp": "tcp,cuda_copy"}
 TESTS = ("latency", "stream")
 UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
 CPU_FOLDER = Path("/sys/devices/system/cpu")
@@ -38,9 +39,11 @@ class Case:
     lane: str
     size: int
     test: str
+    memory: str = "host"
 
     def __str__(self) -> str:
-        return f"{self.lane} {format_size(self.size)} {self.test}"
+        name = f"{self.lane} {format_size(self.size)} {self.test}"
+        return name if self.memory == "host" else f"{self.memory} {name}"
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,8 @@ class Setup:
     footprint: int
     reads: bool
 
+
+Run = tuple[Case, Library]
 
 # Seconds per message, round by round, for each case and library name.
 Times = dict[tuple[Case, str], list[float]]
@@ -146,12 +151,16 @@ def output_of(command: list[str | Path], environment: dict[str, str] | None = No
     return result.stdout.strip()
 
 
+def compile_program(program: Path, library_flags: list[str]) -> None:
+    flags = ["-std=c11", "-D_GNU_SOURCE", "-O3", "-Wall", "-Wextra"]
+    sources = [CONTRIB / "bench" / name for name in ("ucp_bench.c", "gpu.c")]
+    output_of(["cc", *flags, *sources, "-o", program, *library_flags, "-ldl"])
+
+
 def build_program() -> Path:
     program = CONTRIB.parent / "build" / "ucp_bench"
     program.parent.mkdir(exist_ok=True)
-    flags = ["-std=c11", "-D_GNU_SOURCE", "-O3", "-Wall", "-Wextra"]
-    source = CONTRIB / "bench" / "ucp_bench.c"
-    output_of(["cc", *flags, source, "-o", program, "-lucp", "-lucs", "-ldl"])
+    compile_program(program, ["-lucp", "-lucs"])
     return program
 
 
@@ -197,9 +206,11 @@ def check_lane(lane: str, payload_bytes: int, tcp_bytes: int) -> None:
 
 def measure(setup: Setup, library: Library, case: Case) -> float:
     numbers = [case.size, setup.seconds, *setup.cpus, setup.footprint]
-    settings = {"UCX_TLS": LANE_SETTINGS[case.lane], "UCX_NET_DEVICES": "lo"}
+    modes = ["read" if setup.reads else "ignore", case.memory]
+    lanes = LANE_SETTINGS if case.memory == "host" else GPU_LANE_SETTINGS
+    settings = {"UCX_TLS": lanes[case.lane], "UCX_NET_DEVICES": "lo"}
     result = subprocess.run(
-        [str(setup.program), case.test, *map(str, numbers), "read" if setup.reads else "ignore"],
+        [str(setup.program), case.test, *map(str, numbers), *modes],
         env={**clean_environment(), **settings, **library.environment},
         capture_output=True,
         text=True,
@@ -219,12 +230,13 @@ def measure(setup: Setup, library: Library, case: Case) -> float:
     return float(report["seconds_per_message"])
 
 
-def run_rounds(setup: Setup, libraries: list[Library], cases: list[Case], rounds: int) -> Times:
-    times: Times = {(case, library.name): [] for case in cases for library in libraries}
+def run_rounds(setup: Setup, groups: list[list[Run]], rounds: int) -> Times:
+    """The runs of a group are back to back, in an order that each round reverses."""
+    times: Times = {(case, library.name): [] for group in groups for case, library in group}
     for number in range(rounds):
         print(f"round {number + 1} of {rounds}", file=sys.stderr)
-        order = libraries if number % 2 == 0 else libraries[::-1]
-        for case, library in itertools.product(cases, order):
+        step = 1 if number % 2 == 0 else -1
+        for case, library in (run for group in groups for run in group[::step]):
             try:
                 times[case, library.name].append(measure(setup, library, case))
             except (BenchError, subprocess.TimeoutExpired) as error:
@@ -276,7 +288,8 @@ def compare(arguments: argparse.Namespace) -> None:
     cases = [Case(*combination) for combination in dict.fromkeys(combinations)]
 
     print_conditions(setup, libraries, arguments.rounds)
-    times = run_rounds(setup, libraries, cases, arguments.rounds)
+    groups = [[(case, library) for library in libraries] for case in cases]
+    times = run_rounds(setup, groups, arguments.rounds)
     for other in libraries[1:]:
         print_comparison(libraries[0], other, cases, times)
 

@@ -5,6 +5,8 @@
  * The parent leads. It orders batches of messages from its child, and times each batch from the
  * child's "ready" until the last message has arrived.
  */
+#include "gpu.h"
+
 #include <ucp/api/ucp.h>
 
 #include <dirent.h>
@@ -27,15 +29,18 @@
 #include <unistd.h>
 
 #define WINDOW        32
-#define CHECKED_COUNT 64 /* messages in a batch whose payloads are checked */
-#define BATCH_SHARE   20 /* a batch lasts at least a twentieth of the time budget */
-#define WARMUP_SHARE  5  /* and the warm-up a fifth */
+#define CHECKED_COUNT 64          /* messages in a batch whose payloads are checked */
+#define MIN_COUNT     4           /* batches of large messages start shorter, down to this */
+#define FIRST_BYTES   (256 << 20) /* at about this much */
+#define BATCH_SHARE   20          /* a batch lasts at least a twentieth of the time budget */
+#define WARMUP_SHARE  5           /* and the warm-up a fifth */
 #define CACHE_LINE    64
 #define PAGE          4096
 #define MAX_BYTES     (UINT64_C(1) << 40)
 
 static const char usage[] =
-    "Usage: ucp_bench latency|stream SIZE SECONDS CPU CPU FOOTPRINT read|ignore\n"
+    "Usage: ucp_bench latency|stream|copy SIZE SECONDS CPU CPU FOOTPRINT read|ignore [host|cuda]\n"
+    "  copy         no messages: the leader copies from the other's GPU memory through CUDA IPC\n"
     "  FOOTPRINT    bytes that each side's send and receive buffers rotate through; 0 for none\n"
     "  read|ignore  what the receiver does with each payload";
 
@@ -52,7 +57,9 @@ typedef struct order {
 
 typedef struct bench {
     bool ping_pong;
+    bool copies;
     bool reads;
+    bool on_gpu;
     size_t size;
     double seconds;
     size_t footprint;
@@ -65,6 +72,9 @@ typedef struct bench {
 
     uint8_t *out;
     uint8_t *in;
+    uint8_t *host_out; /* the same as out and in, unless those are on the GPU */
+    uint8_t *host_in;
+    uint8_t *peer_out; /* for copies: the follower's, as the leader maps it */
     size_t stride;
     size_t span;     /* of each of out and in */
     size_t position; /* the offset of the next message, the same on both sides */
@@ -138,18 +148,44 @@ static uint8_t pattern(uint64_t salt, size_t offset)
     return (uint8_t)(((offset * UINT64_C(0x9e3779b97f4a7c15)) >> 56) + salt);
 }
 
+static void upload(const bench_t *bench)
+{
+    if (bench->on_gpu) {
+        gpu_start_copy(bench->out, bench->host_out, bench->span);
+        gpu_start_copy(bench->in, bench->host_in, bench->span);
+        gpu_finish_copies();
+    }
+}
+
 static void allocate_buffers(bench_t *bench)
 {
     bench->stride = (bench->size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
     bench->span = bench->stride * (bench->footprint / bench->stride + 1);
-    if (posix_memalign((void **)&bench->out, PAGE, bench->span) != 0 ||
-        posix_memalign((void **)&bench->in, PAGE, bench->span) != 0) {
+    if (posix_memalign((void **)&bench->host_out, PAGE, bench->span) != 0 ||
+        posix_memalign((void **)&bench->host_in, PAGE, bench->span) != 0) {
         errx(EXIT_FAILURE, "cannot allocate two buffers of %zu bytes", bench->span);
     }
 
     /* Untouched pages would all be the kernel's one page of zeros, which is always cached. */
-    memset(bench->out, 0x5a, bench->span);
-    memset(bench->in, 0xa5, bench->span);
+    memset(bench->host_out, 0x5a, bench->span);
+    memset(bench->host_in, 0xa5, bench->span);
+
+    if (bench->on_gpu) {
+        gpu_open();
+    }
+    bench->out = bench->on_gpu ? gpu_allocate(bench->span) : bench->host_out;
+    bench->in = bench->on_gpu ? gpu_allocate(bench->span) : bench->host_in;
+    upload(bench);
+}
+
+static void free_buffers(const bench_t *bench)
+{
+    if (bench->on_gpu) {
+        gpu_free(bench->out);
+        gpu_free(bench->in);
+    }
+    free(bench->host_out);
+    free(bench->host_in);
 }
 
 /* How many different buffers the batch uses. */
@@ -166,18 +202,23 @@ static void write_payloads(const bench_t *bench, const order_t *order)
 
     for (size_t i = 0; i < count_buffers(bench, order); i++) {
         for (size_t offset = position; offset < position + bench->size; offset++) {
-            bench->out[offset] = pattern(order->salt, offset);
-            bench->in[offset] = (uint8_t)~bench->out[offset];
+            bench->host_out[offset] = pattern(order->salt, offset);
+            bench->host_in[offset] = (uint8_t)~bench->host_out[offset];
         }
         position = after(bench, position);
     }
+    upload(bench);
 }
 
 static void check_payloads(const bench_t *bench, const order_t *order, size_t position)
 {
+    if (bench->on_gpu) {
+        gpu_start_copy(bench->host_in, bench->in, bench->span);
+        gpu_finish_copies();
+    }
     for (size_t i = 0; i < count_buffers(bench, order); i++) {
         for (size_t offset = position; offset < position + bench->size; offset++) {
-            if (bench->in[offset] != pattern(order->salt, offset)) {
+            if (bench->host_in[offset] != pattern(order->salt, offset)) {
                 errx(EXIT_FAILURE, "byte %zu of a payload is wrong", offset - position);
             }
         }
@@ -279,6 +320,22 @@ static void receive_stream(bench_t *bench, uint64_t count)
     send_signal(bench);
 }
 
+/* The most that a library could do with CUDA IPC: every copy queued at once, and no messages. */
+static void copy_stream(bench_t *bench, uint64_t count)
+{
+    if (!bench->leads) {
+        send_signal(bench);
+    }
+    for (uint64_t i = 0; i < count; i++) {
+        if (bench->leads) {
+            gpu_start_copy(bench->in + bench->position, bench->peer_out + bench->position,
+                           bench->size);
+        }
+        bench->position = after(bench, bench->position);
+    }
+    gpu_finish_copies();
+}
+
 /* Runs this side of a batch. Returns its duration, which counts only on the leader. */
 static double run_batch(bench_t *bench, const order_t *order)
 {
@@ -294,12 +351,14 @@ static double run_batch(bench_t *bench, const order_t *order)
     double start = now();
     if (bench->ping_pong) {
         (bench->leads ? ping : pong)(bench, order->count);
+    } else if (bench->copies) {
+        copy_stream(bench, order->count);
     } else {
         (bench->leads ? send_stream : receive_stream)(bench, order->count);
     }
     double seconds = now() - start;
 
-    if (order->salt != 0 && (bench->ping_pong || !bench->leads)) {
+    if (order->salt != 0 && (bench->ping_pong || bench->leads == bench->copies)) {
         check_payloads(bench, order, first);
     }
     return seconds;
@@ -366,18 +425,28 @@ static span_t run_for(bench_t *bench, double budget, uint64_t *count)
     return span;
 }
 
+static uint64_t limit_count(const bench_t *bench, uint64_t count)
+{
+    const uint64_t most = FIRST_BYTES / bench->size;
+
+    if (count <= most) {
+        return count;
+    }
+    return most > MIN_COUNT ? most : MIN_COUNT;
+}
+
 static void lead(bench_t *bench)
 {
-    uint64_t count = bench->ping_pong ? 1 : 2 * WINDOW;
+    uint64_t count = bench->ping_pong ? 1 : limit_count(bench, 2 * WINDOW);
 
-    order_batch(bench, CHECKED_COUNT, 1);
+    order_batch(bench, limit_count(bench, CHECKED_COUNT), 1);
     run_for(bench, bench->seconds / WARMUP_SHARE, &count);
 
     uint64_t tcp_before = tcp_bytes_acknowledged();
     span_t span = run_for(bench, bench->seconds, &count);
     uint64_t tcp_bytes = tcp_bytes_acknowledged() - tcp_before;
 
-    order_batch(bench, CHECKED_COUNT, 2);
+    order_batch(bench, limit_count(bench, CHECKED_COUNT), 2);
     order_batch(bench, 0, 0);
     printf("{\"library\": \"%s\", \"seconds_per_message\": %.6e, "
            "\"payload_bytes\": %" PRIu64 ", \"tcp_bytes\": %" PRIu64 "}\n",
@@ -434,10 +503,19 @@ static void connect_sides(bench_t *bench)
                                        .address = trade(bench, address, length)};
     check(ucp_ep_create(bench->worker, &ep_params, &bench->ep), "ucp_ep_create");
     ucp_worker_release_address(bench->worker, address);
+
+    if (bench->copies) {
+        gpu_handle_t handle = gpu_export(bench->out);
+        memcpy(&handle, trade(bench, &handle, sizeof(handle)), sizeof(handle));
+        bench->peer_out = bench->leads ? gpu_import(handle) : NULL;
+    }
 }
 
 static void disconnect_sides(const bench_t *bench)
 {
+    if (bench->peer_out != NULL) {
+        gpu_close_import(bench->peer_out);
+    }
     trade(bench, "", 1);
     finish(bench, ucp_ep_close_nbx(bench->ep, &no_param));
     trade(bench, "", 1);
@@ -511,11 +589,14 @@ static bool parse_choice(const char *text, const char *yes, const char *no)
 
 int main(int argc, char **argv)
 {
-    if (argc != 8) {
-        errx(2, "expected 7 arguments\n%s", usage);
+    if (argc != 8 && argc != 9) {
+        errx(2, "expected 7 or 8 arguments\n%s", usage);
     }
 
-    bench_t bench = {.ping_pong = parse_choice(argv[1], "latency", "stream"),
+    const bool copies = strcmp(argv[1], "copy") == 0;
+    bench_t bench = {.ping_pong = !copies && parse_choice(argv[1], "latency", "stream"),
+                     .copies = copies,
+                     .on_gpu = argc == 9 && parse_choice(argv[8], "cuda", "host"),
                      .size = (size_t)parse_number(argv[2], 1, MAX_BYTES),
                      .seconds = parse_number(argv[3], 0.001, 3600),
                      .footprint = (size_t)parse_number(argv[6], 0, MAX_BYTES),
@@ -523,14 +604,17 @@ int main(int argc, char **argv)
     size_t leader_cpu = (size_t)parse_number(argv[4], 0, CPU_SETSIZE - 1);
     size_t follower_cpu = (size_t)parse_number(argv[5], 0, CPU_SETSIZE - 1);
 
+    if (bench.on_gpu ? bench.reads : bench.copies) {
+        errx(2, "copy needs cuda, and read needs host\n%s", usage);
+    }
+
     split(&bench);
     pin(bench.leads ? leader_cpu : follower_cpu);
     allocate_buffers(&bench);
     connect_sides(&bench);
     (bench.leads ? lead : follow)(&bench);
     disconnect_sides(&bench);
-    free(bench.out);
-    free(bench.in);
+    free_buffers(&bench);
 
     int status = 0;
     return !bench.leads || (wait(&status) > 0 && status == 0) ? EXIT_SUCCESS : EXIT_FAILURE;
