@@ -31,7 +31,7 @@ mkdir -p build
 log=$PWD/build/gpu.out
 if ! {
     folder=$(CUDA_HOME=$cuda contrib/configure.sh gpu --with-cuda) &&
-        make -C "$folder" -j"$(nproc)" all "${SUITES[@]}" &&
+        make -C "$folder" -j"$(nproc)" && make -C "$folder" -j"$(nproc)" "${SUITES[@]}" &&
         rm -rf "$bundle" && mkdir -p "$bundle" && touch "$bundle/.bundle" &&
         make -C "$folder" install-strip DESTDIR= prefix="$bundle/install"
 } >"$log" 2>&1; then
