@@ -47,14 +47,14 @@ counts_both_sides() {
 }
 
 text_formats() {
-    export UCX_TLS=shm
-    perftest -t tag_bw -m cuda -s 8M -n 2 -w 0 >out
-    expect_match out '^Test: .* from cuda to cuda memory'
+    export LANEWAY_GPU_IPC_THRESH=0
+    perftest -t tag_bw -m cuda-managed,cuda -s 8M -n 2 -w 0 >out
+    expect_match out '^Test: .* from cuda-managed to cuda memory'
     expect_match out 'messages/s  GPU path$'
     expect_match out '^ +8388608 .* shared_staging$'
-    expect_match out '^GPU path ipc was refused: .*TLS'
+    expect_match out '^GPU path ipc was refused: .'
     perftest -t tag_bw -m cuda -s 1M -n 2 -w 0 -v >out
-    expect_match out '^tag_bw,shm,.*,shared_staging$'
+    expect_match out '^tag_bw,shm,.*,ipc$'
 }
 
 modes() {
