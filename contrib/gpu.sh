@@ -15,6 +15,7 @@
 # --pack only builds, and leaves in FOLDER a bundle that can be moved to a machine with a GPU, nvcc,
 # make and Python. There, FOLDER/contrib/gpu.sh runs the stages without building.
 # GTEST_FILTER narrows the two suites, and GPU_SHARDS says how many parts of them run at once.
+# GPU_BENCH_ONLY keeps the benchmark to the cases whose names have that text, such as "tcp".
 set -uo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd) || exit
 

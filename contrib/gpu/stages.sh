@@ -115,11 +115,12 @@ stage_example() {
 }
 
 # tensors ALLOCATOR: Laneway's report must show that GPU paths took nearly all of what was sent.
+# Both ranks count a staged byte.
 tensors() {
     timeout 120 laneway run --report -- mpirun -n 2 --oversubscribe --bind-to none \
         --mca oob_tcp_if_include lo --mca btl self python3 "$bundle/contrib/gpu/tensors.py" &&
         awk -v allocator="$1" '$1 == "sent" && $NF == allocator { sent = $2 }
-            / GPU path .* carried / { carried += $(NF - 1) }
+            / GPU path .* carried / { carried += $(NF - 1) / ($(NF - 3) == "ipc" ? 1 : 2) }
             END { exit !(sent > 0 && carried >= 2 * 0.99 * sent) }' "$log"
 }
 
@@ -131,7 +132,8 @@ pytorch() {
     PYTORCH_CUDA_ALLOC_CONF=$2 UCX_TLS=$3,self verdict "$name" tensors "$1"
     rm -rf "$TMPDIR"
     awk -v name="$name" '/ GPU path .* carried / { bytes[$(NF - 3)] += $(NF - 1) }
-        END { for (path in bytes) text = text sprintf(" %s %.0f MiB", path, bytes[path] / 2^20)
+        END { for (path in bytes)
+                  text = text sprintf(" %s %.0f MiB", path, bytes[path] / (path == "ipc" ? 2^20 : 2^21))
               printf "%-22s%s\n", name, text }' "${name//\//-}.log"
 }
 
@@ -157,5 +159,6 @@ stage_bench() {
     # UCX's CUDA modules need the toolkit's runtime, and without it UCX would crash on a GPU buffer.
     toolkit=$(dirname "$(command -v nvcc)")/..
     LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$toolkit/lib64 \
-        python3 "$bundle/contrib/bench/compare_gpu.py" --prefix "$PREFIX" --ucx "$ucx" --rounds "$rounds"
+        python3 "$bundle/contrib/bench/compare_gpu.py" --prefix "$PREFIX" --ucx "$ucx" \
+        --rounds "$rounds" --only "${GPU_BENCH_ONLY:-}"
 }

@@ -6,12 +6,15 @@
  *   thread    the same, but not in the main thread
  *   header    one active message has a wrong header
  *   protocol  active messages lose their flags
- *   clock     in each thread, time passes only in sends: 1 ms, 2 ms, ... 100 ms, and again from 1
- * ms slow      each tagged send starts 5 ms late pieces    a send fails unless it is the
- * scatter-gather list 3,0,5000
+ *   clock     in each thread, time passes only in sends: 1 ms, 2 ms, ... 100 ms, and over again
+ *   slow      each tagged send starts 5 ms late
+ *   pieces    a send fails unless it is the scatter-gather list 3,0,5000
+ *   ipc       the double of the CUDA driver refuses to map a peer's memory
  */
 #include <ucp/api/ucp.h>
 
+#include <dlfcn.h>
+#include <limits.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
@@ -63,6 +66,16 @@ static bool lacks_pieces(const ucp_dt_iov_t *iov, size_t count, const ucp_reques
              iov[1].length == 0 && iov[2].length == 5000);
 }
 
+static void refuse_ipc(void)
+{
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW);
+    void (*fail)(const char *call, unsigned spared, unsigned count);
+
+    *(void **)&fail = dlsym(driver, "cuda_double_fail");
+    fail("cuIpcOpenMemHandle", 0, UINT_MAX);
+    dlclose(driver);
+}
+
 int __wrap_clock_gettime(clockid_t clock, struct timespec *now)
 {
     if (!fault_is("clock")) {
@@ -78,6 +91,9 @@ ucs_status_ptr_t __wrap_ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t
 {
     if (count > 0 && fault_is("clock")) {
         fake_time_ms += 1 + operations++ % 100;
+    }
+    if (fault_is("ipc")) {
+        refuse_ipc();
     }
     if (fault_is("slow")) {
         usleep(5000);

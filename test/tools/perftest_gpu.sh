@@ -19,6 +19,12 @@ perftest() {
     on_double laneway perftest --local "$@"
 }
 
+# faulty FAULT ARGUMENT...: see faults.c.
+faulty() {
+    LANEWAY_TEST_FAULT=$1 on_double "$LANEWAY_TEST_BUILDDIR/test/tools/faulty_test" perftest \
+        --local "${@:2}"
+}
+
 # verified PATH TEST
 verified() {
     local path=$1
@@ -48,11 +54,11 @@ counts_both_sides() {
 
 text_formats() {
     export LANEWAY_GPU_IPC_THRESH=0
-    perftest -t tag_bw -m cuda-managed,cuda -s 8M -n 2 -w 0 >out
-    expect_match out '^Test: .* from cuda-managed to cuda memory'
+    faulty ipc -t tag_bw -m cuda -s 8M -n 2 -w 0 >out
+    expect_match out '^Test: .* from cuda to cuda memory'
     expect_match out 'messages/s  GPU path$'
     expect_match out '^ +8388608 .* shared_staging$'
-    expect_match out '^GPU path ipc was refused: .'
+    expect_match out '^GPU path ipc was refused: cuIpcOpenMemHandle failed'
     perftest -t tag_bw -m cuda -s 1M -n 2 -w 0 -v >out
     expect_match out '^tag_bw,shm,.*,ipc$'
 }
@@ -70,9 +76,7 @@ modes() {
 
 # detects_fault TEST MEMORY: the fault is in host memory, or in a get that is left out.
 detects_fault() {
-    LANEWAY_TEST_FAULT=data expect_failure 1 'verification failed' on_double \
-        "$LANEWAY_TEST_BUILDDIR/test/tools/faulty_test" perftest --local -t "$1" -m "$2" -n 100 \
-        -w 0 --verify
+    expect_failure 1 'verification failed' faulty data -t "$1" -m "$2" -n 100 -w 0 --verify
 }
 
 # drivers_loaded ARGUMENT...: prints how many of the two sides started the driver.
