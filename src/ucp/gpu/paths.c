@@ -39,14 +39,26 @@ void ucp_gpu_note_refusal(ucp_gpu_peer_t *state, ucp_gpu_path_t path, ucp_gpu_pa
     }
 }
 
+/* What a worker sends to itself is written at the mirror, so an IPC copy is counted only there. */
+static uint64_t bytes_of(const ucp_peer_t *peer, ucp_gpu_path_t path)
+{
+    uint64_t bytes = peer->gpu != NULL ? peer->gpu->paths[path].bytes : 0;
+    const ucp_peer_t *mirror =
+        path == UCP_GPU_IPC
+            ? ucp_peer_find(peer->worker, (ucp_peer_key_t){peer->key.worker_id, true})
+            : NULL;
+
+    return mirror != NULL && mirror->gpu != NULL ? bytes + mirror->gpu->paths[path].bytes : bytes;
+}
+
 void ucp_gpu_report(const ucp_peer_t *peer)
 {
     for (unsigned path = 0; peer->gpu != NULL && path < UCP_GPU_PATH_COUNT; path++) {
         const char *refusal = peer->gpu->paths[path].refusal.text;
 
-        if (peer->gpu->paths[path].bytes != 0) {
+        if (bytes_of(peer, path) != 0) {
             ucs_log_always("report", "peer %016" PRIx64 ": GPU path %s carried %" PRIu64 " bytes",
-                           peer->key.worker_id, names[path], peer->gpu->paths[path].bytes);
+                           peer->key.worker_id, names[path], bytes_of(peer, path));
         }
         if (refusal[0] != '\0') {
             ucs_log_always("report", "peer %016" PRIx64 ": GPU path %s was refused: %s",
@@ -66,7 +78,7 @@ void laneway_ep_gpu_paths(ucp_ep_h ep, laneway_gpu_path_visitor_t visit, void *a
     for (unsigned path = 0; path < UCP_GPU_PATH_COUNT; path++) {
         laneway_gpu_path_t entry = {
             .name = names[path],
-            .bytes = state != NULL ? state->paths[path].bytes : 0,
+            .bytes = bytes_of(ep->peer, path),
             .reason = state != NULL ? state->paths[path].refusal.text : "",
         };
 
