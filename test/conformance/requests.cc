@@ -203,7 +203,11 @@ CASE(request_forced_immediate_completion, Options().set("RNDV_THRESH", "64K"))
     Op(FORCE).recv(rank, large, TAG).is_refused(UCS_ERR_NO_RESOURCE);
     rank.barrier();
 
-    Op send(FORCE);
+    // Only host memory is promised to leave at once.
+    if (!rank.lane.has(HOST_MEMORY)) {
+        Op(FORCE).send(rank.peer(), small, TAG + 1).is_refused(UCS_ERR_NO_RESOURCE);
+    }
+    Op send(rank.lane.has(HOST_MEMORY) ? FORCE : 0);
     CHECK(!send.send(rank.peer(), small, TAG).has_request());
     send.succeeds();
 
@@ -380,7 +384,7 @@ CASE(request_query_describes_an_operation, Options().logs())
 
     Op send;
     CHECK_OK(ucp_request_query(send.send_sync(rank.peer(), buffer, 1).request(), &attr));
-    CHECK(attr.status == UCS_INPROGRESS && attr.mem_type == UCS_MEMORY_TYPE_HOST);
+    CHECK(attr.status == UCS_INPROGRESS && attr.mem_type == memory_in_use().type);
     check_contains(text, "send of 1234 bytes with peer");
     check_contains(text, std::string(" on ") + rank.lane.active + "/");
     rank.barrier();

@@ -13,6 +13,8 @@ void *library;
 CUdevice device;
 CUcontext context;
 
+} // namespace
+
 // Every test program is in a folder beside test/gpu.
 std::string path_of_double()
 {
@@ -21,8 +23,6 @@ std::string path_of_double()
     const std::string path = program;
     return path.substr(0, path.rfind('/')) + "/../gpu/double/.libs/libcuda.so.1";
 }
-
-} // namespace
 
 bool gpu_is_real()
 {

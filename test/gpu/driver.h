@@ -9,6 +9,7 @@
 #include <cuda.h>
 
 bool gpu_is_real();
+std::string path_of_double();
 
 // Loads the driver and does not initialise it.
 void load_driver();

@@ -1,10 +1,9 @@
-/* What every call goes through: the lock, initialisation, injected faults and the counters. */
+/* What every call goes through: the lock, initialisation and the counters. */
 #include "internal.h"
 
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/random.h>
 
 cuda_double_counts_t counts;
@@ -14,12 +13,6 @@ static pthread_cond_t kernel_ended = PTHREAD_COND_INITIALIZER;
 static unsigned kernels;
 static bool is_initialised;
 static bool is_forked;
-
-static struct {
-    char call[64];
-    unsigned spared;
-    unsigned count;
-} fault;
 
 void lock(void)
 {
@@ -53,22 +46,6 @@ uint64_t random_name(void)
 
     insist(getrandom(&name, sizeof(name), 0) == sizeof(name), "no random bytes");
     return name;
-}
-
-bool fault_strikes(const char *name)
-{
-    size_t length = strcspn(name, "_");
-
-    if (fault.count == 0 || strncmp(name, fault.call, length) != 0 || fault.call[length] != '\0') {
-        return false;
-    }
-    if (fault.spared > 0) {
-        fault.spared--;
-        return false;
-    }
-    fault.count--;
-    counts.faults_fired++;
-    return true;
 }
 
 CUresult begin_call(const char *name, need_t need)
@@ -151,15 +128,6 @@ cuda_double_counts_t cuda_double_count(void)
     copy = counts;
     unlock();
     return copy;
-}
-
-void cuda_double_fail(const char *call, unsigned spared, unsigned count)
-{
-    lock();
-    snprintf(fault.call, sizeof(fault.call), "%s", call != NULL ? call : "");
-    fault.spared = spared;
-    fault.count = call != NULL ? count : 0;
-    unlock();
 }
 
 void cuda_double_begin_kernel(void)

@@ -29,6 +29,7 @@ typedef struct cuda_double_counts {
     uint64_t copies_waiting;
     uint64_t dmabufs_made;
     uint64_t write_flushes;
+    const char *last_fault; /* the call's name, or NULL */
 } cuda_double_counts_t;
 
 cuda_double_counts_t cuda_double_count(void);
@@ -39,6 +40,12 @@ cuda_double_counts_t cuda_double_count(void);
  * It replaces the earlier fault; NULL only ends that.
  */
 void cuda_double_fail(const char *call, unsigned spared, unsigned count);
+
+/**
+ * The same for whichever name is the next to be called after @a spared different ones. The calls
+ * that only read or restore a thread's state are left out: they cannot fail after cuInit().
+ */
+void cuda_double_fail_in_turn(unsigned spared, unsigned count);
 
 /** While it is on, only waiting for a copy makes it happen. */
 void cuda_double_hold_copies(bool hold);

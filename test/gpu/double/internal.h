@@ -91,13 +91,17 @@ void end_call(const CUresult *unused);
 
 void lock(void);
 void unlock(void);
-bool fault_strikes(const char *name);
 void insist(bool holds, const char *complaint);
 void *must_allocate(size_t size);
 uint64_t random_name(void);
 
 /** Waits for kernels, with the lock released, and then makes every copy. */
 void wait_for_device(void);
+
+/* faults.c */
+
+/** @a name must last. */
+bool fault_strikes(const char *name);
 
 /* contexts.c */
 

@@ -92,10 +92,10 @@ void mapping_remove(mapping_t *mapping)
     if (mapping->store != NULL) {
         store_release(mapping->store);
     }
-    if (mapping->kind == KIND_PLAIN || mapping->kind == KIND_POOL) {
-        return_addresses(mapping->base, mapping->size);
-    } else if (mapping->kind == KIND_MANAGED || mapping->kind == KIND_PINNED) {
+    if (mapping->kind == KIND_PINNED) {
         free(address);
+    } else if (mapping->kind != KIND_VMM && mapping->kind != KIND_REGISTERED) {
+        return_addresses(mapping->base, mapping->size);
     }
     free(mapping);
 }

@@ -1,6 +1,8 @@
 /* Plain, managed and pinned memory. */
 #include "internal.h"
 
+#include <sys/mman.h>
+
 #define ALLOCATION_MAX ((size_t)16 << 30)
 
 static mapping_t *add_for_the_cpu(kind_t kind, void *address, size_t size)
@@ -38,10 +40,15 @@ CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)
 
 CUresult cuMemAllocManaged(CUdeviceptr *dptr, size_t bytesize, unsigned flags)
 {
+    mapping_t model = {
+        .size = bytesize, .kind = KIND_MANAGED, .context = current_context(), .is_exposed = true};
+
     CALL(NEEDS_CONTEXT);
     REQUIRE(bytesize != 0 && flags != 0, INVALID_VALUE);
     REQUIRE(bytesize <= ALLOCATION_MAX, OUT_OF_MEMORY);
-    *dptr = add_for_the_cpu(KIND_MANAGED, must_allocate(bytesize), bytesize)->base;
+    *dptr = mapping_place(model)->base;
+    insist(mprotect((void *)(uintptr_t)*dptr, bytesize, PROT_READ | PROT_WRITE) == 0,
+           "out of memory");
     return CUDA_SUCCESS;
 }
 
