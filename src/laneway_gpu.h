@@ -232,7 +232,8 @@ __device__ inline ucs_status_t submit(laneway_gpu_window_t *window, laneway_gpu_
 
 /**
  * Writes @a length bytes to @a address in the peer's region, waiting first if the queue is full.
- * @a source is in global or pinned memory, and must stay as it is until a flush.
+ * @a source is in global or pinned memory, and must stay as it is until a flush succeeds, or else
+ * until the window is closed.
  */
 __device__ inline ucs_status_t laneway_gpu_put(laneway_gpu_window_t *window, const void *source,
                                                size_t length, uint64_t address)

@@ -55,9 +55,12 @@ void ucp_ep_finish_flushes(ucp_ep_t *ep)
 
     while (is_flush(flush = TAILQ_FIRST(&ep->operations)) && flush_is_done(flush)) {
         bool closes = flush->kind == UCP_REQUEST_CLOSE;
-        ucs_status_t status = ep->rma_error;
+        ucs_status_t status = UCS_OK;
 
-        ep->rma_error = UCS_OK;
+        if (!(flush->flags & UCP_REQUEST_LEAVES_REFUSAL)) {
+            status = ep->rma_error;
+            ep->rma_error = UCS_OK;
+        }
         ucp_request_complete(flush, status);
         if (closes) {
             ucp_ep_free(ep);

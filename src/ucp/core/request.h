@@ -49,7 +49,8 @@ enum {
     UCP_REQUEST_FROM_GPU = 1 << 18,    /* a receive whose payload is in GPU memory */
     UCP_REQUEST_FROM_FLAT = 1 << 19,   /* or in any memory, but in one piece */
     UCP_REQUEST_GPU_KEY = 1 << 20,     /* a put or get on a region of GPU memory */
-    UCP_REQUEST_VOID = 1 << 21         /* a put that must not start */
+    UCP_REQUEST_LEAVES_REFUSAL = 1 << 21, /* a flush that is not the one to report it */
+    UCP_REQUEST_VOID = 1 << 22            /* a put that must not start */
 };
 
 /* The remote side of a put, get or atomic. An atomic's data is its size and its result's place. */

@@ -145,6 +145,7 @@ static void lane_failed(uct_conn_t *conn, ucs_status_t status, const ucs_reason_
     /* The peer's last words may have finished something, such as a flush. */
     ucp_peer_ref(peer);
     ucp_eps_finish_flushes(peer);
+    peer->direct.lane_has_failed = true;
     if (!ucp_rescue_replace(peer, status, why->text)) {
         ucp_peer_lane_failed(peer, status, why->text);
         ucp_peer_end(peer);

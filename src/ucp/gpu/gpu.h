@@ -125,6 +125,9 @@ void ucp_gpu_report(const ucp_peer_t *peer);
 
 /** Ends the windows of an endpoint that has failed or is closing. */
 void ucp_gpu_end_windows(const ucp_ep_t *ep);
+
+/** A refusal does not say whose put it was, so it ends every window with a queue on @a ep. */
+void ucp_gpu_note_refused_put(const ucp_ep_t *ep, ucs_status_t status);
 void ucp_gpu_close_windows(ucp_worker_t *worker);
 
 #endif

@@ -115,6 +115,12 @@ static void use_ticket(ucp_gpu_peer_t *state, ucp_gpu_step_t *step, ucp_gpu_job_
     uint64_t offset;
     char *base;
 
+    /* Such a ticket names our own memory, so another process must not be believed. */
+    if (ticket->process == uct_gpu->place(job->home)->process &&
+        !state->peer->conn->is_in_process) {
+        ucp_gpu_job_restage(state, job);
+        return;
+    }
     if (import == NULL && !(answer->flags & UCP_TICKET_DESCRIPTOR) &&
         uct_gpu->needs_descriptor(job->home, ticket)) {
         ask_for_descriptor(state, step, job);

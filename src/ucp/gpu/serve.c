@@ -5,7 +5,7 @@
 
 static bool may_be_pulled(const ucp_request_t *request)
 {
-    return ucp_data_is_flat(&request->data) &&
+    return ucp_data_is_flat(&request->data) && !(request->flags & UCP_REQUEST_VOID) &&
            (request->kind == UCP_REQUEST_SEND
                 ? request->message.remote_id == 0
                 : request->kind == UCP_REQUEST_PUT && (request->flags & UCP_REQUEST_STRIPED));

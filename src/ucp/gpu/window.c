@@ -11,8 +11,16 @@
 #define DEPTH_DEFAULT 1024
 #define DEPTH_MAX     65536
 
-/* A kernel that has erred has set its own status, so only the host has yet to hear. */
-static void note_fault(struct laneway_window *window)
+/* The caller may be walking a list of requests, so the operations are called off in a later turn.
+ */
+static void stop(struct laneway_window *window)
+{
+    ucp_window_void_operations(window);
+    window->ep = NULL;
+    __atomic_store_n(&window->memory->mailbox->status, window->status, __ATOMIC_RELEASE);
+}
+
+void ucp_window_note_fault(struct laneway_window *window)
 {
     const laneway_gpu_mailbox_t *mailbox = window->memory->mailbox;
     uint64_t fault = __atomic_load_n(&mailbox->fault, __ATOMIC_ACQUIRE);
@@ -22,7 +30,7 @@ static void note_fault(struct laneway_window *window)
     }
     window->status =
         fault == LANEWAY_GPU_PRIVATE_SOURCE ? UCS_ERR_INVALID_PARAM : UCS_ERR_INVALID_ADDR;
-    window->ep = NULL;
+    stop(window);
     ucs_reason_format(&window->why, "a kernel's put of %" PRIu64 " bytes at 0x%" PRIx64 " %s",
                       mailbox->fault_length, mailbox->fault_address,
                       fault == LANEWAY_GPU_PRIVATE_SOURCE ? "is not from global or pinned memory"
@@ -34,15 +42,14 @@ void ucp_window_end(struct laneway_window *window, ucs_status_t status, const ch
 {
     va_list args;
 
-    note_fault(window);
+    ucp_window_note_fault(window);
     if (window->status == UCS_OK) {
         va_start(args, format);
         vsnprintf(window->why.text, sizeof(window->why.text), format, args);
         va_end(args);
         window->status = status;
     }
-    window->ep = NULL;
-    __atomic_store_n(&window->memory->mailbox->status, window->status, __ATOMIC_RELEASE);
+    stop(window);
 }
 
 void ucp_gpu_end_windows(const ucp_ep_t *ep)
@@ -56,6 +63,20 @@ void ucp_gpu_end_windows(const ucp_ep_t *ep)
         } else if (window->ep == ep) {
             ucp_window_end(window, ep->status, "peer %016" PRIx64 ": %s", ep->peer->key.worker_id,
                            cause != NULL ? cause : "it closed its endpoint by force");
+        }
+    }
+}
+
+void ucp_gpu_note_refused_put(const ucp_ep_t *ep, ucs_status_t status)
+{
+    struct laneway_window *window;
+
+    TAILQ_FOREACH (window, &ep->worker->gpu.windows, link) {
+        if (window->ep == ep && window->mapping == NULL && window->taken != 0) {
+            ucp_window_end(window, status, "the peer refused a put, because %s",
+                           status == UCS_ERR_INVALID_ADDR || status == UCS_ERR_REJECTED
+                               ? "its region is unmapped"
+                               : "a copy of GPU memory failed");
         }
     }
 }
@@ -238,7 +259,7 @@ ucs_status_t laneway_window_error(laneway_window_h window, char *text, size_t si
         snprintf(text, size, "a forked child cannot use its parent's window");
         return UCP_ERR_FORKED;
     }
-    note_fault(window);
+    ucp_window_note_fault(window);
     status = window->status;
     snprintf(text, size, "%s", window->why.text);
     ucp_worker_leave(window->worker);

@@ -43,6 +43,9 @@ struct laneway_window {
 void ucp_window_end(struct laneway_window *window, ucs_status_t status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/** Ends the window if one of its kernels has erred. */
+void ucp_window_note_fault(struct laneway_window *window);
+
 /* window_memory.c */
 
 ucs_status_t ucp_window_memory_get(uct_gpu_home_t *home, unsigned depth,
@@ -50,6 +53,9 @@ ucs_status_t ucp_window_memory_get(uct_gpu_home_t *home, unsigned depth,
 void ucp_window_memory_put(ucp_window_memory_t *memory);
 
 /* window_queue.c */
+
+/** Keeps those that wait from starting: a signal must not follow a put that has failed. */
+void ucp_window_void_operations(struct laneway_window *window);
 
 /** Calls off the operations that are under way. The window hears no more of them. */
 void ucp_window_cancel_operations(struct laneway_window *window);

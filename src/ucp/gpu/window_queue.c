@@ -41,18 +41,10 @@ static void publish_finished(struct laneway_window *window)
 static void end_for(struct laneway_window *window, const ucp_request_t *request,
                     ucs_status_t status)
 {
-    ucp_window_operation_t *later;
-
-    /* A signal must not follow a put that has failed. */
-    TAILQ_FOREACH (later, &window->operations, link) {
-        later->request.flags |= UCP_REQUEST_VOID;
-    }
     /* If the peer has ended, that says more than what it did to this operation. */
     if (request->peer->channel.error != UCS_OK) {
         ucp_window_end(window, request->peer->channel.error, "peer %016" PRIx64 ": %s",
                        request->peer->key.worker_id, ucp_peer_failure_text(request->peer));
-    } else if (status == UCS_ERR_INVALID_ADDR || status == UCS_ERR_REJECTED) {
-        ucp_window_end(window, status, "the peer refused a put, because its region is unmapped");
     } else {
         ucp_window_end(window, status, "a kernel's %s failed: %s",
                        request->kind == UCP_REQUEST_FLUSH ? "flush" : "put",
@@ -110,8 +102,9 @@ static void put_payload(struct laneway_window *window, const laneway_gpu_order_t
     uct_gpu_buffer_t buffer;
     bool is_gpu = uct_gpu->identify(source, &buffer);
 
-    if (is_gpu && buffer.home == NULL) {
-        ucp_window_end(window, UCS_ERR_NO_DEVICE, "the GPU of a put's source cannot be used");
+    if (is_gpu ? buffer.home == NULL : !uct_gpu->is_pinned(source, order->length)) {
+        ucp_window_end(window, UCS_ERR_INVALID_PARAM,
+                       "the source of a kernel's put, at %p, is not GPU or pinned memory", source);
     } else if ((put = add_operation(window, UCP_REQUEST_PUT)) != NULL) {
         if (is_gpu) {
             ucp_data_init_gpu(&put->request.data, source, order->length, &buffer);
@@ -162,6 +155,7 @@ static void carry_out(struct laneway_window *window, const laneway_gpu_order_t *
     }
     if (order->kind == LANEWAY_GPU_FLUSH && window->ep != NULL &&
         (flush = add_operation(window, UCP_REQUEST_FLUSH)) != NULL) {
+        flush->request.flags |= UCP_REQUEST_LEAVES_REFUSAL;
         ucp_ep_add(window->ep, &flush->request, NULL);
     }
 }
@@ -195,6 +189,7 @@ unsigned ucp_gpu_poll_windows(ucp_worker_t *worker)
     unsigned count = 0;
 
     TAILQ_FOREACH (window, &worker->gpu.windows, link) {
+        ucp_window_note_fault(window);
         count += take_orders(window);
         if (window->ep == NULL) {
             ucp_window_cancel_operations(window);
@@ -224,14 +219,28 @@ bool ucp_gpu_windows_may_sleep(ucp_worker_t *worker)
     return true;
 }
 
+void ucp_window_void_operations(struct laneway_window *window)
+{
+    ucp_window_operation_t *operation;
+
+    TAILQ_FOREACH (operation, &window->operations, link) {
+        operation->request.flags |= UCP_REQUEST_VOID;
+    }
+}
+
 void ucp_window_cancel_operations(struct laneway_window *window)
 {
     ucp_window_operation_t *operation;
 
     while ((operation = TAILQ_FIRST(&window->operations)) != NULL) {
+        ucp_peer_t *peer = operation->request.peer;
+
         TAILQ_REMOVE(&window->operations, operation, link);
         operation->window = NULL;
-        ucp_peer_activate(operation->request.peer);
-        ucp_request_complete(&operation->request, UCS_ERR_CANCELED);
+        ucp_peer_activate(peer);
+        /* One that waits for the device must keep its place ahead of a close. */
+        if (operation->request.roster != &peer->direct.draining) {
+            ucp_request_complete(&operation->request, UCS_ERR_CANCELED);
+        }
     }
 }

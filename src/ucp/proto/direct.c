@@ -179,9 +179,10 @@ void ucp_direct_take_back(ucp_peer_t *peer)
         ucp_request_complete(request, UCS_OK);
         finish_closes(peer);
     }
-    if (was_gpu) {
+    if (was_gpu && peer->direct.lane_has_failed) {
         ucp_gpu_note_lost_transfer(peer);
     }
+    peer->direct.lane_has_failed = false;
     peer->direct.count = 0;
     ucp_peer_activate(peer);
 }

@@ -17,6 +17,7 @@
 typedef struct ucp_peer_direct {
     unsigned count;
     bool has_keys;               /* one end has granted the other a key, which can go stale */
+    bool lane_has_failed;        /* by an error, and not by a move or by silence */
     ucp_request_list_t draining; /* closes wait in it too, behind their requests */
 } ucp_peer_direct_t;
 

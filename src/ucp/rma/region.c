@@ -102,6 +102,8 @@ ucs_status_t ucp_region_expose(ucp_region_t *region, ucp_peer_t *peer, uct_conn_
 
 static void region_free(ucp_region_t *region)
 {
+    uct_gpu_buffer_t buffer;
+
     while (region->exposures != NULL) {
         ucp_exposure_t *exposure = region->exposures;
 
@@ -110,13 +112,16 @@ static void region_free(ucp_region_t *region)
         free(exposure);
     }
     pthread_mutex_destroy(&region->exposures_lock);
-    /* Workers start no more copies on it, but may not have seen the last ones end. */
-    if (region->home != NULL) {
+    /* Workers start no more copies on it, but the last may be running, unless its context is gone.
+     */
+    if (region->home != NULL && uct_gpu->identify(start_of(region), &buffer) &&
+        buffer.home == region->home) {
         uct_gpu->settle(region->home);
+        if (region->allocated) {
+            uct_gpu->release(start_of(region));
+        }
     }
-    if (region->allocated && region->home != NULL) {
-        uct_gpu->release(start_of(region));
-    } else if (region->allocated) {
+    if (region->allocated && region->home == NULL) {
         munmap(start_of(region), region->window.length);
     }
     stop_sharing(region);

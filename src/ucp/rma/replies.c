@@ -86,6 +86,9 @@ void ucp_rma_note_refusal(const ucp_peer_t *peer, ucp_ep_t *ep, ucp_request_t *r
         is_news = request->result == UCS_OK;
         request->result = status;
     }
+    if (ep != NULL && request == NULL) {
+        ucp_gpu_note_refused_put(ep, status);
+    }
     /* With no request for the user to ask, the next flush has to tell. */
     if (ep != NULL && ep->rma_error == UCS_OK &&
         (request == NULL || (request->flags & UCP_REQUEST_RELEASED))) {

@@ -8,6 +8,8 @@
 #include "issue.h"
 #include "rma.h"
 
+#include <ucs/debug/log.h>
+
 static void count_in(ucp_request_t *request)
 {
     ucp_request_dequeue(request);
@@ -178,6 +180,10 @@ void ucp_rma_handle_put_offer(ucp_peer_t *peer, const ucp_any_frame_t *frame,
     }
     if (region != NULL && put->extent != 0) {
         status = ucp_window_check(&region->window, put->address, put->extent, UCP_RIGHT_WRITE);
+    }
+    if (status == UCS_OK && region->home != NULL && !peer->wireup.takes_gpu_frames) {
+        status = ucs_refuse(UCS_ERR_UNSUPPORTED, "a peer of an earlier release cannot stripe a put "
+                                                 "to GPU memory; give it MAX_RNDV_RAILS=1");
     }
     if (status != UCS_OK) {
         end_put(peer, &order, status);

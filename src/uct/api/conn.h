@@ -211,6 +211,7 @@ struct uct_conn {
     bool reached; /* the peer's kernel or NIC has accepted the connection */
     bool refused; /* its failure: the peer's host says that nothing listens there */
     bool can_read_peer;
+    bool is_in_process;  /* the peer is a worker of this very process */
     bool may_be_refusal; /* its failure: a device that refuses an access ends the connection */
     bool is_trusted;     /* set by the owner: the peer has proven the secret */
     bool closed;

@@ -69,6 +69,7 @@ typedef struct uct_gpu_ops {
     bool (*identify)(const void *address, uct_gpu_buffer_t *buffer);
     /** The same for the user's own calls, which may follow a copy that has yet to land. */
     bool (*adopt)(const void *address, uct_gpu_buffer_t *buffer);
+    bool (*is_pinned)(const void *address, size_t length);
     /** The caller's context, or else the first GPU's. Initialises the driver. */
     ucs_status_t (*current_home)(uct_gpu_home_t **home, ucs_reason_t *why);
     const uct_gpu_place_t *(*place)(const uct_gpu_home_t *home);

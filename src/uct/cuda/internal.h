@@ -137,6 +137,7 @@ uct_cuda_pointer_t uct_cuda_describe(CUdeviceptr address);
 
 bool uct_cuda_identify(const void *address, uct_gpu_buffer_t *buffer);
 bool uct_cuda_adopt(const void *address, uct_gpu_buffer_t *buffer);
+bool uct_cuda_is_pinned(const void *address, size_t length);
 ucs_status_t uct_cuda_allocate(uct_gpu_home_t *home, size_t size, bool managed, void **address,
                                ucs_reason_t *why);
 void uct_cuda_release(void *address);

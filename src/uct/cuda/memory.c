@@ -117,6 +117,12 @@ bool uct_cuda_adopt(const void *address, uct_gpu_buffer_t *buffer)
     return true;
 }
 
+bool uct_cuda_is_pinned(const void *address, size_t length)
+{
+    return uct_cuda_describe((uintptr_t)address).memory_type == CU_MEMORYTYPE_HOST &&
+           uct_cuda_describe((uintptr_t)address + length - 1).memory_type == CU_MEMORYTYPE_HOST;
+}
+
 ucs_status_t uct_cuda_allocate(uct_gpu_home_t *home, size_t size, bool managed, void **address,
                                ucs_reason_t *why)
 {

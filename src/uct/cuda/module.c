@@ -12,6 +12,7 @@ static const uct_gpu_ops_t ops = {
     .open = uct_cuda_open,
     .identify = uct_cuda_identify,
     .adopt = uct_cuda_adopt,
+    .is_pinned = uct_cuda_is_pinned,
     .current_home = uct_cuda_current_home,
     .place = place_of,
     .allocate = uct_cuda_allocate,

@@ -179,6 +179,7 @@ static void init_conn(self_conn_t *self, self_iface_t *iface, const uct_device_t
         .caps.eager_limit = 8 * UCS_KIB,
         .reached = true,
         .can_read_peer = true,
+        .is_in_process = true,
         .device = device,
     };
     self->iface = iface;

@@ -269,6 +269,7 @@ uct_shm_conn_t *uct_shm_conn_create(uct_shm_iface_t *iface, const uct_device_t *
         .socket = {.fd = fd, .ready = socket_ready},
         .peer_pid = peer_process(fd),
     };
+    shm->conn.is_in_process = shm->peer_pid == getpid();
     shm->conn.can_read_peer = shm->peer_pid != 0 && host->settings->shm_cma != UCS_CONFIG_OFF;
 
     if (ucs_loop_watch(host->loop, &shm->socket, EPOLLIN, why) != UCS_OK) {
