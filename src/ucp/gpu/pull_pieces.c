@@ -4,11 +4,25 @@
  */
 #include "internal.h"
 
+/* Where each write is a system call, questions wait for company while the peer has enough to do. */
+static bool may_put_off_asking(const ucp_gpu_peer_t *state)
+{
+    unsigned open = 0;
+
+    for (unsigned i = 0; i < UCP_GPU_PIECES_MAX; i++) {
+        open += state->pieces[i].is_asked;
+    }
+    return !state->peer->writes_freely && open > UCP_GPU_PIECES_MAX / 2;
+}
+
 void ucp_gpu_ask_for_pieces(ucp_gpu_peer_t *state)
 {
     ucp_gpu_step_t *step;
     ucp_gpu_job_t *job;
 
+    if (TAILQ_EMPTY(&state->awaiting_piece) || may_put_off_asking(state)) {
+        return;
+    }
     while ((job = TAILQ_FIRST(&state->awaiting_piece)) != NULL &&
            (step = ucp_gpu_free_step(state->pieces, UCP_GPU_PIECES_MAX)) != NULL) {
         size_t length = ucs_min(job->order.length - job->asked, UCP_GPU_CHUNK_SIZE);
