@@ -15,7 +15,8 @@ readonly EVERYTHING=(interposer info mpi 'rc.*' 'rc_nosrq.*' 'ud.*' 'choice.*'
 readonly SAME_AS_ON_RC=('rc_nosrq.'{'traffic_class_*','service_level_*','gid_*','crossed_pair_*'}
     'rc_nosrq.'{'unreachable_*','outage_*','link_stops_*','sleeper_*'}
     'rc_nosrq.'{'broken_tether_*','peer_is_killed_*'}
-    'rc_nosrq.'{'remapped_*','fork_then_*','repeated_buffer_*','batch_of_*','unused_key_*','stale_key_at_*'})
+    'rc_nosrq.'{'remapped_*','fork_then_*','repeated_buffer_*','batch_of_*','unused_key_*','stale_key_at_*'}
+    'rc_nosrq.gpu_*')
 
 # A sanitizer about doubles the time. So it runs on rc_nosrq only the cases that strain its rings...
 readonly SANITIZED_SUBSET=(interposer info mpi 'rc.*' 'ud.*' 'choice.*'

@@ -14,6 +14,7 @@ test_interposer_libinterposer_la_SOURCES = \
 	test/interposer/fabric.c test/interposer/fabric.h \
 	test/interposer/faults.c \
 	test/interposer/gids.c \
+	test/interposer/gpu.c test/interposer/gpu.h \
 	test/interposer/interposer.h \
 	test/interposer/iwarp.c test/interposer/iwarp.h \
 	test/interposer/memory.c test/interposer/memory.h \

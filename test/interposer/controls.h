@@ -51,6 +51,8 @@ typedef struct model {
     bool no_traffic_class;
     bool roce_v1_only;
     bool old_kernel;
+    bool has_peermem;
+    bool gpu_unreachable;
 } model_t;
 
 /* Fixed once controls_load() returns, which fault_strikes() sees to. */

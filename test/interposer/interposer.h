@@ -24,6 +24,9 @@
  *   no_traffic_class    a path with a nonzero traffic class is refused
  *   roce_v1_only        the GID table has no v2 entries
  *   old_kernel          no copy-on-fork: a fork with registered memory needs ibv_fork_init
+ *   dmabuf              descriptors of the CUDA driver's double are registered, as on mlx5 and efa
+ *   peermem             ibv_reg_mr takes that double's device addresses
+ *   gpu_unreachable     its memory is registered, and transfers then fail on it
  *   max_qps=N           one more live queue pair than N is refused with ENOMEM
  *   hidden_gids=N       the GID table moves up by N, and the indexes below cannot be read
  *   rc_inline=N, ud_inline=N   the inline limit for that type

@@ -2,6 +2,7 @@
 
 #include "calls.h"
 #include "controls.h"
+#include "gpu.h"
 #include "objects.h"
 #include "rules.h"
 
@@ -46,27 +47,17 @@ EXPORT int ibv_dealloc_pd(struct ibv_pd *pd)
     return object_end(object, REAL(ibv_dealloc_pd, pd));
 }
 
-EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
-                                       unsigned access)
+static struct ibv_mr *add_region(struct ibv_mr *mr, void *addr, size_t length, uint64_t iova,
+                                 unsigned access)
 {
-    struct ibv_mr *mr;
     region_t *region;
 
-    PASS_IF_NESTED(ibv_reg_mr_iova2, pd, addr, length, iova, access);
-    if (fault_strikes(CALL_ibv_reg_mr)) {
-        return NULL;
-    }
-    if (model.link == LINK_EFA && (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC))) {
-        errno = EOPNOTSUPP;
-        return NULL;
-    }
-    mr = REAL(ibv_reg_mr_iova2, pd, addr, length, iova, access);
     if (mr == NULL) {
         return NULL;
     }
     lock();
-    region = object_add(OBJECT_MR, mr, pd->context, sizeof(*region));
-    region->pd = pd;
+    region = object_add(OBJECT_MR, mr, mr->pd->context, sizeof(*region));
+    region->pd = mr->pd;
     region->address = addr;
     region->iova = iova;
     region->length = length;
@@ -77,23 +68,45 @@ EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t len
     return mr;
 }
 
+EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+                                       unsigned access)
+{
+    struct ibv_mr *mr = NULL;
+
+    PASS_IF_NESTED(ibv_reg_mr_iova2, pd, addr, length, iova, access);
+    if (fault_strikes(CALL_ibv_reg_mr)) {
+        return NULL;
+    }
+    if (model.link == LINK_EFA && (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC))) {
+        errno = EOPNOTSUPP;
+        return NULL;
+    }
+    if (model.has_peermem) {
+        mr = gpu_register(pd, (uintptr_t)addr, length, iova, access);
+    }
+    if (mr == NULL) {
+        mr = REAL(ibv_reg_mr_iova2, pd, addr, length, iova, access);
+    }
+    return add_region(mr, addr, length, iova, access);
+}
+
 EXPORT struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
 {
     return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, access);
 }
 
-/* Only the probe with a bad descriptor can be imitated: Soft-RoCE has no dmabuf. */
+/* Soft-RoCE has no dmabuf. */
 EXPORT struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length,
                                         uint64_t iova, int fd, int access)
 {
     if (fault_strikes(CALL_ibv_reg_dmabuf_mr)) {
         return NULL;
     }
-    if (model.has_dmabuf && fd < 0) {
-        errno = EBADF;
-        return NULL;
+    if (!model.has_dmabuf) {
+        return REAL(ibv_reg_dmabuf_mr, pd, offset, length, iova, fd, access);
     }
-    return REAL(ibv_reg_dmabuf_mr, pd, offset, length, iova, fd, access);
+    return add_region(gpu_register_dmabuf(pd, offset, length, iova, fd, access), NULL, length, iova,
+                      access);
 }
 
 EXPORT int ibv_dereg_mr(struct ibv_mr *mr)

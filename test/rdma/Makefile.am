@@ -29,6 +29,9 @@ test_rdma_rdma_test_SOURCES = \
 	test/rdma/sweep.cc \
 	test/rdma/transfers.cc \
 	test/rdma/wakeup.cc
-test_rdma_rdma_test_CPPFLAGS = $(suite_cppflags)
-test_rdma_rdma_test_LDADD = $(suite_libraries)
+if HAVE_CUDA
+test_rdma_rdma_test_SOURCES += test/rdma/gpu.cc
+endif
+test_rdma_rdma_test_CPPFLAGS = $(gpu_cppflags)
+test_rdma_rdma_test_LDADD = $(gpu_library) $(suite_libraries)
 test_rdma_rdma_test_LDFLAGS = -no-install
