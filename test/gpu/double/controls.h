@@ -43,7 +43,7 @@ void cuda_double_fail(const char *call, unsigned spared, unsigned count);
 
 /**
  * The same for whichever name is the next to be called after @a spared different ones. The calls
- * that only read or restore a thread's state are left out: they cannot fail after cuInit().
+ * that only read or restore state, or drop a reference, are left out: no GPU can make them fail.
  */
 void cuda_double_fail_in_turn(unsigned spared, unsigned count);
 

@@ -32,7 +32,7 @@ static bool is_among(const char *name, const char *const *names, size_t count)
 
 static void take_turn(const char *name)
 {
-    static const char *const infallible[] = {"cuCtxGetCurrent", "cuCtxPopCurrent",
+    static const char *const infallible[] = {"cuCtxGetCurrent", "cuCtxPopCurrent", "cuMemRelease",
                                              "cuPointerGetAttributes",
                                              "cuThreadExchangeStreamCaptureMode"};
 
