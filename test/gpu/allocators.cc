@@ -5,6 +5,7 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <utility>
 
 namespace
 {
@@ -25,13 +26,32 @@ bool is_on_gpu(const void *address)
     return type == CU_MEMORYTYPE_DEVICE;
 }
 
+// A short plain copy to the GPU would wait for this process's turn on the compute engine.
+void copy_as_two_rows(CUdeviceptr to, CUdeviceptr from, size_t row)
+{
+    CUDA_MEMCPY2D rows{};
+    rows.srcMemoryType = rows.dstMemoryType = CU_MEMORYTYPE_UNIFIED;
+    rows.srcDevice = from;
+    rows.dstDevice = to;
+    rows.srcPitch = rows.dstPitch = rows.WidthInBytes = row;
+    rows.Height = 2;
+    CHECK_CUDA(cuMemcpy2DAsync, &rows, nullptr);
+}
+
 void *copy(void *to, const void *from, size_t size)
 {
     if (!is_on_gpu(to) && !is_on_gpu(from)) {
         return memcpy(to, from, size);
     }
     const InContext inside;
-    CHECK_CUDA(cuMemcpy, on_device(to), on_device(from), size);
+    if (size > sizeof(uint64_t) && size <= 64 * KIB && !is_on_gpu(from)) {
+        copy_as_two_rows(on_device(to), on_device(from), size / 2);
+        if (size % 2 != 0) {
+            copy_as_two_rows(on_device(to) + size - 2, on_device(from) + size - 2, 1);
+        }
+    } else {
+        CHECK_CUDA(cuMemcpy, on_device(to), on_device(from), size);
+    }
     CHECK_CUDA(cuStreamSynchronize, nullptr);
     return to;
 }
@@ -40,6 +60,9 @@ void *allocate_plain(size_t size)
 {
     const InContext inside;
     CUdeviceptr address = 0;
+    // It keeps the driver's block of small allocations, which is slow to make again and again.
+    static std::once_flag anchored;
+    std::call_once(anchored, [&] { CHECK_CUDA(cuMemAlloc, &address, 1); });
     CHECK_CUDA(cuMemAlloc, &address, size);
     return on_host(address);
 }
@@ -134,12 +157,14 @@ class Vmm
             // In the middle, so that it crosses from one mapping to the next.
             return on_host(reserve(total, piece) + (total - size) / 2 / ALIGNMENT * ALIGNMENT);
         }
-        if (slab_ == 0 || slab_used_ + size > granule_) {
+        if (slab_ != 0 && slab_used_ + size > granule_) {
+            let_go(std::exchange(slab_, 0));
+        }
+        if (slab_ == 0) {
             slab_ = reserve(granule_, granule_);
             slab_used_ = 0;
-        } else {
-            ++ranges_[slab_].users;
         }
+        ++ranges_[slab_].users;
         slab_used_ += size;
         return on_host(slab_ + slab_used_ - size);
     }
@@ -147,15 +172,7 @@ class Vmm
     void release(void *memory)
     {
         const std::lock_guard<std::mutex> locked(mutex_);
-        const auto found = std::prev(ranges_.upper_bound(on_device(memory)));
-        const CUdeviceptr base = found->first;
-        Range &range = found->second;
-        if (--range.users == 0) {
-            CHECK_CUDA(cuMemUnmap, base, range.size);
-            CHECK_CUDA(cuMemAddressFree, base, range.size);
-            slab_ = slab_ == base ? 0 : slab_;
-            ranges_.erase(found);
-        }
+        let_go(on_device(memory));
     }
 
   private:
@@ -170,6 +187,16 @@ class Vmm
     static size_t round_up(size_t size, size_t unit)
     {
         return (size + unit - 1) / unit * unit;
+    }
+
+    void let_go(CUdeviceptr address)
+    {
+        const auto found = std::prev(ranges_.upper_bound(address));
+        if (--found->second.users == 0) {
+            CHECK_CUDA(cuMemUnmap, found->first, found->second.size);
+            CHECK_CUDA(cuMemAddressFree, found->first, found->second.size);
+            ranges_.erase(found);
+        }
     }
 
     CUdeviceptr reserve(size_t size, size_t piece)
@@ -192,7 +219,7 @@ class Vmm
     size_t granule_ = 0;
     std::mutex mutex_;
     std::map<CUdeviceptr, Range> ranges_;
-    CUdeviceptr slab_ = 0;
+    CUdeviceptr slab_ = 0; // Counts as a user of its range.
     size_t slab_used_ = 0;
 };
 

@@ -16,11 +16,12 @@ CUcontext push_new_context()
     return context;
 }
 
-void check_transfers(Rank &rank, const Ends &ends, Where where = Where())
+// Without a `path`, any will do.
+void check_transfers(Rank &rank, const Ends &ends, const std::string &path, Where where = Where())
 {
     CUcontext before = current_context();
     for (const Way way : COUNTED_WAYS) {
-        transfer_by(rank, way, ends, path_of_row(rank), where);
+        path.empty() ? transfer(rank, way, ends, where) : transfer_by(rank, way, ends, path, where);
     }
     transfer(rank, Way::STREAM, ends, where);
     check(current_context() == before, "the thread's context is as it was", where);
@@ -35,30 +36,38 @@ CASE(context_is_absent_on_another_thread,
     std::thread([&] {
         mark_user_thread();
         CHECK(current_context() == nullptr);
-        check_transfers(rank, ends);
+        check_transfers(rank, ends, path_of_row(rank));
     }).join();
 }
 
-CASE(context_is_not_that_of_the_memory, on_gpu(PLAIN_MEMORY))
+CASE(context_is_not_that_of_the_memory, on_gpu(PLAIN_MEMORY).logs())
 {
+    // The driver lets only one context of a GPU map a process's memory.
+    const bool is_refused = rank.lane.has(GPU_IPC | PAIR);
+    const std::string second_path = is_refused ? "shared_staging" : path_of_row(rank);
     const Ends of_primary(rank, MIB + 1, plain_memory, plain_memory);
     CUcontext other = push_new_context();
     const Ends of_other(rank, MIB + 1, plain_memory, plain_memory);
-    check_transfers(rank, of_primary);
-    check_transfers(rank, of_other);
+    check_transfers(rank, of_primary, path_of_row(rank));
+    check_transfers(rank, of_other, second_path);
     CHECK_CUDA(cuCtxPopCurrent, &other);
-    check_transfers(rank, of_other);
+    check_transfers(rank, of_other, second_path);
+    CHECK_EQ(rank.take_log().empty(), !is_refused || rank.is(0));
 }
 
 // It takes the library's streams, pinned memory and mappings with it.
-CASE(context_is_destroyed_and_made_anew, on_gpu(PLAIN_MEMORY))
+CASE(context_is_destroyed_and_made_anew, on_gpu(PLAIN_MEMORY).logs())
 {
+    // The driver does not promise that a later context may map what an earlier one did.
+    const std::string path =
+        rank.lane.has(GPU_IPC | PAIR) && gpu_is_real() ? "" : path_of_row(rank);
     for (unsigned round = 0; round < 2; ++round) {
         CUcontext context = push_new_context();
-        check_transfers(rank, Ends(rank, MIB + 1, plain_memory, plain_memory));
+        check_transfers(rank, Ends(rank, MIB + 1, plain_memory, plain_memory), path);
         CHECK_CUDA(cuCtxDestroy, context);
     }
-    check_transfers(rank, Ends(rank, MIB + 1, plain_memory, plain_memory));
+    check_transfers(rank, Ends(rank, MIB + 1, plain_memory, plain_memory), path);
+    CHECK(path.empty() || rank.take_log().empty());
 }
 
 CASE(service_thread_serves_gpu_regions, on_gpu(DEVICE_MEMORY | PAIR))

@@ -84,6 +84,19 @@ void by_rma(Rank &rank, const Ends &ends, bool is_put, Where where)
     rank.barrier(where);
 }
 
+// For each path, the larger of the two ranks' counts.
+std::map<std::string, uint64_t> bytes_moved_by(Rank &rank, Way way, const Ends &ends, Where where)
+{
+    auto before = gpu_paths(rank.peer());
+    transfer(rank, way, ends, where);
+    std::map<std::string, uint64_t> moved;
+    for (const auto &[name, now] : gpu_paths(rank.peer())) {
+        const uint64_t mine = now.bytes - before[name].bytes;
+        moved[name] = std::max(mine, rank.exchange(mine, where));
+    }
+    return moved;
+}
+
 } // namespace
 
 const char *name_of(Way way)
@@ -127,13 +140,17 @@ void transfer(Rank &rank, Way way, const Ends &ends, Where where)
 
 void transfer_by(Rank &rank, Way way, const Ends &ends, const std::string &path, Where where)
 {
-    auto before = gpu_paths(rank.peer());
-    transfer(rank, way, ends, where);
-    check(path.empty() || before.count(path) == 1, "the path is listed", where);
-    for (const auto &[name, now] : gpu_paths(rank.peer())) {
-        const uint64_t mine = now.bytes - before[name].bytes;
-        const uint64_t most = std::max(mine, rank.exchange(mine, where));
-        check_equal(most, name == path ? ends.size : 0, ("the bytes of " + name).c_str(), where);
+    auto moved = bytes_moved_by(rank, way, ends, where);
+    // Only a progress call closes the mapping of a freed buffer, which may be in the way till then.
+    if (path == "ipc" && moved[path] == 0) {
+        const std::string reason = gpu_paths(rank.peer())[path].reason;
+        check_contains(reason + rank.exchange(reason, where), "ALREADY_MAPPED", where);
+        rank.progress_for(10ms);
+        moved = bytes_moved_by(rank, way, ends, where);
+    }
+    check(path.empty() || moved.count(path) == 1, "the path is listed", where);
+    for (const auto &[name, bytes] : moved) {
+        check_equal(bytes, name == path ? ends.size : 0, ("the bytes of " + name).c_str(), where);
     }
 }
 

@@ -101,6 +101,7 @@ CUresult cuGetErrorName(CUresult error, const char **pStr)
 {
     switch (error) {
         NAME(CUDA_SUCCESS);
+        NAME(CUDA_ERROR_ALREADY_MAPPED);
         NAME(CUDA_ERROR_CONTEXT_IS_DESTROYED);
         NAME(CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
         NAME(CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);

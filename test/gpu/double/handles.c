@@ -48,34 +48,52 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle *pHandle, CUdeviceptr dptr)
     return CUDA_SUCCESS;
 }
 
-static mapping_t *find_open(int segment)
+/*
+ * Only one context of a GPU can map a process's memory. And while a freed buffer is mapped, the one
+ * that took its address cannot be.
+ */
+static CUresult find_open(const handle_t *handle, mapping_t **found)
 {
-    mapping_t *mapping = mapping_from(0);
+    CUcontext context = current_context();
 
-    while (mapping != NULL && (mapping->opens == 0 || mapping->store->segment != segment ||
-                               mapping->context != current_context())) {
-        mapping = mapping_from(mapping->base + mapping->size);
+    *found = NULL;
+    for (mapping_t *mapping = mapping_from(0); mapping != NULL;
+         mapping = mapping_from(mapping->base + mapping->size)) {
+        if (mapping->exporter != handle->owner || mapping->context->device != context->device) {
+            continue;
+        }
+        REQUIRE(mapping->context == context, INVALID_HANDLE);
+        if (mapping->exporters_base == handle->address) {
+            REQUIRE(mapping->store->segment == handle->segment, ALREADY_MAPPED);
+            *found = mapping;
+        }
     }
-    return mapping;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuIpcOpenMemHandle(CUdeviceptr *pdptr, CUipcMemHandle handle, unsigned Flags)
 {
     mapping_t *mapping;
     handle_t contents;
+    CUresult result;
 
     CALL(NEEDS_CONTEXT);
     memcpy(&contents, &handle, sizeof(contents));
     REQUIRE(contents.type == HANDLE_LEGACY && Flags == CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS,
             INVALID_VALUE);
     REQUIRE(contents.owner != this_process(), INVALID_CONTEXT);
-    mapping = find_open(contents.segment);
+    result = find_open(&contents, &mapping);
+    if (result != CUDA_SUCCESS) {
+        return result;
+    }
     if (mapping == NULL) {
         store_t *store = store_attach(contents.segment, current_context()->device);
 
         REQUIRE(store != NULL, INVALID_HANDLE);
         mapping = mapping_place((mapping_t){
             .size = store->size, .kind = KIND_PLAIN, .store = store, .context = current_context()});
+        mapping->exporter = contents.owner;
+        mapping->exporters_base = contents.address;
     }
     mapping->opens++;
     *pdptr = mapping->base;

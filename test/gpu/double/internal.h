@@ -27,6 +27,7 @@ struct CUmemPoolHandle_st {
     unsigned handle_types;
     bool is_imported;
     bool is_accessible;
+    bool is_exported;
 };
 
 /* The bytes behind device memory. They move to a System V segment when they are first shared. */
@@ -57,7 +58,9 @@ typedef struct mapping {
     store_t *store; /* NULL if the CPU can use the address itself */
     CUcontext context;
     CUmemoryPool pool;
-    unsigned opens; /* of a legacy handle */
+    unsigned opens;             /* of a legacy handle... */
+    uint64_t exporter;          /* ...from this process... */
+    CUdeviceptr exporters_base; /* ...where it had this address */
     bool is_accessible;
     bool is_exposed;
     bool syncs_copies;

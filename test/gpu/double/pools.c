@@ -38,7 +38,7 @@ CUresult cuMemPoolCreate(CUmemoryPool *pool, const CUmemPoolProps *poolProps)
 {
     CALL(NEEDS_INIT);
     *pool = make_pool((struct CUmemPoolHandle_st){random_name(), poolProps->location.id,
-                                                  poolProps->handleTypes, false, true});
+                                                  poolProps->handleTypes, false, true, false});
     return CUDA_SUCCESS;
 }
 
@@ -94,6 +94,7 @@ CUresult cuMemPoolExportToShareableHandle(void *handle_out, CUmemoryPool pool,
     REQUIRE(handleType == BY_DESCRIPTOR && (pool->handle_types & BY_DESCRIPTOR) && flags == 0 &&
                 !pool->is_imported,
             INVALID_VALUE);
+    pool->is_exported = true;
     return handle_to_descriptor((handle_t){.type = HANDLE_POOL, .owner = pool->name}, handle_out);
 }
 
@@ -118,9 +119,7 @@ CUresult cuMemPoolExportPointer(CUmemPoolPtrExportData *shareData_out, CUdevicep
 
     CALL(NEEDS_INIT);
     mapping = mapping_at(ptr);
-    REQUIRE(mapping != NULL && mapping->pool != NULL &&
-                (mapping->pool->handle_types & BY_DESCRIPTOR),
-            INVALID_VALUE);
+    REQUIRE(mapping != NULL && mapping->pool != NULL && mapping->pool->is_exported, INVALID_VALUE);
     handle = (handle_t){HANDLE_POOL_POINTER, store_share(mapping->store), mapping->pool->name,
                         mapping->base, mapping->size};
     memset(shareData_out, 0, sizeof(*shareData_out));
