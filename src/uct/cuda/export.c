@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #define BY_DESCRIPTOR CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
 
@@ -31,18 +32,23 @@ static ucs_status_t export_pool(const uct_cuda_pointer_t *pointer, uct_gpu_ticke
 {
     CUmemPoolPtrExportData data = {{0}};
     ucs_status_t status = UCS_OK;
+    int unwanted = -1;
 
     if (!(pointer->handle_types & BY_DESCRIPTOR)) {
         return ucs_reason_set(why, UCS_ERR_UNSUPPORTED,
                               "its pool cannot be exported; create one with the handle type "
                               "cudaMemHandleTypePosixFileDescriptor");
     }
-    if (fd != NULL) {
-        status = UCT_CUDA_TRY(why, cuMemPoolExportToShareableHandle, fd, pointer->pool,
-                              BY_DESCRIPTOR, 0);
+    /* The driver exports a pointer only once its pool has been, even if nobody wants that yet. */
+    if (fd != NULL || uct_cuda.cuMemPoolExportPointer(&data, ticket->base) != CUDA_SUCCESS) {
+        status = UCT_CUDA_TRY(why, cuMemPoolExportToShareableHandle, fd != NULL ? fd : &unwanted,
+                              pointer->pool, BY_DESCRIPTOR, 0);
+        if (status == UCS_OK) {
+            status = UCT_CUDA_TRY(why, cuMemPoolExportPointer, &data, ticket->base);
+        }
     }
-    if (status == UCS_OK) {
-        status = UCT_CUDA_TRY(why, cuMemPoolExportPointer, &data, ticket->base);
+    if (unwanted >= 0) {
+        close(unwanted);
     }
     memcpy(ticket->handle, &data, sizeof(data));
     return status;
