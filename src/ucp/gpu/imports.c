@@ -16,11 +16,24 @@ ucp_gpu_import_t *ucp_gpu_find_import(ucp_gpu_peer_t *state, uint64_t id, uct_gp
     return import;
 }
 
+/* The mapping that is in the way has usually just been retired. */
+static ucs_status_t open_import(const ucp_worker_t *worker, ucp_gpu_import_t *import,
+                                const uct_gpu_ticket_t *ticket, int fd, ucs_reason_t *why)
+{
+    ucs_status_t status = uct_gpu->import(import->key.home, ticket, fd, &import->mapping, why);
+
+    if (status == UCS_ERR_BUSY && worker->in_user_call && ucp_gpu_close_retired()) {
+        status = uct_gpu->import(import->key.home, ticket, fd, &import->mapping, why);
+    }
+    return status;
+}
+
 ucp_gpu_import_t *ucp_gpu_add_import(ucp_gpu_peer_t *state, const uct_gpu_ticket_t *ticket,
                                      uct_gpu_home_t *home, int fd)
 {
     ucp_gpu_import_t *import =
         HASH_COUNT(state->imports) < IMPORTS_MAX ? calloc(1, sizeof(*import)) : NULL;
+    ucs_status_t status;
     ucs_reason_t why;
 
     if (import != NULL) {
@@ -37,7 +50,15 @@ ucp_gpu_import_t *ucp_gpu_add_import(ucp_gpu_peer_t *state, const uct_gpu_ticket
     import->base = ticket->base;
     import->size = ticket->size;
     import->references = 1;
-    if (uct_gpu->import(home, ticket, fd, &import->mapping, &why) != UCS_OK) {
+    status = open_import(state->peer->worker, import, ticket, fd, &why);
+    /* That passes, so only this payload is staged, and it is worth no warning. */
+    if (status == UCS_ERR_BUSY) {
+        state->paths[UCP_GPU_IPC].refusal = why;
+        HASH_DELETE(hh, state->imports, import);
+        free(import);
+        return NULL;
+    }
+    if (status != UCS_OK) {
         ucp_gpu_note_refusal(state, UCP_GPU_IPC, UCP_GPU_SHARED_STAGING, why.text);
     }
     return import;

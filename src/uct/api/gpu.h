@@ -101,7 +101,7 @@ typedef struct uct_gpu_ops {
     ucs_status_t (*issue_ticket)(const uct_gpu_buffer_t *buffer, uct_gpu_ticket_t *ticket, int *fd,
                                  ucs_reason_t *why);
     bool (*needs_descriptor)(const uct_gpu_home_t *home, const uct_gpu_ticket_t *ticket);
-    /** Leaves @a fd open. */
+    /** Leaves @a fd open. UCS_ERR_BUSY while a freed buffer at the same address is mapped. */
     ucs_status_t (*import)(uct_gpu_home_t *home, const uct_gpu_ticket_t *ticket, int fd,
                            uct_gpu_import_t **import, ucs_reason_t *why);
     /** The ticket's `size` bytes are at *base until the matching `give_back`. One thread at once.

@@ -49,6 +49,8 @@ ucs_status_t uct_cuda_check(CUresult result, const char *call, ucs_reason_t *why
     switch (result) {
     case CUDA_ERROR_OUT_OF_MEMORY:
         return UCS_ERR_NO_MEMORY;
+    case CUDA_ERROR_ALREADY_MAPPED:
+        return UCS_ERR_BUSY;
     case CUDA_ERROR_NO_DEVICE:
         return UCS_ERR_NO_DEVICE;
     default:
