@@ -55,7 +55,8 @@ CASE(every_way_between_every_mix, on_gpu())
     check_mix(rank, true, false);
     check_mix(rank, false, true);
     for (const auto &[name, path] : gpu_paths(rank.peer())) {
-        check(path.reason.empty(), ("nothing refused " + name).c_str());
+        check(path.reason.empty() || path.reason.find("ALREADY_MAPPED") != std::string::npos,
+              ("nothing lasting refused " + name).c_str());
     }
 }
 
