@@ -52,6 +52,32 @@ void check_failing_call(Rank &rank, const Memory &memory, const char *call, Wher
     check_ipc_still_works(rank, where);
 }
 
+void check_every_way_is_ipc(Rank &rank, const Memory &memory, Where where = Where())
+{
+    const Ends ends(rank, SIZE, memory, memory);
+    for (const Way way : COUNTED_WAYS) {
+        transfer_by(rank, way, ends, "ipc", where);
+    }
+}
+
+// Runs `body` as process 1 of a new PID namespace, and ends the rank.
+[[noreturn]] void in_container(Rank &rank, const std::function<void()> &body)
+{
+    if (unshare(CLONE_NEWPID) != 0) {
+        skip("PID namespaces are not available");
+    }
+    in_child(rank, [&] {
+        if (unshare(CLONE_NEWNS) != 0 || mount("", "/", "", MS_REC | MS_PRIVATE, nullptr) != 0 ||
+            mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr) != 0) {
+            skip("a new /proc cannot be mounted");
+        }
+        CHECK_EQ(getpid(), 1);
+        body();
+    });
+    // The leak checker needs a new process, and the namespace has ended.
+    _exit(0);
+}
+
 } // namespace
 
 CASE(ipc_is_refused_for_the_default_pool, with_ipc().logs())
@@ -117,29 +143,28 @@ CASE(ipc_between_two_gpus_is_for_all, without_driver(DOUBLE))
     }
 }
 
-// Both ranks are process 1, as in two containers.
 CASE(ipc_crosses_pid_namespaces, without_driver().set("GPU_IPC_THRESH", "0"))
 {
-    if (unshare(CLONE_NEWPID) != 0) {
-        skip("PID namespaces are not available");
-    }
-    in_child(rank, [&] {
-        if (unshare(CLONE_NEWNS) != 0 || mount("", "/", "", MS_REC | MS_PRIVATE, nullptr) != 0 ||
-            mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr) != 0) {
-            skip("a new /proc cannot be mounted");
-        }
-        CHECK_EQ(getpid(), 1);
+    const auto body = [&] {
         start_with(plain_memory);
         rank.meet();
         for (const Memory *memory : {&plain_memory, &pool_memory, &vmm_memory}) {
-            const Ends ends(rank, SIZE, *memory, *memory);
-            for (const Way way : COUNTED_WAYS) {
-                transfer_by(rank, way, ends, "ipc");
-            }
+            check_every_way_is_ipc(rank, *memory);
         }
+    };
+    in_container(rank, [&] { rank.is(0) ? body() : in_child(rank, body); });
+}
+
+// The driver refuses a legacy handle from a process with the importer's own id.
+CASE(ipc_between_equal_pids_needs_descriptors, without_driver().set("GPU_IPC_THRESH", "0").logs())
+{
+    in_container(rank, [&] {
+        start_with(plain_memory);
+        rank.meet();
+        check_falls_back(rank, plain_memory, "CUDA_ERROR_INVALID_CONTEXT");
+        check_every_way_is_ipc(rank, vmm_memory);
+        check_every_way_is_ipc(rank, pool_memory);
     });
-    // The leak checker needs a new process, and the namespace has ended.
-    _exit(0);
 }
 
 CASE(address_is_freed_and_allocated_again, on_gpu(DEVICE_MEMORY | GPU_IPC))

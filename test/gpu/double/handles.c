@@ -41,8 +41,9 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle *pHandle, CUdeviceptr dptr)
     mapping = mapping_at(dptr);
     REQUIRE(mapping != NULL && mapping->kind == KIND_PLAIN && !mapping_is_imported(mapping),
             INVALID_VALUE);
-    handle = (handle_t){HANDLE_LEGACY, store_share(mapping->store), this_process(), mapping->base,
-                        mapping->size};
+    handle = (handle_t){HANDLE_LEGACY,  store_share(mapping->store),
+                        this_process(), mapping->base,
+                        mapping->size,  getpid()};
     memset(pHandle, 0, sizeof(*pHandle));
     memcpy(pHandle, &handle, sizeof(handle));
     return CUDA_SUCCESS;
@@ -81,7 +82,8 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr *pdptr, CUipcMemHandle handle, unsigned 
     memcpy(&contents, &handle, sizeof(contents));
     REQUIRE(contents.type == HANDLE_LEGACY && Flags == CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS,
             INVALID_VALUE);
-    REQUIRE(contents.owner != this_process(), INVALID_CONTEXT);
+    /* The driver takes any process with our id for this one, whatever its namespace. */
+    REQUIRE(contents.pid != getpid(), INVALID_CONTEXT);
     result = find_open(&contents, &mapping);
     if (result != CUDA_SUCCESS) {
         return result;

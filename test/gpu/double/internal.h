@@ -167,6 +167,7 @@ typedef struct handle {
     uint64_t owner; /* a process, a pool or a buffer id */
     uint64_t address;
     uint64_t size;
+    int64_t pid;
 } handle_t;
 
 CUresult handle_to_descriptor(handle_t handle, int *fd);

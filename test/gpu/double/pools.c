@@ -120,8 +120,9 @@ CUresult cuMemPoolExportPointer(CUmemPoolPtrExportData *shareData_out, CUdevicep
     CALL(NEEDS_INIT);
     mapping = mapping_at(ptr);
     REQUIRE(mapping != NULL && mapping->pool != NULL && mapping->pool->is_exported, INVALID_VALUE);
-    handle = (handle_t){HANDLE_POOL_POINTER, store_share(mapping->store), mapping->pool->name,
-                        mapping->base, mapping->size};
+    handle = (handle_t){HANDLE_POOL_POINTER, store_share(mapping->store),
+                        mapping->pool->name, mapping->base,
+                        mapping->size,       0};
     memset(shareData_out, 0, sizeof(*shareData_out));
     memcpy(shareData_out, &handle, sizeof(handle));
     return CUDA_SUCCESS;

@@ -35,7 +35,7 @@ CUresult cuMemGetHandleForAddressRange(void *handle, CUdeviceptr dptr, size_t si
                 is_device_pages(dptr, size),
             INVALID_VALUE);
     counts.dmabufs_made++;
-    return handle_to_descriptor((handle_t){HANDLE_DMABUF, -1, mapping_at(dptr)->id, dptr, size},
+    return handle_to_descriptor((handle_t){HANDLE_DMABUF, -1, mapping_at(dptr)->id, dptr, size, 0},
                                 handle);
 }
 
