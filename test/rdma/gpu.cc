@@ -78,8 +78,11 @@ CASE(gpu_goes_by_dmabuf, scenario(RC))
     }
     check_every_way(rank, managed_memory, "staging");
     check_new_memory_at_old_addresses(rank, "dmabuf");
-    // The double's GPU does not order a NIC's writes by itself.
-    CHECK(rank.is(0) || driver_counts().write_flushes > 0);
+
+    // A word may be a running kernel's flag, and the double's GPU does not order a NIC's writes.
+    const uint64_t flushes = driver_counts().write_flushes;
+    transfer(rank, Way::PUT, Ends(rank, sizeof(uint64_t), plain_memory, plain_memory));
+    CHECK(rank.is(0) || driver_counts().write_flushes > flushes);
 }
 
 CASE(gpu_and_host_memory_trade_by_rdma, scenario(RC))
