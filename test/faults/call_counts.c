@@ -41,6 +41,23 @@ unsigned long cross_memory_calls(void)
 COUNTED_CROSS_MEMORY(process_vm_readv)
 COUNTED_CROSS_MEMORY(process_vm_writev)
 
+static atomic_int next_send_fails;
+
+int fail_next_send(int fail)
+{
+    return atomic_exchange(&next_send_fails, fail);
+}
+
+ssize_t send(int fd, const void *bytes, size_t length, int flags);
+ssize_t send(int fd, const void *bytes, size_t length, int flags)
+{
+    if (fail_next_send(0)) {
+        errno = ENOBUFS;
+        return -1;
+    }
+    return syscall(SYS_sendto, fd, bytes, length, flags, NULL, 0);
+}
+
 #ifdef SANITIZED
 
 /* The sanitizer has replaced the allocator already, and calls this hook from it. */

@@ -1,8 +1,10 @@
 // A peer that is alive but makes no call, or cannot run at all.
+#include "call_counts.h"
 #include "harness/case.h"
 #include "process.h"
 
 #include <csignal>
+#include <thread>
 
 namespace
 {
@@ -157,4 +159,26 @@ CASE(rma_finishes_while_the_target_computes, Options().on(FAULTS).from(Start::ME
         }
         rank.barrier();
     }
+}
+
+// A get is one write, so no later one rings in its place.
+CASE(sleeping_peer_is_rung_again_if_its_doorbell_fails, Options().on(FAULTS | DIRECT))
+{
+    const Region region(rank, Backing::REGISTERED, KIB);
+    fill_pattern(region.bytes, region.size, 1);
+    const Remote remote = rank.share(region);
+    rank.barrier();
+    if (rank.is(1)) {
+        rank.await_signal();
+        return;
+    }
+    // The doorbell is rung only once the peer's service thread has gone to sleep.
+    do {
+        std::this_thread::sleep_for(20ms);
+        const Buffer copy(KIB);
+        fail_next_send(1);
+        Op().get(remote, 0, copy).succeeds();
+        copy.check(1);
+    } while (fail_next_send(0) != 0);
+    rank.signal();
 }

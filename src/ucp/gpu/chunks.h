@@ -5,11 +5,13 @@
 #ifndef UCP_GPU_CHUNKS_H
 #define UCP_GPU_CHUNKS_H
 
+#include <ucp/channel/frame.h>
+
 #include <uct/base/gpu_driver.h>
 
 #include <sys/queue.h>
 
-#define UCP_GPU_CHUNK_SIZE (256 * UCS_KIB)
+#define UCP_GPU_CHUNK_SIZE UCP_FRAME_PAYLOAD_MAX
 
 typedef struct ucp_gpu_chunk {
     STAILQ_ENTRY(ucp_gpu_chunk) link;

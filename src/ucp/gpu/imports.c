@@ -51,9 +51,14 @@ ucp_gpu_import_t *ucp_gpu_add_import(ucp_gpu_peer_t *state, const uct_gpu_ticket
     import->size = ticket->size;
     import->references = 1;
     status = open_import(state->peer->worker, import, ticket, fd, &why);
-    /* That passes, so only this payload is staged, and it is worth no warning. */
+    /* That passes, so only this payload is staged. Only an open window makes it last. */
     if (status == UCS_ERR_BUSY) {
         state->paths[UCP_GPU_IPC].refusal = why;
+        if (ucp_gpu_has_windows()) {
+            ucp_gpu_note_refusal(state, UCP_GPU_IPC, UCP_GPU_SHARED_STAGING,
+                                 "a freed buffer's mapping is in its way, and cannot be closed "
+                                 "while a window is open");
+        }
         HASH_DELETE(hh, state->imports, import);
         free(import);
         return NULL;
@@ -107,6 +112,7 @@ void ucp_gpu_handle_forget(ucp_peer_t *peer, const ucp_any_frame_t *frame,
          import = next) {
         next = import->hh.next;
         if (import->key.id == frame->named.id) {
+            /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a freed entry has left the table */
             HASH_DELETE(hh, state->imports, import);
             unref(peer->worker, import);
         }

@@ -21,8 +21,6 @@
 /* How often cached buffers are checked: a mapping or registration keeps freed memory in use. */
 #define UCP_GPU_SWEEP_INTERVAL UCS_SEC
 
-_Static_assert(UCP_GPU_CHUNK_SIZE <= UCP_FRAME_PAYLOAD_MAX, "a piece fits a frame");
-
 /* One of the peer's buffers, as one of our contexts sees it. */
 typedef struct ucp_gpu_import {
     struct ucp_gpu_import_key {
@@ -237,6 +235,7 @@ void ucp_gpu_retire_slots(ucp_worker_t *worker, char *bytes);
 /** Closes it all. Returns false, doing nothing, while a kernel may be waiting on a window. */
 bool ucp_gpu_close_retired(void);
 void ucp_gpu_count_window(int change);
+bool ucp_gpu_has_windows(void);
 
 /* rdma.c */
 

@@ -91,3 +91,8 @@ void ucp_gpu_count_window(int change)
     atomic_fetch_add(&open_windows, change);
     pthread_mutex_unlock(&closing_lock);
 }
+
+bool ucp_gpu_has_windows(void)
+{
+    return atomic_load(&open_windows) != 0;
+}

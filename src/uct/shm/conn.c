@@ -5,6 +5,7 @@
 #include <ucs/sys/host.h>
 #include <ucs/sys/numa.h>
 #include <ucs/sys/shared_memory.h>
+#include <ucs/sys/time.h>
 
 #include <errno.h>
 #include <stdlib.h>
@@ -14,6 +15,8 @@
 #include <unistd.h>
 
 #define MESSAGES_PER_EVENT 64
+
+#define DOORBELL_RETRY_DELAY (10 * UCS_MSEC)
 
 /*
  * A peer that sleeps between messages asks for the doorbell just as the next is written, and would
@@ -77,10 +80,17 @@ void uct_shm_ring_doorbell(uct_shm_conn_t *shm, uint32_t event)
     shm->fences_in_vain = 0;
     events = atomic_exchange(&shm->out->wake_for, UCT_SHM_WAKE_RECENT);
 
-    /* If it did not ring, let the next write try again. */
+    /* If it did not ring, the next write tries again; and so does a timer, as none may come. */
     if (send(shm->socket.fd, "", 1, MSG_NOSIGNAL) != 1) {
         atomic_fetch_or(&shm->out->wake_for, events);
+        ucs_timer_start(shm->iface->iface.host->loop, &shm->doorbell_timer, DOORBELL_RETRY_DELAY);
     }
+}
+
+static void ring_again(ucs_timer_t *timer)
+{
+    uct_shm_ring_doorbell(ucs_container_of(timer, uct_shm_conn_t, doorbell_timer),
+                          UCT_SHM_WAKE_FOR_DATA | UCT_SHM_WAKE_FOR_ROOM);
 }
 
 /* Returns the descriptor that came with the message, or -1. */
@@ -218,6 +228,7 @@ static void shm_destroy(uct_conn_t *conn)
     uct_shm_conn_t *shm = (uct_shm_conn_t *)conn;
 
     uct_shm_stop_polling(shm);
+    ucs_timer_stop(shm->iface->iface.host->loop, &shm->doorbell_timer);
     shm->iface->conn_count--;
     if (shm->segment != NULL) {
         uct_shm_revoke(conn);
@@ -267,6 +278,7 @@ uct_shm_conn_t *uct_shm_conn_create(uct_shm_iface_t *iface, const uct_device_t *
                  .device = device},
         .iface = iface,
         .socket = {.fd = fd, .ready = socket_ready},
+        .doorbell_timer.expired = ring_again,
         .peer_pid = peer_process(fd),
     };
     shm->conn.is_in_process = shm->peer_pid == getpid();

@@ -34,7 +34,8 @@ typedef struct uct_shm_conn {
 
     ucs_watch_t socket; /* carries descriptors and doorbells, and shows the peer's death */
     uct_shm_segment_t *segment;
-    unsigned fences_in_vain; /* since the doorbell last rang */
+    unsigned fences_in_vain;    /* since the doorbell last rang */
+    ucs_timer_t doorbell_timer; /* runs after it has failed to ring */
     uct_fd_queue_t received_fds;
     pid_t peer_pid; /* in our PID namespace */
 } uct_shm_conn_t;
