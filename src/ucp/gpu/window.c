@@ -160,7 +160,6 @@ static ucs_status_t connect_window(struct laneway_window *window, unsigned flags
 {
     ucp_ep_t *ep = window->ep;
 
-    ucp_gpu_count_window(1);
     ucp_rkey_ref(window->key);
     TAILQ_INIT(&window->operations);
     TAILQ_INSERT_TAIL(&window->worker->gpu.windows, window, link);
@@ -173,6 +172,8 @@ static ucs_status_t connect_window(struct laneway_window *window, unsigned flags
                ucp_rkey_belongs_to(window->key, ep->peer)) {
         try_to_map(window, ep->peer);
     }
+    /* Not sooner: mapping may need an old mapping closed, and no kernel has this window yet. */
+    ucp_gpu_count_window(1);
     if (window->status == UCS_OK && describe_to_kernels(window) != UCS_OK) {
         ucp_window_end(window, UCS_ERR_IO_ERROR, "the GPU's memory cannot be written");
     }
