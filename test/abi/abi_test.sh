@@ -166,7 +166,7 @@ has_ucx_soname() {
 }
 
 exports_what_is_declared() {
-    printf '#include <%s>\n' laneway.h ucp/api/device/ucp_host.h ucs/debug/log_def.h >all.c
+    printf '#include <%s>\n' laneway{,_gpu}.h ucp/api/device/ucp_host.h ucs/debug/log_def.h >all.c
     declarations "$ours" all.c | awk '$1 == "function" { print $2 }' >declared
     expect_match declared '^ucp_init_version$'
     exports >exported

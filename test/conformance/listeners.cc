@@ -158,6 +158,8 @@ CASE(listener_accepts_late_and_early_sends_arrive, unconnected())
             CHECK(path.state != LANEWAY_LANE_ACTIVE);
         }
     }
+    // Making the buffers can take any time, and the server must not accept before the check.
+    rank.barrier();
     if (rank.is(1)) {
         ucp_conn_request_h request = service.listener->next();
         rank.progress_for(20ms);

@@ -75,6 +75,7 @@ static ucs_status_t remember(ucp_gpu_peer_t *state, const uct_gpu_buffer_t *buff
     export = malloc(sizeof(*export));
     if (export != NULL) {
         *export = (ucp_gpu_export_t){.id = buffer->id, .base = buffer->base};
+        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a freed entry has left the table */
         HASH_ADD(hh, state->exports, id, sizeof(export->id), export);
     }
     if (export == NULL || ucs_hash_add_failed(export)) {

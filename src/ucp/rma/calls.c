@@ -211,7 +211,7 @@ start_other_atomic(ucp_ep_t *ep, ucp_rma_op_t *op, const void *operand, void *re
     ucp_data_t data;
 
     op->swap = op->operand;
-    if (status == UCS_OK && op->operation == UCP_ATOMIC_OP_CSWAP) {
+    if (status == UCS_OK && op->operation == UCP_ATOMIC_OP_CSWAP && result != NULL) {
         status = load_word(result, size, type, &op->swap);
     }
     if (status == UCS_OK) {
