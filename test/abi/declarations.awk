@@ -11,7 +11,7 @@
 
 BEGIN {
     OFS = "\t"
-    if (files == "") { files = "/(uc[ps]/[a-z/]+/[a-z_]+|laneway)[.]h" }
+    if (files == "") { files = "/(uc[ps]/[a-z/]+/[a-z_]+|laneway(_gpu)?)[.]h" }
 }
 
 /^# [0-9]+ "/ { wanted = $0 ~ files; next }
