@@ -53,6 +53,7 @@ test_gpu_gpu_test_SOURCES = \
 	test/gpu/kernel.cc test/gpu/kernel.h \
 	test/gpu/loading.cc \
 	test/gpu/mixes.cc \
+	test/gpu/pools.cc \
 	test/gpu/regions.cc \
 	test/gpu/windows.cc
 nodist_test_gpu_gpu_test_SOURCES = test/gpu/kernel_image.c

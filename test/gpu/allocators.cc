@@ -103,29 +103,18 @@ CUmemLocation own_location()
     return location;
 }
 
-CUmemoryPool make_pool(bool is_shareable)
+CUmemoryPool default_pool()
 {
     CUmemoryPool pool = nullptr;
-    CUmemPoolProps properties{};
-    properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
-    properties.handleTypes = SHAREABLE;
-    properties.location = own_location();
-    if (is_shareable) {
-        CHECK_CUDA(cuMemPoolCreate, &pool, &properties);
-    } else {
-        CHECK_CUDA(cuDeviceGetDefaultMemPool, &pool, own_device());
-    }
+    CHECK_CUDA(cuDeviceGetDefaultMemPool, &pool, own_device());
     return pool;
 }
 
-template <bool IS_SHAREABLE> void *allocate_from_pool(size_t size)
+template <CUmemoryPool (*GET_POOL)()> void *allocate_from_one_pool(size_t size)
 {
     const InContext inside;
-    static CUmemoryPool pool = make_pool(IS_SHAREABLE);
-    CUdeviceptr address = 0;
-    CHECK_CUDA(cuMemAllocFromPoolAsync, &address, size, pool, nullptr);
-    CHECK_CUDA(cuStreamSynchronize, nullptr);
-    return on_host(address);
+    static CUmemoryPool pool = GET_POOL();
+    return allocate_from_pool(pool, size);
 }
 
 void release_to_pool(void *memory)
@@ -237,12 +226,33 @@ template <CUmemAllocationHandleType TYPE> constexpr Memory memory_of_vmm()
 
 } // namespace
 
+CUmemoryPool make_shareable_pool()
+{
+    CUmemoryPool pool = nullptr;
+    CUmemPoolProps properties{};
+    properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+    properties.handleTypes = SHAREABLE;
+    properties.location = own_location();
+    CHECK_CUDA(cuMemPoolCreate, &pool, &properties);
+    return pool;
+}
+
+void *allocate_from_pool(CUmemoryPool pool, size_t size)
+{
+    const InContext inside;
+    CUdeviceptr address = 0;
+    CHECK_CUDA(cuMemAllocFromPoolAsync, &address, size, pool, nullptr);
+    CHECK_CUDA(cuStreamSynchronize, nullptr);
+    return on_host(address);
+}
+
 const Memory plain_memory = {allocate_plain, release_plain, copy, UCS_MEMORY_TYPE_CUDA};
-const Memory pool_memory = {allocate_from_pool<true>, release_to_pool, copy, UCS_MEMORY_TYPE_CUDA};
+const Memory pool_memory = {allocate_from_one_pool<make_shareable_pool>, release_to_pool, copy,
+                            UCS_MEMORY_TYPE_CUDA};
 const Memory vmm_memory = memory_of_vmm<SHAREABLE>();
 const Memory managed_memory = {allocate_managed, release_plain, copy, UCS_MEMORY_TYPE_CUDA_MANAGED};
 const Memory pinned_memory = {allocate_pinned, release_pinned, copy, UCS_MEMORY_TYPE_HOST};
-const Memory default_pool_memory = {allocate_from_pool<false>, release_to_pool, copy,
+const Memory default_pool_memory = {allocate_from_one_pool<default_pool>, release_to_pool, copy,
                                     UCS_MEMORY_TYPE_CUDA};
 const Memory private_vmm_memory = memory_of_vmm<CU_MEM_HANDLE_TYPE_NONE>();
 const Memory pageable_memory = {malloc, free, copy, UCS_MEMORY_TYPE_HOST};

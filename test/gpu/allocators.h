@@ -4,6 +4,8 @@
 
 #include "harness/lanes.h"
 
+#include <cuda.h>
+
 extern const Memory plain_memory;
 extern const Memory pool_memory;
 // A large allocation spans several mappings, and small ones share one.
@@ -17,5 +19,9 @@ extern const Memory private_vmm_memory;
 
 // malloc(), with a `copy` that reaches all of the above.
 extern const Memory pageable_memory;
+
+// For a case with pools of its own. pool_memory releases what they allocate.
+CUmemoryPool make_shareable_pool();
+void *allocate_from_pool(CUmemoryPool pool, size_t size);
 
 #endif

@@ -25,7 +25,7 @@ static void forget(ucp_gpu_peer_t *state, ucp_gpu_export_t *export)
 
 static void keep_sweeping(ucp_gpu_peer_t *state)
 {
-    if (state->exports != NULL) {
+    if (state->exports != NULL && !ucs_timer_running(&state->export_timer)) {
         ucs_timer_start(&state->peer->worker->loop, &state->export_timer, UCP_GPU_SWEEP_INTERVAL);
     }
 }
@@ -59,16 +59,23 @@ void ucp_gpu_drop_exports(ucp_gpu_peer_t *state)
 }
 
 static ucs_status_t remember(ucp_gpu_peer_t *state, const uct_gpu_buffer_t *buffer,
-                             ucs_reason_t *why)
+                             bool with_descriptor, ucs_reason_t *why)
 {
     ucp_gpu_export_t *export;
+    bool is_new;
 
     HASH_FIND(hh, state->exports, &buffer->id, sizeof(buffer->id), export);
-    if (export != NULL) {
+    is_new = export == NULL;
+    /*
+     * A new buffer often replaces an old one, whose memory the program may need next. Of a pool,
+     * the peer keeps no buffer mapped but the pool itself, so there it is a new pool that counts.
+     */
+    if (buffer->kind == UCT_GPU_POOL ? with_descriptor : is_new) {
+        ucp_gpu_sweep_exports(&state->export_timer);
+    }
+    if (!is_new) {
         return UCS_OK;
     }
-    /* A new buffer often replaces an old one, whose memory the program may need next. */
-    ucp_gpu_sweep_exports(&state->export_timer);
     if (HASH_COUNT(state->exports) == UCP_GPU_EXPORTS_MAX) {
         forget(state, state->exports);
     }
@@ -115,7 +122,7 @@ static ucs_status_t issue(ucp_gpu_peer_t *state, const uct_gpu_buffer_t *buffer,
 {
     uint64_t process = uct_gpu->place(buffer->home)->process;
     uct_conn_t *conn = state->peer->conn;
-    ucs_status_t status = remember(state, buffer, why);
+    ucs_status_t status = remember(state, buffer, with_descriptor, why);
     int fd = -1;
 
     if (status != UCS_OK) {

@@ -28,8 +28,14 @@ static ucs_status_t open_import(const ucp_worker_t *worker, ucp_gpu_import_t *im
     return status;
 }
 
+static void discard(ucp_gpu_peer_t *state, ucp_gpu_import_t *import)
+{
+    HASH_DELETE(hh, state->imports, import);
+    free(import);
+}
+
 ucp_gpu_import_t *ucp_gpu_add_import(ucp_gpu_peer_t *state, const uct_gpu_ticket_t *ticket,
-                                     uct_gpu_home_t *home, int fd)
+                                     uct_gpu_home_t *home, int fd, bool *wants_descriptor)
 {
     ucp_gpu_import_t *import =
         HASH_COUNT(state->imports) < IMPORTS_MAX ? calloc(1, sizeof(*import)) : NULL;
@@ -51,6 +57,12 @@ ucp_gpu_import_t *ucp_gpu_add_import(ucp_gpu_peer_t *state, const uct_gpu_ticket
     import->size = ticket->size;
     import->references = 1;
     status = open_import(state->peer->worker, import, ticket, fd, &why);
+    /* Another thread has just closed the pool that it was to share. */
+    if (status == UCS_ERR_NO_ELEM && wants_descriptor != NULL) {
+        *wants_descriptor = true;
+        discard(state, import);
+        return NULL;
+    }
     /* That passes, so only this payload is staged. Only an open window makes it last. */
     if (status == UCS_ERR_BUSY) {
         state->paths[UCP_GPU_IPC].refusal = why;
@@ -59,8 +71,7 @@ ucp_gpu_import_t *ucp_gpu_add_import(ucp_gpu_peer_t *state, const uct_gpu_ticket
                                  "a freed buffer's mapping is in its way, and cannot be closed "
                                  "while a window is open");
         }
-        HASH_DELETE(hh, state->imports, import);
-        free(import);
+        discard(state, import);
         return NULL;
     }
     if (status != UCS_OK) {

@@ -218,9 +218,12 @@ void ucp_gpu_drop_exports(ucp_gpu_peer_t *state);
 
 ucp_gpu_import_t *ucp_gpu_find_import(ucp_gpu_peer_t *state, uint64_t id, uct_gpu_home_t *home);
 
-/** Remembers a refusal too, and reports it. Returns NULL if there is no room. */
+/**
+ * Remembers a refusal too, and reports it. Returns NULL if there is no room. A missing descriptor
+ * is a refusal only if @a wants_descriptor is NULL; otherwise it sets that, and returns NULL.
+ */
 ucp_gpu_import_t *ucp_gpu_add_import(ucp_gpu_peer_t *state, const uct_gpu_ticket_t *ticket,
-                                     uct_gpu_home_t *home, int fd);
+                                     uct_gpu_home_t *home, int fd, bool *wants_descriptor);
 
 /** Where the buffer is, until it is given back. Returns NULL, having reported why, if it cannot. */
 char *ucp_gpu_borrow(ucp_gpu_peer_t *state, ucp_gpu_import_t *import);

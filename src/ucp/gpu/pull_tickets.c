@@ -51,7 +51,7 @@ void ucp_gpu_ask_for_tickets(ucp_gpu_peer_t *state)
     }
 }
 
-/* The jobs behind it are likely to be in the same buffer, and then need none. */
+/* The jobs behind it are likely to be in the same buffer or pool, and then need none. */
 static void ask_for_descriptor(ucp_gpu_peer_t *state, ucp_gpu_step_t *step, ucp_gpu_job_t *job)
 {
     if (state->descriptor_asker == NULL) {
@@ -112,6 +112,8 @@ static void use_ticket(ucp_gpu_peer_t *state, ucp_gpu_step_t *step, ucp_gpu_job_
                        const ucp_gpu_ticket_frame_t *answer, const uct_gpu_ticket_t *ticket, int fd)
 {
     ucp_gpu_import_t *import = ucp_gpu_find_import(state, ticket->id, job->home);
+    bool may_ask = !(answer->flags & UCP_TICKET_DESCRIPTOR);
+    bool wants_descriptor;
     uint64_t offset;
     char *base;
 
@@ -121,13 +123,14 @@ static void use_ticket(ucp_gpu_peer_t *state, ucp_gpu_step_t *step, ucp_gpu_job_
         ucp_gpu_job_restage(state, job);
         return;
     }
-    if (import == NULL && !(answer->flags & UCP_TICKET_DESCRIPTOR) &&
-        uct_gpu->needs_descriptor(job->home, ticket)) {
+    wants_descriptor = import == NULL && may_ask && uct_gpu->needs_descriptor(job->home, ticket);
+    if (import == NULL && !wants_descriptor) {
+        import =
+            ucp_gpu_add_import(state, ticket, job->home, fd, may_ask ? &wants_descriptor : NULL);
+    }
+    if (wants_descriptor) {
         ask_for_descriptor(state, step, job);
         return;
-    }
-    if (import == NULL) {
-        import = ucp_gpu_add_import(state, ticket, job->home, fd);
     }
     if (import == NULL || (offset = answer->address - import->base) >= import->size ||
         (base = ucp_gpu_borrow(state, import)) == NULL) {

@@ -12,7 +12,8 @@ src_laneway_cuda_la_SOURCES = $(module_sources) \
 	src/uct/cuda/import.c \
 	src/uct/cuda/internal.h \
 	src/uct/cuda/memory.c \
-	src/uct/cuda/module.c
+	src/uct/cuda/module.c \
+	src/uct/cuda/pools.c
 src_laneway_cuda_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 src_laneway_cuda_la_CFLAGS = $(hidden_cflags)
 src_laneway_cuda_la_LDFLAGS = $(module_ldflags)

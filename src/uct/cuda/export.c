@@ -7,8 +7,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define BY_DESCRIPTOR CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
-
 _Static_assert(sizeof(CUipcMemHandle) == sizeof(((uct_gpu_ticket_t *)NULL)->handle) &&
                    sizeof(CUmemPoolPtrExportData) == sizeof(CUipcMemHandle),
                "a ticket holds either");
@@ -34,7 +32,7 @@ static ucs_status_t export_pool(const uct_cuda_pointer_t *pointer, uct_gpu_ticke
     ucs_status_t status = UCS_OK;
     int unwanted = -1;
 
-    if (!(pointer->handle_types & BY_DESCRIPTOR)) {
+    if (!(pointer->handle_types & UCT_CUDA_BY_DESCRIPTOR)) {
         return ucs_reason_set(why, UCS_ERR_UNSUPPORTED,
                               "its pool cannot be exported; create one with the handle type "
                               "cudaMemHandleTypePosixFileDescriptor");
@@ -42,7 +40,7 @@ static ucs_status_t export_pool(const uct_cuda_pointer_t *pointer, uct_gpu_ticke
     /* The driver exports a pointer only once its pool has been, even if nobody wants that yet. */
     if (fd != NULL || uct_cuda.cuMemPoolExportPointer(&data, ticket->base) != CUDA_SUCCESS) {
         status = UCT_CUDA_TRY(why, cuMemPoolExportToShareableHandle, fd != NULL ? fd : &unwanted,
-                              pointer->pool, BY_DESCRIPTOR, 0);
+                              pointer->pool, UCT_CUDA_BY_DESCRIPTOR, 0);
         if (status == UCS_OK) {
             status = UCT_CUDA_TRY(why, cuMemPoolExportPointer, &data, ticket->base);
         }
@@ -51,7 +49,7 @@ static ucs_status_t export_pool(const uct_cuda_pointer_t *pointer, uct_gpu_ticke
         close(unwanted);
     }
     memcpy(ticket->handle, &data, sizeof(data));
-    return status;
+    return status == UCS_OK ? uct_cuda_name_pool(pointer->pool, ticket, why) : status;
 }
 
 static ucs_status_t export_vmm(const uct_cuda_pointer_t *pointer, const uct_gpu_ticket_t *ticket,
@@ -60,7 +58,7 @@ static ucs_status_t export_vmm(const uct_cuda_pointer_t *pointer, const uct_gpu_
     CUmemGenericAllocationHandle allocation;
     ucs_status_t status;
 
-    if (!(pointer->handle_types & BY_DESCRIPTOR)) {
+    if (!(pointer->handle_types & UCT_CUDA_BY_DESCRIPTOR)) {
         return ucs_reason_set(why, UCS_ERR_UNSUPPORTED,
                               "it cannot be exported; give cuMemCreate the handle type "
                               "CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR");
@@ -71,7 +69,8 @@ static ucs_status_t export_vmm(const uct_cuda_pointer_t *pointer, const uct_gpu_
     status = UCT_CUDA_TRY(why, cuMemRetainAllocationHandle, &allocation,
                           (void *)(uintptr_t)ticket->base);
     if (status == UCS_OK) {
-        status = UCT_CUDA_TRY(why, cuMemExportToShareableHandle, fd, allocation, BY_DESCRIPTOR, 0);
+        status = UCT_CUDA_TRY(why, cuMemExportToShareableHandle, fd, allocation,
+                              UCT_CUDA_BY_DESCRIPTOR, 0);
         uct_cuda.cuMemRelease(allocation);
     }
     return status;

@@ -4,14 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define BY_DESCRIPTOR CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
-
 struct uct_gpu_import {
     uct_gpu_home_t *home;
     uct_gpu_ticket_t ticket;
     CUdeviceptr base;      /* 0 while it is not mapped */
     unsigned long long id; /* of the mapping, here */
-    CUmemoryPool pool;
+    uct_cuda_peer_pool_t *pool;
     unsigned borrowers;
 };
 
@@ -22,16 +20,15 @@ static bool is_own(const uct_gpu_ticket_t *ticket)
 
 bool uct_cuda_needs_descriptor(const uct_gpu_home_t *home, const uct_gpu_ticket_t *ticket)
 {
-    return ticket->process != home->place.process &&
-           (ticket->kind == UCT_GPU_POOL || ticket->kind == UCT_GPU_VMM);
+    unsigned kind = uct_cuda_kind_in(ticket);
+
+    return !is_own(ticket) &&
+           (kind == UCT_GPU_VMM || (kind == UCT_GPU_POOL && !uct_cuda_has_pool(home, ticket)));
 }
 
-static CUmemAccessDesc access_for(const uct_gpu_home_t *home)
+static ucs_status_t lack_descriptor(ucs_reason_t *why)
 {
-    return (CUmemAccessDesc){
-        .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = home->device},
-        .flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
-    };
+    return ucs_reason_set(why, UCS_ERR_NO_ELEM, "its descriptor did not arrive (see ulimit -n)");
 }
 
 static ucs_status_t check_size(uct_gpu_import_t *import, ucs_reason_t *why)
@@ -64,26 +61,22 @@ static ucs_status_t open_plain(uct_gpu_import_t *import, ucs_reason_t *why)
 
 static ucs_status_t open_pool(uct_gpu_import_t *import, int fd, ucs_reason_t *why)
 {
-    CUmemAccessDesc access = access_for(import->home);
-    CUmemoryPool pool;
-    ucs_status_t status = UCT_CUDA_TRY(why, cuMemPoolImportFromShareableHandle, &pool,
-                                       (void *)(intptr_t)fd, BY_DESCRIPTOR, 0);
-
-    if (status != UCS_OK) {
-        return status;
+    import->pool = uct_cuda_hold_pool(import->home, &import->ticket);
+    if (import->pool != NULL) {
+        return UCS_OK;
     }
-    import->pool = pool;
-    return UCT_CUDA_TRY(why, cuMemPoolSetAccess, pool, &access, 1);
+    return fd >= 0 ? uct_cuda_import_pool(import->home, &import->ticket, fd, &import->pool, why)
+                   : lack_descriptor(why);
 }
 
 static ucs_status_t open_vmm(uct_gpu_import_t *import, int fd, ucs_reason_t *why)
 {
-    CUmemAccessDesc access = access_for(import->home);
+    CUmemAccessDesc access = uct_cuda_access_for(import->home);
     CUmemGenericAllocationHandle allocation;
     size_t size = import->ticket.size;
     CUdeviceptr base;
     ucs_status_t status = UCT_CUDA_TRY(why, cuMemImportFromShareableHandle, &allocation,
-                                       (void *)(intptr_t)fd, BY_DESCRIPTOR);
+                                       (void *)(intptr_t)fd, UCT_CUDA_BY_DESCRIPTOR);
 
     if (status != UCS_OK) {
         return status;
@@ -106,17 +99,13 @@ static ucs_status_t open_any(uct_gpu_import_t *import, int fd, ucs_reason_t *why
     if (is_own(&import->ticket)) {
         return UCS_OK;
     }
-    if (uct_cuda_needs_descriptor(import->home, &import->ticket) && fd < 0) {
-        return ucs_reason_set(why, UCS_ERR_IO_ERROR,
-                              "its descriptor did not arrive (see ulimit -n)");
-    }
-    switch (import->ticket.kind) {
+    switch (uct_cuda_kind_in(&import->ticket)) {
     case UCT_GPU_PLAIN:
         return open_plain(import, why);
     case UCT_GPU_POOL:
         return open_pool(import, fd, why);
     case UCT_GPU_VMM:
-        return open_vmm(import, fd, why);
+        return fd >= 0 ? open_vmm(import, fd, why) : lack_descriptor(why);
     default:
         return ucs_reason_set(why, UCS_ERR_UNSUPPORTED, "the peer's kind of memory is unknown");
     }
@@ -162,7 +151,8 @@ static ucs_status_t map_from_pool(uct_gpu_import_t *import, ucs_reason_t *why)
     CUdeviceptr base;
 
     memcpy(&data, import->ticket.handle, sizeof(data));
-    status = UCT_CUDA_TRY(why, cuMemPoolImportPointer, &base, import->pool, &data);
+    status =
+        UCT_CUDA_TRY(why, cuMemPoolImportPointer, &base, uct_cuda_pool_handle(import->pool), &data);
     uct_cuda_leave(visit);
     if (status != UCS_OK) {
         return status;
@@ -212,8 +202,8 @@ void uct_cuda_give_back(uct_gpu_import_t *import)
 void uct_cuda_close_import(uct_gpu_import_t *import)
 {
     if (import->pool != NULL) {
-        uct_cuda.cuMemPoolDestroy(import->pool);
-    } else if (import->base != 0 && import->ticket.kind == UCT_GPU_VMM) {
+        uct_cuda_release_pool(import->pool);
+    } else if (import->base != 0 && uct_cuda_kind_in(&import->ticket) == UCT_GPU_VMM) {
         uct_cuda.cuMemUnmap(import->base, import->ticket.size);
         uct_cuda.cuMemAddressFree(import->base, import->ticket.size);
     } else if (import->base != 0 && uct_cuda_describe(import->base).id == import->id) {

@@ -94,6 +94,24 @@ typedef struct uct_cuda_visit {
     CUstreamCaptureMode capture_mode;
 } uct_cuda_visit_t;
 
+#define UCT_CUDA_BY_DESCRIPTOR CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
+
+/* Above these bits, a ticket's `kind` has the name of the buffer's pool. */
+#define UCT_CUDA_KIND_BITS 8
+
+static inline unsigned uct_cuda_kind_in(const uct_gpu_ticket_t *ticket)
+{
+    return ticket->kind & ((1U << UCT_CUDA_KIND_BITS) - 1);
+}
+
+static inline CUmemAccessDesc uct_cuda_access_for(const uct_gpu_home_t *home)
+{
+    return (CUmemAccessDesc){
+        .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = home->device},
+        .flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
+    };
+}
+
 /* driver.c */
 
 ucs_status_t uct_cuda_open(ucs_reason_t *why);
@@ -171,5 +189,26 @@ ucs_status_t uct_cuda_import(uct_gpu_home_t *home, const uct_gpu_ticket_t *ticke
 ucs_status_t uct_cuda_borrow(uct_gpu_import_t *import, char **base, ucs_reason_t *why);
 void uct_cuda_give_back(uct_gpu_import_t *import);
 void uct_cuda_close_import(uct_gpu_import_t *import);
+
+/* pools.c */
+
+/* Another process's pool, as one of our contexts has imported it. */
+typedef struct uct_cuda_peer_pool uct_cuda_peer_pool_t;
+
+/** Adds the pool's name to the ticket of one of its buffers. No other pool ever has that name. */
+ucs_status_t uct_cuda_name_pool(CUmemoryPool handle, uct_gpu_ticket_t *ticket, ucs_reason_t *why);
+
+/** Whether the ticket's pool is imported. Another thread may change that at once. */
+bool uct_cuda_has_pool(const uct_gpu_home_t *home, const uct_gpu_ticket_t *ticket);
+
+/** Keeps it imported until it is released. Returns NULL if it is not. */
+uct_cuda_peer_pool_t *uct_cuda_hold_pool(const uct_gpu_home_t *home,
+                                         const uct_gpu_ticket_t *ticket);
+
+/** Holds it too. Leaves @a fd open. */
+ucs_status_t uct_cuda_import_pool(const uct_gpu_home_t *home, const uct_gpu_ticket_t *ticket,
+                                  int fd, uct_cuda_peer_pool_t **pool, ucs_reason_t *why);
+CUmemoryPool uct_cuda_pool_handle(const uct_cuda_peer_pool_t *pool);
+void uct_cuda_release_pool(uct_cuda_peer_pool_t *pool);
 
 #endif

@@ -3,7 +3,8 @@
  *
  * It is stricter than the driver. The CPU faults on device memory, a copy happens only when it is
  * waited for or has been asked about three times, and a freed address is the next one given out.
- * What would corrupt memory on a GPU prints a line that starts with "cuda double:", and aborts.
+ * So is a destroyed pool's handle. What would corrupt memory on a GPU prints a line that starts
+ * with "cuda double:", and aborts.
  *
  * Find the calls below with dlsym(). Any thread may use them.
  */
@@ -24,6 +25,9 @@ typedef struct cuda_double_counts {
     uint64_t faults_fired;
     uint64_t imports_made; /* mappings of another process's memory */
     uint64_t imports_open; /* those, and imported pools */
+    uint64_t pool_exports;
+    uint64_t pool_imports;
+    uint64_t pool_pointer_exports;
     uint64_t allocations_open;
     uint64_t registrations_open; /* of host memory */
     uint64_t copies_waiting;

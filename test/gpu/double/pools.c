@@ -5,13 +5,16 @@
 #include <string.h>
 
 static struct CUmemPoolHandle_st default_pools[DEVICE_COUNT];
+static CUmemoryPool last_destroyed; /* its handle is the next one given out */
 
 static CUmemoryPool make_pool(struct CUmemPoolHandle_st model)
 {
-    CUmemoryPool pool = must_allocate(sizeof(*pool));
+    CUmemoryPool pool = last_destroyed != NULL ? last_destroyed : must_allocate(sizeof(*pool));
 
+    last_destroyed = NULL;
     *pool = model;
     counts.imports_open += pool->is_imported;
+    counts.pool_imports += pool->is_imported;
     return pool;
 }
 
@@ -51,7 +54,9 @@ CUresult cuMemPoolDestroy(CUmemoryPool pool)
         insist(mapping->pool != pool, "a pool is destroyed before its allocations are freed");
     }
     counts.imports_open -= pool->is_imported;
-    free(pool);
+    *pool = (struct CUmemPoolHandle_st){0};
+    free(last_destroyed);
+    last_destroyed = pool;
     return CUDA_SUCCESS;
 }
 
@@ -95,6 +100,7 @@ CUresult cuMemPoolExportToShareableHandle(void *handle_out, CUmemoryPool pool,
                 !pool->is_imported,
             INVALID_VALUE);
     pool->is_exported = true;
+    counts.pool_exports++;
     return handle_to_descriptor((handle_t){.type = HANDLE_POOL, .owner = pool->name}, handle_out);
 }
 
@@ -120,6 +126,7 @@ CUresult cuMemPoolExportPointer(CUmemPoolPtrExportData *shareData_out, CUdevicep
     CALL(NEEDS_INIT);
     mapping = mapping_at(ptr);
     REQUIRE(mapping != NULL && mapping->pool != NULL && mapping->pool->is_exported, INVALID_VALUE);
+    counts.pool_pointer_exports++;
     handle = (handle_t){HANDLE_POOL_POINTER, store_share(mapping->store),
                         mapping->pool->name, mapping->base,
                         mapping->size,       0};
