@@ -188,6 +188,8 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/rma/region.c \
 	src/ucp/rma/region.h \
 	src/ucp/rma/region_info.c \
+	src/ucp/rma/region_memory.c \
+	src/ucp/rma/region_memory.h \
 	src/ucp/rma/replies.c \
 	src/ucp/rma/rkey.c \
 	src/ucp/rma/rkey.h \
