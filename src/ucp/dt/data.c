@@ -44,7 +44,7 @@ void ucp_dt_destroy(ucp_datatype_t datatype)
     }
 }
 
-bool ucp_memory_may_be_gpu(const void *address)
+bool ucp_memory_is_gpu(const void *address)
 {
     uct_gpu_buffer_t buffer;
 

@@ -118,13 +118,13 @@ static inline ucs_memory_type_t ucp_param_memory_type(const ucp_request_param_t 
                                                                  : UCS_MEMORY_TYPE_UNKNOWN;
 }
 
-bool ucp_memory_may_be_gpu(const void *address);
+bool ucp_memory_is_gpu(const void *address);
 
 /** Memory that the caller calls the host's is believed, and the rest is looked at. */
 static UCS_ALWAYS_INLINE bool ucp_memory_is_host(const void *address, ucs_memory_type_t type)
 {
     return ucs_likely(type == UCS_MEMORY_TYPE_UNKNOWN)
-               ? ucs_likely(!uct_gpu_is_watching()) || !ucp_memory_may_be_gpu(address)
+               ? ucs_likely(!uct_gpu_is_watching()) || !ucp_memory_is_gpu(address)
                : type == UCS_MEMORY_TYPE_HOST;
 }
 
