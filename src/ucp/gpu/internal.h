@@ -128,6 +128,10 @@ static inline bool ucp_gpu_buffer_lives(uint64_t id, uintptr_t base)
 
 /* state.c */
 
+/** What follows once the copy of @a step has ended. @a why is set if it failed. */
+typedef void ucp_gpu_copied_t(ucp_gpu_peer_t *state, ucp_gpu_step_t *step, ucs_status_t status,
+                              const ucs_reason_t *why);
+
 /** Makes the peer's state on first need. Returns NULL when out of memory. */
 ucp_gpu_peer_t *ucp_gpu_state(ucp_peer_t *peer);
 
@@ -174,12 +178,12 @@ void ucp_gpu_step_clear(ucp_gpu_peer_t *state, ucp_gpu_step_t *step);
 /** One of @a count steps that is neither asked nor copying, or NULL. */
 ucp_gpu_step_t *ucp_gpu_free_step(ucp_gpu_step_t *steps, unsigned count);
 
-/* pull_pieces.c and pull_tickets.c. The polls return how many copies have ended. */
+/* pull_pieces.c and pull_tickets.c */
 
 void ucp_gpu_ask_for_pieces(ucp_gpu_peer_t *state);
-unsigned ucp_gpu_poll_pieces(ucp_gpu_peer_t *state);
+ucp_gpu_copied_t ucp_gpu_piece_copied;
 void ucp_gpu_ask_for_tickets(ucp_gpu_peer_t *state);
-unsigned ucp_gpu_poll_tickets(ucp_gpu_peer_t *state);
+ucp_gpu_copied_t ucp_gpu_ticket_copied;
 
 /* serve.c */
 
@@ -194,7 +198,7 @@ typedef struct ucp_gpu_source {
 /** A region must have @a rights. Only in a turn. */
 ucs_status_t ucp_gpu_find_source(ucp_peer_t *peer, const ucp_source_t *name, uint32_t rights,
                                  ucp_gpu_source_t *source);
-unsigned ucp_gpu_poll_served(ucp_gpu_peer_t *state);
+ucp_gpu_copied_t ucp_gpu_served_copied;
 
 /** Waits for the copies from @a request, or with NULL for all, and refuses their pieces. */
 void ucp_gpu_stop_serving(ucp_gpu_peer_t *state, const ucp_request_t *request);

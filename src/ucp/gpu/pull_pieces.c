@@ -187,18 +187,8 @@ void ucp_gpu_piece_end(ucp_peer_t *peer, const ucp_any_frame_t *frame)
     }
 }
 
-unsigned ucp_gpu_poll_pieces(ucp_gpu_peer_t *state)
+void ucp_gpu_piece_copied(ucp_gpu_peer_t *state, ucp_gpu_step_t *step, ucs_status_t status,
+                          const ucs_reason_t *why)
 {
-    ucp_gpu_step_t *step;
-    ucs_status_t status;
-    unsigned count = 0;
-    ucs_reason_t why;
-
-    while ((step = TAILQ_FIRST(&state->piece_copies)) != NULL &&
-           (status = ucp_gpu_end_copy(&state->piece_copies, step, false, &why)) != UCS_INPROGRESS) {
-        finish_step(state, step,
-                    status == UCS_OK ? UCS_OK : ucp_gpu_copy_failed(step->length, &why));
-        count++;
-    }
-    return count;
+    finish_step(state, step, status == UCS_OK ? UCS_OK : ucp_gpu_copy_failed(step->length, why));
 }

@@ -182,29 +182,19 @@ void ucp_gpu_handle_ticket(ucp_peer_t *peer, const ucp_any_frame_t *frame, const
     ucs_fd_close(fd);
 }
 
-unsigned ucp_gpu_poll_tickets(ucp_gpu_peer_t *state)
+void ucp_gpu_ticket_copied(ucp_gpu_peer_t *state, ucp_gpu_step_t *step, ucs_status_t status,
+                           const ucs_reason_t *why)
 {
     uct_conn_t *conn = state->peer->conn;
-    ucp_gpu_step_t *step;
-    ucs_status_t status;
-    unsigned count = 0;
-    ucs_reason_t why;
+    ucp_gpu_step_t ended = *step;
 
-    while ((step = TAILQ_FIRST(&state->ticket_copies)) != NULL &&
-           (status = ucp_gpu_end_copy(&state->ticket_copies, step, false, &why)) !=
-               UCS_INPROGRESS) {
-        ucp_gpu_step_t ended = *step;
-
-        ucp_gpu_step_clear(state, step);
-        if (status != UCS_OK) {
-            fall_back(state, ended.job, &why);
-        } else if (!ucp_gpu_shares_host(state->peer) || conn->ops->is_revoked(conn, ended.stamp)) {
-            /* The peer has taken some buffer back meanwhile, and its answers will tell which. */
-            ucp_gpu_job_restage(state, ended.job);
-        } else {
-            ucp_gpu_job_landed(state, ended.job, UCP_GPU_IPC, ended.length);
-        }
-        count++;
+    ucp_gpu_step_clear(state, step);
+    if (status != UCS_OK) {
+        fall_back(state, ended.job, why);
+    } else if (!ucp_gpu_shares_host(state->peer) || conn->ops->is_revoked(conn, ended.stamp)) {
+        /* The peer has taken some buffer back meanwhile, and its answers will tell which. */
+        ucp_gpu_job_restage(state, ended.job);
+    } else {
+        ucp_gpu_job_landed(state, ended.job, UCP_GPU_IPC, ended.length);
     }
-    return count;
 }

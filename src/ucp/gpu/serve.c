@@ -158,20 +158,10 @@ void ucp_gpu_handle_piece_ask(ucp_peer_t *peer, const ucp_any_frame_t *frame,
     }
 }
 
-unsigned ucp_gpu_poll_served(ucp_gpu_peer_t *state)
+void ucp_gpu_served_copied(ucp_gpu_peer_t *state, ucp_gpu_step_t *step, ucs_status_t status,
+                           const ucs_reason_t *why)
 {
-    ucp_gpu_step_t *step;
-    ucs_status_t status;
-    unsigned count = 0;
-    ucs_reason_t why;
-
-    while ((step = TAILQ_FIRST(&state->served_copies)) != NULL &&
-           (status = ucp_gpu_end_copy(&state->served_copies, step, false, &why)) !=
-               UCS_INPROGRESS) {
-        answer(state, step, status == UCS_OK ? UCS_OK : ucp_gpu_copy_failed(step->length, &why));
-        count++;
-    }
-    return count;
+    answer(state, step, status == UCS_OK ? UCS_OK : ucp_gpu_copy_failed(step->length, why));
 }
 
 void ucp_gpu_stop_serving(ucp_gpu_peer_t *state, const ucp_request_t *request)

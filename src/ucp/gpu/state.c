@@ -15,6 +15,23 @@ static void leave_busy_list(ucp_gpu_peer_t *state)
     }
 }
 
+/* Takes the copies that have ended, oldest first, and returns how many. */
+static unsigned poll_list(ucp_gpu_peer_t *state, ucp_gpu_step_list_t *copies,
+                          ucp_gpu_copied_t *copied)
+{
+    ucp_gpu_step_t *step;
+    ucs_status_t status;
+    unsigned count = 0;
+    ucs_reason_t why;
+
+    while ((step = TAILQ_FIRST(copies)) != NULL &&
+           (status = ucp_gpu_end_copy(copies, step, false, &why)) != UCS_INPROGRESS) {
+        copied(state, step, status, &why);
+        count++;
+    }
+    return count;
+}
+
 static unsigned poll_copies(ucp_worker_t *worker)
 {
     ucp_gpu_peer_t *next;
@@ -22,9 +39,10 @@ static unsigned poll_copies(ucp_worker_t *worker)
 
     for (ucp_gpu_peer_t *state = TAILQ_FIRST(&worker->gpu.busy_peers); state != NULL;
          state = next) {
-        unsigned ended =
-            ucp_gpu_poll_served(state) + ucp_gpu_poll_tickets(state) + ucp_gpu_poll_pieces(state);
+        unsigned ended = poll_list(state, &state->served_copies, ucp_gpu_served_copied);
 
+        ended += poll_list(state, &state->ticket_copies, ucp_gpu_ticket_copied);
+        ended += poll_list(state, &state->piece_copies, ucp_gpu_piece_copied);
         next = TAILQ_NEXT(state, busy_link);
         if (ended != 0) {
             ucp_peer_activate(state->peer);
