@@ -130,3 +130,15 @@ CASE(pool_is_destroyed_and_another_is_made, with_ipc())
         await_no_imports(rank);
     }
 }
+
+// The double aborts if a pool is destroyed under a pointer.
+CASE(pool_outlasts_a_pointer_that_cannot_be_freed, with_ipc(DOUBLE))
+{
+    const Ends ends(rank, SIZE, pool_memory, pool_memory);
+    DRIVER(cuda_double_fail)("cuMemFree", 0, 1);
+    transfer_by(rank, Way::TAG, ends, "ipc");
+    CHECK_EQ(driver_counts().faults_fired, rank.is(1) ? 1 : 0);
+    transfer_by(rank, Way::TAG, ends, "ipc");
+    rank.finish();
+    CHECK_EQ(driver_counts().imports_open, rank.is(1) ? 2 : 0);
+}

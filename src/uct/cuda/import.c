@@ -10,6 +10,7 @@ struct uct_gpu_import {
     CUdeviceptr base;      /* 0 while it is not mapped */
     unsigned long long id; /* of the mapping, here */
     uct_cuda_peer_pool_t *pool;
+    bool has_leaked; /* a pointer that could not be freed, which its pool must outlast */
     unsigned borrowers;
 };
 
@@ -138,7 +139,9 @@ static void unmap_from_pool(uct_gpu_import_t *import)
 {
     uct_cuda_visit_t visit = uct_cuda_enter(import->home);
 
-    uct_cuda.cuMemFree(import->base);
+    if (uct_cuda.cuMemFree(import->base) != CUDA_SUCCESS) {
+        import->has_leaked = true;
+    }
     uct_cuda_leave(visit);
     import->base = 0;
 }
@@ -202,7 +205,9 @@ void uct_cuda_give_back(uct_gpu_import_t *import)
 void uct_cuda_close_import(uct_gpu_import_t *import)
 {
     if (import->pool != NULL) {
-        uct_cuda_release_pool(import->pool);
+        if (!import->has_leaked) {
+            uct_cuda_release_pool(import->pool);
+        }
     } else if (import->base != 0 && uct_cuda_kind_in(&import->ticket) == UCT_GPU_VMM) {
         uct_cuda.cuMemUnmap(import->base, import->ticket.size);
         uct_cuda.cuMemAddressFree(import->base, import->ticket.size);
