@@ -10,13 +10,19 @@ import re
 import statistics
 import subprocess
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 CONTRIB = Path(__file__).resolve().parent.parent
+BUILD = CONTRIB.parent / "build"
 LANE_SETTINGS = {"shm": "sm,self", "tcp": "tcp"}
 GPU_LANE_SETTINGS = {"shm": "sm,self,cuda_copy,cuda_ipc", "tcp": "tcp,cuda_copy"}
 TESTS = ("latency", "stream")
+OPERATIONS = ("tag", "am", "put", "get")
+BENCH_SOURCES = ("ucp_bench.c", "buffers.c", "loops.c", "gpu.c", "node.c", "pair.c")
 UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
 CPU_FOLDER = Path("/sys/devices/system/cpu")
 MIN_FOOTPRINT = 128 << 20
@@ -40,9 +46,11 @@ class Case:
     size: int
     test: str
     memory: str = "host"
+    operation: str = "tag"
 
     def __str__(self) -> str:
-        name = f"{self.lane} {format_size(self.size)} {self.test}"
+        test = self.test if self.operation == "tag" else f"{self.operation} {self.test}"
+        name = f"{self.lane} {format_size(self.size)} {test}"
         return name if self.memory == "host" else f"{self.memory} {name}"
 
 
@@ -56,6 +64,9 @@ class Setup:
 
 
 Run = tuple[Case, Library]
+Report = dict[str, Any]
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 # Seconds per message, round by round, for each case and library name.
 Times = dict[tuple[Case, str], list[float]]
@@ -96,6 +107,7 @@ def format_size(size: int) -> str:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="contrib/bench.sh", description=__doc__)
+    parser.epilog = "With --all first, it repeats every figure of docs/performance.md instead."
     add = parser.add_argument
     add("--prefix", type=Path, help="an installed Laneway (default: build this tree)")
     add("--ucx", type=Path, action="append", default=[], help="the prefix of a further UCX")
@@ -111,6 +123,12 @@ def parse_arguments() -> argparse.Namespace:
         type=lambda text: parse_names(text, TESTS),
         default=",".join(TESTS),
         help="default: %(default)s",
+    )
+    add(
+        "--operations",
+        type=lambda text: parse_names(text, OPERATIONS),
+        default="tag",
+        help=f"any of {','.join(OPERATIONS)}; default: %(default)s",
     )
     add("--rounds", type=int, default=8, help="default: %(default)s")
     add("--seconds", type=float, default=0.2, help="measured per run; default: %(default)s")
@@ -151,16 +169,21 @@ def output_of(command: list[str | Path], environment: dict[str, str] | None = No
     return result.stdout.strip()
 
 
-def compile_program(program: Path, library_flags: list[str]) -> None:
+def compile_program(
+    program: Path,
+    library_flags: list[str],
+    sources: tuple[str, ...] = BENCH_SOURCES,
+    compiler: str = "cc",
+) -> None:
     flags = ["-std=c11", "-D_GNU_SOURCE", "-O3", "-Wall", "-Wextra"]
-    sources = [CONTRIB / "bench" / name for name in ("ucp_bench.c", "gpu.c")]
-    output_of(["cc", *flags, *sources, "-o", program, *library_flags, "-ldl"])
+    paths = [CONTRIB / "bench" / name for name in sources]
+    program.parent.mkdir(parents=True, exist_ok=True)
+    output_of([compiler, *flags, *paths, "-o", program, *library_flags, "-ldl"])
 
 
-def build_program() -> Path:
-    program = CONTRIB.parent / "build" / "ucp_bench"
-    program.parent.mkdir(exist_ok=True)
-    compile_program(program, ["-lucp", "-lucs"])
+def build_program(name: str = "ucp_bench", sources: tuple[str, ...] = BENCH_SOURCES) -> Path:
+    program = BUILD / name
+    compile_program(program, ["-lucp", "-lucs"], sources)
     return program
 
 
@@ -204,44 +227,69 @@ def check_lane(lane: str, payload_bytes: int, tcp_bytes: int) -> None:
         )
 
 
-def measure(setup: Setup, library: Library, case: Case) -> float:
-    numbers = [case.size, setup.seconds, *setup.cpus, setup.footprint]
-    modes = ["read" if setup.reads else "ignore", case.memory]
-    lanes = LANE_SETTINGS if case.memory == "host" else GPU_LANE_SETTINGS
-    settings = {"UCX_TLS": lanes[case.lane], "UCX_NET_DEVICES": "lo"}
+def run_on(library: Library, lanes: str, command: list[object], limit: float) -> list[Report]:
+    """Runs one of our programs, and returns its lines of JSON."""
+    settings = {"UCX_TLS": lanes, "UCX_NET_DEVICES": "lo"}
     result = subprocess.run(
-        [str(setup.program), case.test, *map(str, numbers), *modes],
+        [str(word) for word in command],
         env={**clean_environment(), **settings, **library.environment},
         capture_output=True,
         text=True,
-        timeout=3 * setup.seconds + SPARE_SECONDS,
+        timeout=limit + SPARE_SECONDS,
         check=False,
     )
 
     # UCX logs to stdout.
-    lines = [line for line in result.stdout.splitlines() if line.startswith("{")]
-    if result.returncode != 0 or len(lines) != 1:
+    reports = [json.loads(line) for line in result.stdout.splitlines() if line.startswith("{")]
+    if result.returncode != 0 or not reports:
         raise BenchError(f"exit status {result.returncode}\n{result.stdout}{result.stderr}".strip())
-
-    report = json.loads(lines[0])
-    if Path(report["library"]).resolve() != library.path:
-        raise BenchError(f"{report['library']} answered in place of {library.path}")
-    check_lane(case.lane, report["payload_bytes"], report["tcp_bytes"])
-    return float(report["seconds_per_message"])
+    answered = Path(reports[0]["library"]).resolve()
+    if answered != library.path:
+        raise BenchError(f"{answered} answered in place of {library.path}")
+    return reports
 
 
-def run_rounds(setup: Setup, groups: list[list[Run]], rounds: int) -> Times:
+def measure_sizes(setup: Setup, library: Library, case: Case, sizes: list[int]) -> list[float]:
+    """One pair of processes takes the sizes in turn, in place of the case's own."""
+    words = [case.operation, case.test, ",".join(map(str, sizes)), setup.seconds, *setup.cpus]
+    modes = [setup.footprint, "read" if setup.reads else "ignore", case.memory]
+    lanes = GPU_LANE_SETTINGS if case.memory == "cuda" else LANE_SETTINGS
+    command = [setup.program, *words, *modes]
+    try:
+        reports = run_on(library, lanes[case.lane], command, 3 * setup.seconds * len(sizes))
+        for report in reports:
+            check_lane(case.lane, report["payload_bytes"], report["tcp_bytes"])
+    except (BenchError, subprocess.TimeoutExpired) as error:
+        raise BenchError(f"{case} on {library.name}: {error}") from error
+    return [float(report["seconds_per_message"]) for report in reports]
+
+
+def measure(setup: Setup, library: Library, case: Case) -> float:
+    return measure_sizes(setup, library, case, [case.size])[0]
+
+
+def interleave(groups: list[dict[Key, Callable[[], Value]]], rounds: int) -> dict[Key, list[Value]]:
     """The runs of a group are back to back, in an order that each round reverses."""
-    times: Times = {(case, library.name): [] for group in groups for case, library in group}
+    results: dict[Key, list[Value]] = {key: [] for group in groups for key in group}
     for number in range(rounds):
         print(f"round {number + 1} of {rounds}", file=sys.stderr)
         step = 1 if number % 2 == 0 else -1
-        for case, library in (run for group in groups for run in group[::step]):
-            try:
-                times[case, library.name].append(measure(setup, library, case))
-            except (BenchError, subprocess.TimeoutExpired) as error:
-                raise BenchError(f"{case} on {library.name}: {error}") from error
-    return times
+        for key, run in (item for group in groups for item in list(group.items())[::step]):
+            results[key].append(run())
+    return results
+
+
+def run_rounds(setup: Setup, groups: list[list[Run]], rounds: int) -> Times:
+    def name_runs(group: list[Run]) -> dict[tuple[Case, str], Callable[[], float]]:
+        return {
+            (case, library.name): partial(measure, setup, library, case) for case, library in group
+        }
+
+    return interleave([name_runs(group) for group in groups], rounds)
+
+
+def ratios_of(ours: list[float], theirs: list[float]) -> list[float]:
+    return [theirs[i] / our_time for i, our_time in enumerate(ours)]
 
 
 def format_figure(case: Case, times: list[float]) -> str:
@@ -254,12 +302,12 @@ def format_figure(case: Case, times: list[float]) -> str:
 
 
 def print_comparison(ours: Library, theirs: Library, cases: list[Case], times: Times) -> None:
-    row = "{:<22} {:>16} {:>16} {:>7}  {}"
+    row = "{:<26} {:>16} {:>16} {:>7}  {}"
     print()
     print(row.format("", ours.name, theirs.name, "ratio", "lowest to highest"))
     for case in cases:
         our_times, their_times = times[case, ours.name], times[case, theirs.name]
-        ratios = [their_times[i] / our_time for i, our_time in enumerate(our_times)]
+        ratios = ratios_of(our_times, their_times)
         figures = [format_figure(case, our_times), format_figure(case, their_times)]
         spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
         print(row.format(str(case), *figures, f"{statistics.median(ratios):.2f}", spread))
@@ -284,7 +332,9 @@ def compare(arguments: argparse.Namespace) -> None:
     setup = Setup(build_program(), arguments.seconds, cpus, footprint, arguments.read)
     prefix = arguments.prefix or Path(output_of([CONTRIB / "build.sh"]))
     libraries = find_libraries(setup.program, prefix, arguments.ucx)
-    combinations = itertools.product(arguments.lanes, arguments.sizes, arguments.tests)
+    combinations = itertools.product(
+        arguments.lanes, arguments.sizes, arguments.tests, ["host"], arguments.operations
+    )
     cases = [Case(*combination) for combination in dict.fromkeys(combinations)]
 
     print_conditions(setup, libraries, arguments.rounds)

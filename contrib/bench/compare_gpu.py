@@ -23,6 +23,7 @@ from compare import (
     parse_cpus,
     pick_cpus,
     print_conditions,
+    ratios_of,
     run_rounds,
 )
 
@@ -73,7 +74,7 @@ def print_comparison(comparison: Comparison, times: Times) -> bool:
     """Returns whether it meets its target."""
     case = comparison.ours[0]
     ours, theirs = (times[run[0], run[1].name] for run in (comparison.ours, comparison.theirs))
-    ratios = [theirs[i] / our_time for i, our_time in enumerate(ours)]
+    ratios = ratios_of(ours, theirs)
     ratio = statistics.median(ratios)
     met = comparison.target is None or ratio >= comparison.target
 

@@ -1,0 +1,208 @@
+/*
+ * What the machine can do with no library: a cache line or a socket between two spinning processes,
+ * and memcpy. Prints the seconds per message.
+ */
+#include "pair.h"
+
+#include <err.h>
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+const char usage[] = "Usage: floor shm|tcp latency|stream SIZE SECONDS CPU CPU FOOTPRINT";
+
+/* The clock is read once for about this many bytes or messages. */
+#define BATCH_BYTES (1 << 20)
+#define BATCH_MAX   256
+
+/* The first byte of a message. */
+enum {
+    MORE = 1,
+    LAST
+};
+
+typedef struct side {
+    bool leads;
+    size_t size;
+    size_t footprint;
+    size_t position;
+    char *out;
+    char *in;
+    int socket;
+    char *mailboxes[2]; /* by reader. Each is a count, and then the message. */
+    uint64_t sent;
+    uint64_t received;
+    void (*send)(struct side *side);
+    void (*receive)(struct side *side);
+} side_t;
+
+static void post_to_mailbox(side_t *side)
+{
+    char *mailbox = side->mailboxes[!side->leads];
+
+    memcpy(mailbox + sizeof(uint64_t), side->out + side->position, side->size);
+    atomic_store_explicit((_Atomic uint64_t *)mailbox, ++side->sent, memory_order_release);
+}
+
+static void take_from_mailbox(side_t *side)
+{
+    char *mailbox = side->mailboxes[side->leads];
+
+    side->received++;
+    while (atomic_load_explicit((_Atomic uint64_t *)mailbox, memory_order_acquire) !=
+           side->received) {
+    }
+    memcpy(side->in + side->position, mailbox + sizeof(uint64_t), side->size);
+}
+
+static void copy_alone(side_t *side)
+{
+    memcpy(side->in + side->position, side->out + side->position, side->size);
+}
+
+static size_t count_moved(ssize_t result)
+{
+    if (result == 0 || (result < 0 && errno != EAGAIN)) {
+        err(EXIT_FAILURE, "the socket failed");
+    }
+    return result < 0 ? 0 : (size_t)result;
+}
+
+static void write_to_socket(side_t *side)
+{
+    for (size_t done = 0; done < side->size;) {
+        done += count_moved(send(side->socket, side->out + side->position + done, side->size - done,
+                                 MSG_DONTWAIT | MSG_NOSIGNAL));
+    }
+}
+
+static void read_from_socket(side_t *side)
+{
+    for (size_t done = 0; done < side->size;) {
+        done += count_moved(
+            recv(side->socket, side->in + side->position + done, side->size - done, MSG_DONTWAIT));
+    }
+}
+
+static void make_mailboxes(side_t *side)
+{
+    for (int i = 0; i < 2; i++) {
+        side->mailboxes[i] = mmap(NULL, side->size + sizeof(uint64_t), PROT_READ | PROT_WRITE,
+                                  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        if (side->mailboxes[i] == MAP_FAILED) {
+            err(EXIT_FAILURE, "mmap");
+        }
+    }
+}
+
+static void connect_on_loopback(int ends[2])
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    struct sockaddr *any = (struct sockaddr *)&address;
+    socklen_t length = sizeof(address);
+    int listener = socket(AF_INET, SOCK_STREAM, 0);
+
+    ends[0] = socket(AF_INET, SOCK_STREAM, 0);
+    if (bind(listener, any, length) != 0 || listen(listener, 1) != 0 ||
+        getsockname(listener, any, &length) != 0 || connect(ends[0], any, length) != 0 ||
+        (ends[1] = accept(listener, NULL, NULL)) < 0) {
+        err(EXIT_FAILURE, "cannot connect on loopback");
+    }
+    for (int i = 0; i < 2; i++) {
+        setsockopt(ends[i], IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    }
+    close(listener);
+}
+
+static void advance(side_t *side)
+{
+    side->position += (side->size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+    if (side->position > side->footprint) {
+        side->position = 0;
+    }
+}
+
+static double lead(side_t *side, bool ping_pong, double seconds)
+{
+    const size_t batch = BATCH_BYTES / side->size + 1;
+    const double start = now();
+    uint64_t count = 0;
+
+    for (; now() - start < seconds;) {
+        for (size_t i = 0; i < batch && i < BATCH_MAX; i++, count++) {
+            side->send(side);
+            if (ping_pong) {
+                side->receive(side);
+            }
+            advance(side);
+        }
+    }
+    side->out[side->position] = LAST;
+    side->send(side);
+    if (side->receive != NULL) {
+        side->receive(side);
+    }
+    return (now() - start) / (double)(count + 1) / (ping_pong ? 2 : 1);
+}
+
+static void follow(side_t *side, bool ping_pong)
+{
+    for (bool last = false; !last; advance(side)) {
+        side->receive(side);
+        last = side->in[side->position] == LAST;
+        if (ping_pong || last) {
+            side->send(side);
+        }
+    }
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 8) {
+        errx(2, "expected 7 arguments\n%s", usage);
+    }
+
+    const bool over_tcp = parse_choice(argv[1], (const char *[]){"shm", "tcp", NULL});
+    const bool ping_pong = parse_choice(argv[2], (const char *[]){"stream", "latency", NULL});
+    side_t side = {.size = (size_t)parse_number(argv[3], 1, 1e12),
+                   .footprint = (size_t)parse_number(argv[7], 0, 1e12),
+                   .send = copy_alone};
+    int ends[2] = {-1, -1};
+
+    if (over_tcp) {
+        connect_on_loopback(ends);
+        side.send = write_to_socket;
+        side.receive = read_from_socket;
+    } else if (ping_pong) {
+        make_mailboxes(&side);
+        side.send = post_to_mailbox;
+        side.receive = take_from_mailbox;
+    }
+
+    int gate = split(&side.leads);
+    char ready = 0;
+    pin(argv[side.leads ? 5 : 6]);
+    side.socket = ends[side.leads];
+    side.out = allocate_filled(side.footprint + side.size, MORE);
+    side.in = allocate_filled(side.footprint + side.size, MORE);
+    if (write(gate, &ready, 1) != 1 || read(gate, &ready, 1) != 1) {
+        errx(EXIT_FAILURE, "the other side has gone");
+    }
+
+    if (side.leads) {
+        printf("%.6e\n", lead(&side, ping_pong, parse_number(argv[4], 0.001, 3600)));
+    } else if (side.receive != NULL) {
+        follow(&side, ping_pong);
+    }
+    free(side.out);
+    free(side.in);
+    return reap_children();
+}
