@@ -48,6 +48,7 @@ typedef struct uct_gpu_ticket {
     uint64_t base;
     uint64_t size;
     uint64_t kind;
+    uint64_t pool; /* its exporter's name for the buffer's pool, if it has one */
     uint8_t handle[64];
 } uct_gpu_ticket_t;
 
@@ -101,7 +102,10 @@ typedef struct uct_gpu_ops {
     ucs_status_t (*issue_ticket)(const uct_gpu_buffer_t *buffer, uct_gpu_ticket_t *ticket, int *fd,
                                  ucs_reason_t *why);
     bool (*needs_descriptor)(const uct_gpu_home_t *home, const uct_gpu_ticket_t *ticket);
-    /** Leaves @a fd open. UCS_ERR_BUSY while a freed buffer at the same address is mapped. */
+    /**
+     * Leaves @a fd open. UCS_ERR_BUSY while a freed buffer at the same address is mapped, and
+     * UCS_ERR_NO_ELEM if it needs a descriptor and has none.
+     */
     ucs_status_t (*import)(uct_gpu_home_t *home, const uct_gpu_ticket_t *ticket, int fd,
                            uct_gpu_import_t **import, ucs_reason_t *why);
     /** The ticket's `size` bytes are at *base until the matching `give_back`. One thread at once.

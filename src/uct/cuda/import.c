@@ -21,10 +21,8 @@ static bool is_own(const uct_gpu_ticket_t *ticket)
 
 bool uct_cuda_needs_descriptor(const uct_gpu_home_t *home, const uct_gpu_ticket_t *ticket)
 {
-    unsigned kind = uct_cuda_kind_in(ticket);
-
-    return !is_own(ticket) &&
-           (kind == UCT_GPU_VMM || (kind == UCT_GPU_POOL && !uct_cuda_has_pool(home, ticket)));
+    return !is_own(ticket) && (ticket->kind == UCT_GPU_VMM ||
+                               (ticket->kind == UCT_GPU_POOL && !uct_cuda_has_pool(home, ticket)));
 }
 
 static ucs_status_t lack_descriptor(ucs_reason_t *why)
@@ -100,7 +98,7 @@ static ucs_status_t open_any(uct_gpu_import_t *import, int fd, ucs_reason_t *why
     if (is_own(&import->ticket)) {
         return UCS_OK;
     }
-    switch (uct_cuda_kind_in(&import->ticket)) {
+    switch (import->ticket.kind) {
     case UCT_GPU_PLAIN:
         return open_plain(import, why);
     case UCT_GPU_POOL:
@@ -208,7 +206,7 @@ void uct_cuda_close_import(uct_gpu_import_t *import)
         if (!import->has_leaked) {
             uct_cuda_release_pool(import->pool);
         }
-    } else if (import->base != 0 && uct_cuda_kind_in(&import->ticket) == UCT_GPU_VMM) {
+    } else if (import->base != 0 && import->ticket.kind == UCT_GPU_VMM) {
         uct_cuda.cuMemUnmap(import->base, import->ticket.size);
         uct_cuda.cuMemAddressFree(import->base, import->ticket.size);
     } else if (import->base != 0 && uct_cuda_describe(import->base).id == import->id) {

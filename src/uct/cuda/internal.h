@@ -96,14 +96,6 @@ typedef struct uct_cuda_visit {
 
 #define UCT_CUDA_BY_DESCRIPTOR CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
 
-/* Above these bits, a ticket's `kind` has the name of the buffer's pool. */
-#define UCT_CUDA_KIND_BITS 8
-
-static inline unsigned uct_cuda_kind_in(const uct_gpu_ticket_t *ticket)
-{
-    return ticket->kind & ((1U << UCT_CUDA_KIND_BITS) - 1);
-}
-
 static inline CUmemAccessDesc uct_cuda_access_for(const uct_gpu_home_t *home)
 {
     return (CUmemAccessDesc){

@@ -97,14 +97,9 @@ ucs_status_t uct_cuda_name_pool(CUmemoryPool handle, uct_gpu_ticket_t *ticket, u
     pthread_mutex_lock(&own_pools_lock);
     pool = record_for(handle);
     status = renew(pool, (witness_t){ticket->base, ticket->id}, why);
-    ticket->kind |= pool->name << UCT_CUDA_KIND_BITS;
+    ticket->pool = pool->name;
     pthread_mutex_unlock(&own_pools_lock);
     return status;
-}
-
-static uint64_t pool_name_in(const uct_gpu_ticket_t *ticket)
-{
-    return ticket->kind >> UCT_CUDA_KIND_BITS;
 }
 
 static uct_cuda_peer_pool_t *find_peer_pool(const uct_gpu_home_t *home,
@@ -114,8 +109,7 @@ static uct_cuda_peer_pool_t *find_peer_pool(const uct_gpu_home_t *home,
 
     LIST_FOREACH(pool, &peer_pools, link)
     {
-        if (pool->name == pool_name_in(ticket) && pool->process == ticket->process &&
-            pool->home == home) {
+        if (pool->name == ticket->pool && pool->process == ticket->process && pool->home == home) {
             break;
         }
     }
@@ -157,7 +151,7 @@ ucs_status_t uct_cuda_import_pool(const uct_gpu_home_t *home, const uct_gpu_tick
         return ucs_reason_set(why, UCS_ERR_NO_MEMORY, "out of memory");
     }
     *pool = (uct_cuda_peer_pool_t){
-        .home = home, .process = ticket->process, .name = pool_name_in(ticket), .users = 1};
+        .home = home, .process = ticket->process, .name = ticket->pool, .users = 1};
     status = UCT_CUDA_TRY(why, cuMemPoolImportFromShareableHandle, &pool->handle,
                           (void *)(intptr_t)fd, UCT_CUDA_BY_DESCRIPTOR, 0);
     if (status == UCS_OK &&
