@@ -204,6 +204,7 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/tag/arrival.c \
 	src/ucp/tag/match.c \
 	src/ucp/tag/match.h \
+	src/ucp/tag/posted.h \
 	src/ucp/tag/receive.c \
 	src/ucp/tag/send.c \
 	src/ucp/tag/tag.h \

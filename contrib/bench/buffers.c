@@ -116,7 +116,8 @@ void close_buffers(const bench_t *bench)
 /* Payloads are handled in whole words: a buffer is padded to a cache line. */
 static uint64_t pattern(const order_t *order, size_t offset)
 {
-    return (offset + order->size + (order->salt << 48)) * UINT64_C(0x9e3779b97f4a7c15) + order->salt;
+    return (offset + order->size + (order->salt << 48)) * UINT64_C(0x9e3779b97f4a7c15) +
+           order->salt;
 }
 
 /* How many different buffers the batch uses. */

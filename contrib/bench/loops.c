@@ -254,8 +254,8 @@ static void serve(bench_t *bench, uint64_t count)
 {
     send_signal(bench);
     await_signal(bench);
-    bench->position = (bench->position + count % (bench->span / bench->stride) * bench->stride) %
-                      bench->span;
+    bench->position =
+        (bench->position + count % (bench->span / bench->stride) * bench->stride) % bench->span;
 }
 
 /* The most that a library could do with CUDA IPC: every copy queued at once, and no messages. */

@@ -30,7 +30,8 @@ int split(bool *is_parent);
 /** Waits for all children, and returns the status to exit with. */
 int reap_children(void);
 
-/** Page-aligned, and written once: untouched pages are all one page of zeros, which stays cached. */
+/** Page-aligned, and written once: untouched pages are all one page of zeros, which stays cached.
+ */
 void *allocate_filled(size_t size, int byte);
 
 #endif

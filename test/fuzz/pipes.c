@@ -331,7 +331,7 @@ static void deliver_some(pipe_t *end, size_t length)
     REQUIRE(target != NULL);
     memcpy(target, end->incoming, length);
     if (conn->events->offered != NULL && !conn->caps.can_fail_alone) {
-        consume(end, conn->events->offered(conn, target, length, &enough));
+        consume(end, conn->events->offered(conn, &(struct iovec){target, length}, 1, &enough));
         end->allowance = enough ? 0 : end->allowance;
     } else {
         consume(end, length);

@@ -1,7 +1,7 @@
 /* Tag matching, against a search of everything in order of arrival. */
 #include "c_case.h"
 
-#include <ucp/core/request.h>
+#include <ucp/tag/posted.h>
 
 #include <stdlib.h>
 

@@ -44,7 +44,8 @@ void ucp_channel_attach(ucp_channel_t *channel, uct_conn_t *lane, uint64_t own_r
     channel->duplicates = channel->received - peer_resume;
     channel->retains = lane->caps.can_fail_alone;
     channel->backlog_max = lane->caps.costly_writes ? BACKLOG_MAX_COSTLY : BACKLOG_MAX;
-    channel->inline_size = lane->ops->reserve != NULL ? lane->caps.inline_size : 0;
+    channel->inline_size =
+        lane->ops->commit != NULL ? ucs_min(lane->caps.inline_size, UCS_COPY_SHORT_MAX) : 0;
     /* Not `acked`: that means "applied", and must not overtake a refusal that is yet to be
      * replayed. */
     ucp_channel_release(channel, own_resume);

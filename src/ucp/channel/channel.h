@@ -72,7 +72,7 @@ typedef struct ucp_channel {
     uint64_t released;   /* what precedes it cannot be replayed */
     uint64_t replay_end; /* what precedes it was written to an earlier lane */
     size_t backlog_max;
-    size_t inline_size; /* the lane's, if it can reserve; else 0 */
+    size_t inline_size; /* the lane's, if it has a `room`; else 0 */
     bool retains;       /* the lane can fail alone, so bytes are released only when acknowledged */
 
     /* Positions in the incoming stream. */
@@ -179,24 +179,29 @@ static UCS_ALWAYS_INLINE void ucp_channel_piggyback_ack(ucp_channel_t *channel, 
     channel->ack_due = false;
 }
 
-/** Builds a short frame in the lane's own memory. Returns false if it must go by another call. */
-static UCS_ALWAYS_INLINE bool ucp_channel_try_inline(ucp_channel_t *channel, ucp_frame_t *frame,
-                                                     size_t header_size, const void *payload)
+/** Whether a frame of @a size bytes can be built in the lane's own memory. */
+static UCS_ALWAYS_INLINE bool ucp_channel_can_inline(const ucp_channel_t *channel, size_t size)
 {
-    size_t size = header_size + ucp_frame_length(frame);
-    uct_conn_t *lane = channel->lane;
-    char *room;
+    return size <= channel->inline_size && ucp_channel_backlog(channel) == 0 &&
+           channel->lane->room != NULL;
+}
 
-    if (size > channel->inline_size || ucp_channel_backlog(channel) != 0 ||
-        ucs_unlikely((room = lane->ops->reserve(lane)) == NULL)) {
-        return false;
-    }
+/** Builds it there. The caller must go on to commit it. */
+static UCS_ALWAYS_INLINE void ucp_channel_build(ucp_channel_t *channel, ucp_frame_t *frame,
+                                                size_t header_size, const void *payload,
+                                                size_t length)
+{
+    char *room = channel->lane->room;
+
     ucp_channel_piggyback_ack(channel, frame);
+    channel->released = channel->written = channel->queued += header_size + length;
     ucs_copy_words(room, frame, header_size);
-    ucs_copy(room + header_size, payload, size - header_size);
-    lane->ops->commit(lane, size);
-    channel->released = channel->written = channel->queued += size;
-    return true;
+    ucs_copy_short(room + header_size, payload, length);
+}
+
+static UCS_ALWAYS_INLINE void ucp_channel_commit(const ucp_channel_t *channel, size_t size)
+{
+    channel->lane->ops->commit(channel->lane, size);
 }
 
 /* incoming.c */
@@ -205,10 +210,10 @@ static UCS_ALWAYS_INLINE bool ucp_channel_try_inline(ucp_channel_t *channel, ucp
 void ucp_channel_receive(ucp_channel_t *channel, const void *data, size_t length);
 
 /**
- * The same, but stops after a handler has set `has_enough`. Returns how many bytes it took. Only
- * for a lane that brings no duplicates.
+ * The same for several ranges, but stops after a handler has set `has_enough`. Returns how many
+ * bytes it took. Only for a lane that brings no duplicates.
  */
-size_t ucp_channel_receive_some(ucp_channel_t *channel, const void *data, size_t length);
+size_t ucp_channel_receive_some(ucp_channel_t *channel, const struct iovec *iov, unsigned count);
 
 /** How many of the next incoming bytes the lane may write straight to *target. */
 size_t ucp_channel_landing_space(ucp_channel_t *channel, void **target);

@@ -29,7 +29,7 @@ static UCS_ALWAYS_INLINE bool check_descriptor(ucp_channel_t *channel, const ucp
 }
 
 /* The peer had these bytes from the last lane. It still counts on their replay, to skip it. */
-static __attribute__((noinline)) bool take_early_ack(ucp_channel_t *channel, uint64_t ack)
+static UCS_NOINLINE bool take_early_ack(ucp_channel_t *channel, uint64_t ack)
 {
     if (ack > channel->replay_end) {
         violation(channel, "the peer acknowledged bytes that were never sent");
@@ -85,12 +85,14 @@ static UCS_ALWAYS_INLINE size_t receive_whole_frame(ucp_channel_t *channel, cons
     }
     handler = handler_of(channel, &header.frame);
     size = handler->header_size + ucp_frame_length(&header.frame);
-    if (ucs_unlikely(size > length) || !take_ack(channel, header.frame.ack)) {
+    if (ucs_unlikely(size > length) ||
+        (header.frame.ack != channel->acked && !take_ack(channel, header.frame.ack))) {
         return 0;
     }
 
-    ucs_copy((char *)&header + sizeof(header.frame), data + sizeof(header.frame),
-             handler->header_size - sizeof(header.frame));
+    for (size_t at = sizeof(header.frame); at < handler->header_size; at += sizeof(uint64_t)) {
+        ucs_copy_words((char *)&header + at, data + at, sizeof(uint64_t));
+    }
     channel->received += size;
     note_frame_end(channel, &header.frame);
     handler->handle(channel->peer, &header, data + handler->header_size);
@@ -207,8 +209,7 @@ static size_t receive_payload_part(ucp_channel_t *channel, const char *data, siz
     return part;
 }
 
-static __attribute__((noinline)) size_t receive_part(ucp_channel_t *channel, const char *data,
-                                                     size_t length)
+static UCS_NOINLINE size_t receive_part(ucp_channel_t *channel, const char *data, size_t length)
 {
     if (channel->partial == NULL) {
         channel->partial = calloc(1, sizeof(*channel->partial));
@@ -228,22 +229,40 @@ static __attribute__((noinline)) size_t receive_part(ucp_channel_t *channel, con
                                        : receive_header_part(channel, data, length);
 }
 
-size_t ucp_channel_receive_some(ucp_channel_t *channel, const void *data, size_t length)
+/* Returns how many bytes it took, which is all of them once the channel is broken. */
+static UCS_ALWAYS_INLINE size_t receive_next(ucp_channel_t *channel, const char *data,
+                                             size_t length)
+{
+    size_t used = 0;
+
+    if (ucs_unlikely(channel->error != UCS_OK)) {
+        return length;
+    }
+    if (ucs_likely(!channel->in_frame)) {
+        used = receive_whole_frame(channel, data, length);
+    }
+    return ucs_likely(used != 0) ? used : receive_part(channel, data, length);
+}
+
+size_t ucp_channel_receive_some(ucp_channel_t *channel, const struct iovec *iov, unsigned count)
 {
     size_t taken = 0;
 
     channel->has_enough = false;
-    while (taken < length && !channel->has_enough) {
-        const char *next = (const char *)data + taken;
-        size_t used = 0;
+    for (const struct iovec *end = iov + count; iov != end; iov++) {
+        const char *next = iov->iov_base;
+        size_t left = iov->iov_len;
 
-        if (ucs_unlikely(channel->error != UCS_OK)) {
-            return length;
+        taken += left;
+        while (left != 0) {
+            size_t used = receive_next(channel, next, left);
+
+            next += used;
+            left -= used;
+            if (ucs_unlikely(channel->has_enough)) {
+                return taken - left;
+            }
         }
-        if (ucs_likely(!channel->in_frame)) {
-            used = receive_whole_frame(channel, next, length - taken);
-        }
-        taken += ucs_likely(used != 0) ? used : receive_part(channel, next, length - taken);
     }
     return taken;
 }
@@ -254,7 +273,7 @@ void ucp_channel_receive(ucp_channel_t *channel, const void *data, size_t length
 
     channel->duplicates -= taken;
     while (taken < length) {
-        taken += ucp_channel_receive_some(channel, (const char *)data + taken, length - taken);
+        taken += receive_next(channel, (const char *)data + taken, length - taken);
     }
 }
 

@@ -99,8 +99,35 @@ static void append_copy(ucp_channel_t *channel, const char *bytes, size_t length
     }
 }
 
+static UCS_NOINLINE void append_pieces(ucp_channel_t *channel, const ucp_frame_t *frame,
+                                       size_t header_size, const void *payload)
+{
+    append_copy(channel, (const char *)frame, header_size);
+    append_copy(channel, payload, ucp_frame_length(frame));
+}
+
+static UCS_ALWAYS_INLINE void append_frame(ucp_channel_t *channel, const ucp_frame_t *frame,
+                                           size_t header_size, const void *payload)
+{
+    size_t length = ucp_frame_length(frame);
+    ucp_segment_t *segment = channel->newest;
+    char *end;
+
+    if (segment == NULL || segment->lender != NULL || channel->error != UCS_OK ||
+        header_size + length > segment->capacity - segment->length) {
+        append_pieces(channel, frame, header_size, payload);
+        return;
+    }
+    end = segment->storage + segment->length;
+    extend_newest(channel, header_size + length);
+    for (size_t at = 0; at < header_size; at += sizeof(uint64_t)) {
+        ucs_copy_words(end + at, (const char *)frame + at, sizeof(uint64_t));
+    }
+    ucs_copy(end + header_size, payload, length);
+}
+
 /* A frame that closes the window asks for the acknowledgement that will open it. */
-static void stamp(ucp_channel_t *channel, ucp_frame_t *frame, size_t header_size)
+static UCS_ALWAYS_INLINE void stamp(ucp_channel_t *channel, ucp_frame_t *frame, size_t header_size)
 {
     ucp_channel_piggyback_ack(channel, frame);
     if (channel->retains && ucp_frame_type(frame) != UCP_FRAME_ACK &&
@@ -113,8 +140,7 @@ void ucp_channel_queue(ucp_channel_t *channel, ucp_frame_t *frame, size_t header
                        const void *payload)
 {
     stamp(channel, frame, header_size);
-    append_copy(channel, (const char *)frame, header_size);
-    append_copy(channel, payload, ucp_frame_length(frame));
+    append_frame(channel, frame, header_size, payload);
 }
 
 void ucp_channel_lend(ucp_channel_t *channel, ucp_frame_t *frame, size_t header_size,
@@ -217,16 +243,21 @@ static void note_written(ucp_channel_t *channel, size_t length)
 /* The copy comes after the write, so that it does not delay the peer. */
 static void keep_sent(ucp_channel_t *channel, const struct iovec frame[2], size_t written)
 {
-    size_t forget = channel->retains ? 0 : written;
+    if (channel->retains || written == 0) {
+        append_frame(channel, frame[0].iov_base, frame[0].iov_len, frame[1].iov_base);
+    } else {
+        size_t forget = written;
 
-    channel->queued += forget;
-    for (int i = 0; i < 2; i++) {
-        size_t skip = ucs_min(forget, frame[i].iov_len);
+        channel->queued += forget;
+        for (int i = 0; i < 2; i++) {
+            size_t skip = ucs_min(forget, frame[i].iov_len);
 
-        if (skip < frame[i].iov_len) {
-            append_copy(channel, (const char *)frame[i].iov_base + skip, frame[i].iov_len - skip);
+            if (skip < frame[i].iov_len) {
+                append_copy(channel, (const char *)frame[i].iov_base + skip,
+                            frame[i].iov_len - skip);
+            }
+            forget -= skip;
         }
-        forget -= skip;
     }
     if (channel->error == UCS_OK) {
         note_written(channel, written);

@@ -212,10 +212,14 @@ void ucp_peer_send_by_write(ucp_peer_t *peer, ucp_frame_t *frame, size_t header_
 static UCS_ALWAYS_INLINE void ucp_peer_send(ucp_peer_t *peer, ucp_frame_t *frame,
                                             size_t header_size, const void *payload)
 {
+    size_t length = ucp_frame_length(frame);
     ucp_any_frame_t copy;
 
-    /* Passing on a copy lets the compiler keep the original in registers for the inline case. */
-    if (!ucp_channel_try_inline(&peer->channel, frame, header_size, payload)) {
+    if (ucp_channel_can_inline(&peer->channel, header_size + length)) {
+        ucp_channel_build(&peer->channel, frame, header_size, payload, length);
+        ucp_channel_commit(&peer->channel, header_size + length);
+    } else {
+        /* Passing on a copy lets the compiler keep the original in registers for the other case. */
         ucs_copy_words(&copy, frame, header_size);
         ucp_peer_send_by_write(peer, &copy.frame, header_size, payload);
     }

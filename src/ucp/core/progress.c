@@ -23,6 +23,7 @@ unsigned ucp_worker_advance_peers(ucp_worker_t *worker)
 static UCS_ALWAYS_INLINE unsigned finish_turn(ucp_worker_t *worker)
 {
     worker->turns++;
+    worker->has_delivered = false;
     if (ucs_unlikely(worker->holds_regions_lock)) {
         ucp_regions_unlock(worker);
     }

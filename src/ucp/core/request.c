@@ -5,6 +5,7 @@
 #include <ucp/rma/rkey.h>
 #include <ucp/rma/rma.h>
 #include <ucp/stream/stream.h>
+#include <ucp/tag/posted.h>
 
 #include <ucs/debug/log.h>
 
@@ -131,12 +132,6 @@ static void deliver_within_call(ucp_request_t *request)
     ucp_worker_end_callbacks(worker, outer_thread);
 }
 
-static void defer_delivery(ucp_request_t *request)
-{
-    TAILQ_INSERT_TAIL(&request->worker->completed, request, queue_link);
-    request->worker->completed_count++;
-}
-
 void ucp_request_deliver_next(ucp_worker_t *worker)
 {
     ucp_request_t *request = TAILQ_FIRST(&worker->completed);
@@ -199,7 +194,7 @@ void ucp_request_complete(ucp_request_t *request, ucs_status_t status)
          (request->callback.send == NULL && !ucp_data_is_generic(&request->data)))) {
         deliver(request);
     } else if (!(request->flags & UCP_REQUEST_IN_CALL)) {
-        defer_delivery(request);
+        ucp_request_defer_delivery(request->worker, request);
     }
 }
 
@@ -246,7 +241,7 @@ ucs_status_ptr_t ucp_request_return_completed(ucp_request_t *request,
     if (is_tag_receive(request)) {
         deliver_within_call(request);
     } else {
-        defer_delivery(request);
+        ucp_request_defer_delivery(request->worker, request);
     }
     return request + 1;
 }
@@ -285,7 +280,7 @@ ucs_status_t ucp_stream_recv_request_test(void *request, size_t *length_p)
     return status;
 }
 
-static void release(ucp_request_t *request, bool keep_callback)
+static UCS_NOINLINE void release(ucp_request_t *request, bool keep_callback)
 {
     ucp_worker_t *worker = request->worker;
 
@@ -303,14 +298,34 @@ static void release(ucp_request_t *request, bool keep_callback)
     ucp_worker_leave(worker);
 }
 
+static UCS_ALWAYS_INLINE bool try_recycle(ucp_request_t *request)
+{
+    ucp_worker_t *worker = request->worker;
+    bool is_delivered;
+
+    if (!ucp_worker_enter_quickly(worker)) {
+        return false;
+    }
+    is_delivered = request->flags & UCP_REQUEST_DELIVERED;
+    if (ucs_likely(is_delivered)) {
+        ucs_pool_put(&worker->requests, request);
+    }
+    ucp_worker_leave_quickly(worker);
+    return is_delivered;
+}
+
 void ucp_request_free(void *request)
 {
-    release(ucp_request_of(request), false);
+    if (!try_recycle(ucp_request_of(request))) {
+        release(ucp_request_of(request), false);
+    }
 }
 
 void ucp_request_release(void *request)
 {
-    release(ucp_request_of(request), true);
+    if (!try_recycle(ucp_request_of(request))) {
+        release(ucp_request_of(request), true);
+    }
 }
 
 /* Returns false if the request is one that must carry on. */

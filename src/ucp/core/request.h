@@ -262,6 +262,32 @@ ucp_request_t *ucp_request_find(const ucp_peer_t *peer, uint64_t id);
  */
 void ucp_request_complete(ucp_request_t *request, ucs_status_t status);
 
+static inline void ucp_request_defer_delivery(ucp_worker_t *worker, ucp_request_t *request)
+{
+    TAILQ_INSERT_TAIL(&worker->completed, request, queue_link);
+    worker->completed_count++;
+}
+
+/**
+ * The same for a success with contiguous data, of a request that is on no list, is not released,
+ * and whose call has returned. With no callback to run, no earlier outcome to follow and no sleeper
+ * to tell, it is delivered at once.
+ */
+static UCS_ALWAYS_INLINE void ucp_request_complete_plain(ucp_worker_t *worker,
+                                                         ucp_request_t *request)
+{
+    if (request->callback.send != NULL || !worker->in_user_call || worker->completed_count != 0 ||
+        (worker->features & UCP_FEATURE_WAKEUP)) {
+        request->flags |= UCP_REQUEST_COMPLETED;
+        ucp_request_defer_delivery(worker, request);
+        return;
+    }
+    worker->has_delivered = true;
+    request->flags |= UCP_REQUEST_COMPLETED |
+                      ((request->flags & UCP_REQUEST_EXTERNAL) ? 0 : UCP_REQUEST_DELIVERED);
+    atomic_store_explicit(&request->status, UCS_OK, memory_order_release);
+}
+
 /** Completes every request on @a roster. */
 void ucp_requests_complete(ucp_request_list_t *roster, ucs_status_t status);
 

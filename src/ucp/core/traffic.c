@@ -87,7 +87,7 @@ bool ucp_peer_has_delivered(const ucp_peer_t *peer, uint64_t position)
             channel->lane->ops->delivered(channel->lane));
 }
 
-static bool has_waiters(const ucp_peer_t *peer)
+static UCS_ALWAYS_INLINE bool has_waiters(const ucp_peer_t *peer)
 {
     return !TAILQ_EMPTY(&peer->waiting_eps) || !TAILQ_EMPTY(&peer->rendezvous.sends) ||
            !TAILQ_EMPTY(&peer->rendezvous.pulls) || peer->parked.next_to_push != NULL ||
@@ -110,10 +110,10 @@ static void lane_received(uct_conn_t *conn, const void *data, size_t length)
     after_receiving(peer);
 }
 
-static size_t lane_offered(uct_conn_t *conn, const void *data, size_t length, bool *enough)
+static size_t lane_offered(uct_conn_t *conn, const struct iovec *iov, unsigned count, bool *enough)
 {
     ucp_peer_t *peer = conn->owner;
-    size_t taken = ucp_channel_receive_some(&peer->channel, data, length);
+    size_t taken = ucp_channel_receive_some(&peer->channel, iov, count);
 
     *enough = peer->channel.has_enough;
     after_receiving(peer);

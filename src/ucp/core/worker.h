@@ -23,6 +23,7 @@ struct ucp_worker {
     ucs_token_t token;
     bool in_user_call; /* false while the token is borrowed: the user's code must not run */
     bool holds_regions_lock;
+    bool has_delivered; /* a receive has ended in this turn, without waiting in `completed` */
     uint64_t features;
     uint64_t turns;
     ucs_service_client_t service_client;
@@ -84,6 +85,21 @@ static UCS_ALWAYS_INLINE void ucp_worker_leave(ucp_worker_t *worker)
         ucp_wakeup_review(worker);
     }
     ucs_token_leave(&worker->token);
+}
+
+/**
+ * For the shortest paths, which call nothing and so save no registers. If this fails, the call
+ * takes its general path. It may end with ucp_worker_leave(), and must if it runs the user's code.
+ */
+static UCS_ALWAYS_INLINE bool ucp_worker_enter_quickly(ucp_worker_t *worker)
+{
+    return ucs_likely(!ucs_service_is_armed(&worker->service_client)) &&
+           ucs_token_enter_quickly(&worker->token);
+}
+
+static UCS_ALWAYS_INLINE void ucp_worker_leave_quickly(ucp_worker_t *worker)
+{
+    ucs_token_leave_quickly(&worker->token);
 }
 
 /** Whether a progress call has work to do, whatever the lanes bring. */

@@ -155,6 +155,17 @@ static UCS_ALWAYS_INLINE bool ucp_host_length(const void *buffer, size_t count,
            ucp_memory_is_host(buffer, ucp_param_memory_type(param));
 }
 
+/** The same, but false too if only the driver could tell. It makes no call. */
+static UCS_ALWAYS_INLINE bool ucp_plain_length(size_t count, const ucp_request_param_t *param,
+                                               size_t *length)
+{
+    ucs_memory_type_t type = ucp_param_memory_type(param);
+
+    return ucp_contiguous_length(param, count, length) &&
+           (ucs_likely(type == UCS_MEMORY_TYPE_UNKNOWN) ? !uct_gpu_is_watching()
+                                                        : type == UCS_MEMORY_TYPE_HOST);
+}
+
 ucs_status_t ucp_data_init_other(ucp_data_t *data, const void *buffer, size_t count,
                                  const ucp_request_param_t *param, ucp_direction_t direction);
 

@@ -130,8 +130,13 @@ static ucs_status_t issue(ucp_gpu_peer_t *state, const uct_gpu_buffer_t *buffer,
     }
     /* Within one process, the address is enough. */
     if (asker->process == process && !with_descriptor) {
-        *ticket =
-            (uct_gpu_ticket_t){process, buffer->id, buffer->base, buffer->size, buffer->kind, {0}};
+        *ticket = (uct_gpu_ticket_t){
+            .process = process,
+            .id = buffer->id,
+            .base = buffer->base,
+            .size = buffer->size,
+            .kind = buffer->kind,
+        };
         return UCS_OK;
     }
     status = uct_gpu->issue_ticket(buffer, ticket, with_descriptor ? &fd : NULL, why);

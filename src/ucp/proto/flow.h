@@ -36,6 +36,20 @@ static inline void ucp_flow_charge(ucp_peer_t *peer, ucp_account_t account, size
     }
 }
 
+/** Checks and charges for a message that is not held, unless that would need a review. */
+static UCS_ALWAYS_INLINE bool ucp_flow_try_charge(ucp_peer_t *peer, ucp_account_t account,
+                                                  size_t cost)
+{
+    ucp_credit_t *credit = &peer->grants[account].credit;
+
+    if (ucs_unlikely(!ucp_credit_covers(credit, cost + credit->window / 2))) {
+        return false;
+    }
+    credit->spent += cost;
+    peer->worker->budgets[account].committed -= cost;
+    return true;
+}
+
 /** The memory of a held message is free again. The peer may have ended. */
 void ucp_flow_release(ucp_peer_t *peer, ucp_account_t account, size_t cost);
 

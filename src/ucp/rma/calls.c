@@ -15,10 +15,9 @@ static const char *name_of(ucp_request_kind_t kind)
     return kind == UCP_REQUEST_PUT ? "a put" : "a get";
 }
 
-static __attribute__((noinline)) ucs_status_ptr_t refuse_access(ucp_request_kind_t kind,
-                                                                const ucp_rkey_t *key,
-                                                                uint64_t address, size_t length,
-                                                                ucs_status_t status)
+static UCS_NOINLINE ucs_status_ptr_t refuse_access(ucp_request_kind_t kind, const ucp_rkey_t *key,
+                                                   uint64_t address, size_t length,
+                                                   ucs_status_t status)
 {
     if (key == NULL) {
         ucs_error("%s has no key", name_of(kind));
@@ -132,9 +131,10 @@ static UCS_ALWAYS_INLINE ucs_status_ptr_t start(ucp_ep_t *ep, ucp_request_kind_t
 }
 
 /* For all but a contiguous buffer in host memory. */
-static __attribute__((noinline)) ucs_status_ptr_t
-transfer_other(ucp_ep_t *ep, ucp_request_kind_t kind, void *buffer, size_t count, uint64_t address,
-               ucp_rkey_t *key, const ucp_request_param_t *param)
+static UCS_NOINLINE ucs_status_ptr_t transfer_other(ucp_ep_t *ep, ucp_request_kind_t kind,
+                                                    void *buffer, size_t count, uint64_t address,
+                                                    ucp_rkey_t *key,
+                                                    const ucp_request_param_t *param)
 {
     unsigned class = ucp_param_class(param);
     ucs_status_t status;
@@ -202,9 +202,10 @@ static ucs_status_t load_word(const void *from, size_t size, ucs_memory_type_t t
 }
 
 /* For an operand or a result that may be in GPU memory. */
-static __attribute__((noinline)) ucs_status_ptr_t
-start_other_atomic(ucp_ep_t *ep, ucp_rma_op_t *op, const void *operand, void *result, size_t size,
-                   const ucp_request_param_t *param)
+static UCS_NOINLINE ucs_status_ptr_t start_other_atomic(ucp_ep_t *ep, ucp_rma_op_t *op,
+                                                        const void *operand, void *result,
+                                                        size_t size,
+                                                        const ucp_request_param_t *param)
 {
     ucs_memory_type_t type = ucp_param_memory_type(param);
     ucs_status_t status = load_word(operand, size, type, &op->operand);

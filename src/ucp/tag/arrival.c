@@ -2,7 +2,8 @@
  */
 #include "tag.h"
 
-#include <ucp/core/request.h>
+#include "posted.h"
+
 #include <ucp/proto/flow.h>
 
 static ucp_account_t account_of(const ucp_message_t *message)
@@ -94,7 +95,8 @@ static void keep(ucp_message_t *message)
     ucp_worker_t *worker = message->peer->worker;
 
     ucp_match_keep(&worker->match, message);
-    message->peer->channel.has_enough = worker->in_user_call && worker->completed_count != 0;
+    message->peer->channel.has_enough =
+        worker->in_user_call && (worker->completed_count != 0 || worker->has_delivered);
 }
 
 static void match_or_keep(ucp_message_t *message)
@@ -124,7 +126,8 @@ static ucp_message_t *create_eager(ucp_peer_t *peer, const ucp_any_frame_t *fram
     return message;
 }
 
-void ucp_eager_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload)
+static UCS_NOINLINE void take_eager(ucp_peer_t *peer, const ucp_any_frame_t *frame,
+                                    const void *payload)
 {
     size_t length = ucp_frame_length(&frame->frame);
     size_t cost = ucp_credit_cost(length);
@@ -144,6 +147,29 @@ void ucp_eager_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void
         ucs_copy(message->payload, payload, length);
         keep(message);
     }
+}
+
+/* The common case makes no call: a short message that fits a posted receive, with credit to spare.
+ */
+void ucp_eager_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload)
+{
+    size_t length = ucp_frame_length(&frame->frame);
+    ucp_worker_t *worker = peer->worker;
+    ucp_request_t *receive;
+
+    if (length > UCS_COPY_SHORT_MAX || ucp_frame_type(&frame->frame) != UCP_FRAME_TAG ||
+        (receive = ucp_match_find_posted(&worker->match, frame->tagged.tag)) == NULL ||
+        !ucp_data_is_contiguous(&receive->data) || length > receive->data.length ||
+        (receive->flags & UCP_REQUEST_RELEASED) ||
+        !ucp_flow_try_charge(peer, UCP_ACCOUNT_PAYLOAD, ucp_credit_cost(length))) {
+        take_eager(peer, frame, payload);
+        return;
+    }
+    receive->message.info = (ucp_tag_recv_info_t){frame->tagged.tag, length};
+    receive->data.offset = length;
+    ucs_copy_short(receive->data.bytes, payload, length);
+    ucp_match_withdraw(&worker->match, receive);
+    ucp_request_complete_plain(worker, receive);
 }
 
 /* Data without spans gets its message whole, so its receive is matched only at the end. */

@@ -1,22 +1,10 @@
 #include "match.h"
 
-#include <ucp/core/request.h>
+#include "posted.h"
 
 #include <stdlib.h>
 
 #define INITIAL_BITS 8
-#define EXACT_MASK   UINT64_MAX
-
-/* Multiplying by 2^64 over the golden ratio lets every bit of the tag reach the top ones. */
-static size_t bucket_of(ucp_tag_t tag, unsigned bits)
-{
-    return (tag * UINT64_C(0x9e3779b97f4a7c15)) >> (64 - bits);
-}
-
-static bool tags_match(ucp_tag_t a, ucp_tag_t b, ucp_tag_t mask)
-{
-    return ((a ^ b) & mask) == 0;
-}
 
 static ucp_request_list_t *make_receive_buckets(unsigned bits)
 {
@@ -62,8 +50,7 @@ void ucp_match_cleanup(ucp_match_t *match)
     free(match->message_buckets);
 }
 
-/* Growing may fail: the chains just get longer. */
-static void grow_receive_buckets(ucp_match_t *match)
+void ucp_match_grow_receive_buckets(ucp_match_t *match)
 {
     unsigned bits = match->receive_bits + 1;
     ucp_request_list_t *buckets = make_receive_buckets(bits);
@@ -75,7 +62,7 @@ static void grow_receive_buckets(ucp_match_t *match)
     for (size_t i = 0; i < (size_t)1 << match->receive_bits; i++) {
         while ((receive = TAILQ_FIRST(&match->receive_buckets[i])) != NULL) {
             ucp_request_dequeue(receive);
-            ucp_request_enqueue(receive, &buckets[bucket_of(receive->message.tag, bits)]);
+            ucp_request_enqueue(receive, &buckets[ucp_match_bucket_of(receive->message.tag, bits)]);
         }
     }
     free(match->receive_buckets);
@@ -93,55 +80,11 @@ static void grow_message_buckets(ucp_match_t *match)
         return;
     }
     TAILQ_FOREACH (message, &match->messages, order_link) {
-        TAILQ_INSERT_TAIL(&buckets[bucket_of(message->tag, bits)], message, bucket_link);
+        TAILQ_INSERT_TAIL(&buckets[ucp_match_bucket_of(message->tag, bits)], message, bucket_link);
     }
     free(match->message_buckets);
     match->message_buckets = buckets;
     match->message_bits = bits;
-}
-
-void ucp_match_post(ucp_match_t *match, ucp_request_t *receive)
-{
-    receive->flags |= UCP_REQUEST_POSTED;
-    receive->message.sequence = match->receives_posted++;
-    if (receive->message.mask != EXACT_MASK) {
-        ucp_request_enqueue(receive, &match->wildcard_receives);
-        return;
-    }
-    if (ucs_unlikely(++match->exact_receive_count >> match->receive_bits != 0)) {
-        grow_receive_buckets(match);
-    }
-    ucp_request_enqueue(
-        receive, &match->receive_buckets[bucket_of(receive->message.tag, match->receive_bits)]);
-}
-
-ucp_request_t *ucp_match_find_posted(const ucp_match_t *match, ucp_tag_t tag)
-{
-    ucp_request_t *wildcard;
-    ucp_request_t *exact;
-
-    TAILQ_FOREACH (exact, &match->receive_buckets[bucket_of(tag, match->receive_bits)],
-                   queue_link) {
-        if (exact->message.tag == tag) {
-            break;
-        }
-    }
-    TAILQ_FOREACH (wildcard, &match->wildcard_receives, queue_link) {
-        if (exact != NULL && exact->message.sequence < wildcard->message.sequence) {
-            break;
-        }
-        if (tags_match(tag, wildcard->message.tag, wildcard->message.mask)) {
-            return wildcard;
-        }
-    }
-    return exact;
-}
-
-void ucp_match_withdraw(ucp_match_t *match, ucp_request_t *receive)
-{
-    receive->flags &= ~UCP_REQUEST_POSTED;
-    match->exact_receive_count -= receive->message.mask == EXACT_MASK;
-    ucp_request_dequeue(receive);
 }
 
 static void withdraw_queue(ucp_match_t *match, ucp_request_list_t *queue, ucp_request_list_t *list)
@@ -168,22 +111,24 @@ void ucp_match_keep(ucp_match_t *match, ucp_message_t *message)
         grow_message_buckets(match);
     }
     TAILQ_INSERT_TAIL(&match->messages, message, order_link);
-    TAILQ_INSERT_TAIL(&match->message_buckets[bucket_of(message->tag, match->message_bits)],
-                      message, bucket_link);
+    TAILQ_INSERT_TAIL(
+        &match->message_buckets[ucp_match_bucket_of(message->tag, match->message_bits)], message,
+        bucket_link);
 }
 
 ucp_message_t *ucp_match_find_message(const ucp_match_t *match, ucp_tag_t tag, ucp_tag_t mask)
 {
     ucp_message_t *message = TAILQ_FIRST(&match->messages);
 
-    if (message != NULL && mask == EXACT_MASK) {
-        message = TAILQ_FIRST(&match->message_buckets[bucket_of(tag, match->message_bits)]);
+    if (message != NULL && mask == UCP_MATCH_EXACT) {
+        message =
+            TAILQ_FIRST(&match->message_buckets[ucp_match_bucket_of(tag, match->message_bits)]);
         while (message != NULL && message->tag != tag) {
             message = TAILQ_NEXT(message, bucket_link);
         }
         return message;
     }
-    while (message != NULL && !tags_match(message->tag, tag, mask)) {
+    while (message != NULL && !ucp_tags_match(message->tag, tag, mask)) {
         message = TAILQ_NEXT(message, order_link);
     }
     return message;
@@ -193,6 +138,6 @@ void ucp_match_remove_message(ucp_match_t *match, ucp_message_t *message)
 {
     match->message_count--;
     TAILQ_REMOVE(&match->messages, message, order_link);
-    TAILQ_REMOVE(&match->message_buckets[bucket_of(message->tag, match->message_bits)], message,
-                 bucket_link);
+    TAILQ_REMOVE(&match->message_buckets[ucp_match_bucket_of(message->tag, match->message_bits)],
+                 message, bucket_link);
 }

@@ -52,12 +52,24 @@ typedef struct ucp_match {
     ucp_message_list_t claimed; /* taken by a probe, and not yet received */
 } ucp_match_t;
 
+#define UCP_MATCH_EXACT UINT64_MAX
+
+/* Multiplying by 2^64 over the golden ratio lets every bit of the tag reach the top ones. */
+static inline size_t ucp_match_bucket_of(ucp_tag_t tag, unsigned bits)
+{
+    return (tag * UINT64_C(0x9e3779b97f4a7c15)) >> (64 - bits);
+}
+
+static inline bool ucp_tags_match(ucp_tag_t a, ucp_tag_t b, ucp_tag_t mask)
+{
+    return ((a ^ b) & mask) == 0;
+}
+
 ucs_status_t ucp_match_init(ucp_match_t *match);
 void ucp_match_cleanup(ucp_match_t *match);
 
-void ucp_match_post(ucp_match_t *match, ucp_request_t *receive);
-ucp_request_t *ucp_match_find_posted(const ucp_match_t *match, ucp_tag_t tag);
-void ucp_match_withdraw(ucp_match_t *match, ucp_request_t *receive);
+/** Growing may fail: the chains just get longer. */
+void ucp_match_grow_receive_buckets(ucp_match_t *match);
 
 /** Withdraws every receive, onto @a list. */
 void ucp_match_withdraw_all(ucp_match_t *match, ucp_request_list_t *list);

@@ -1,7 +1,7 @@
 /* The user's receives and probes. */
 #include "tag.h"
 
-#include <ucp/core/request.h>
+#include "posted.h"
 
 #include <ucs/debug/log.h>
 
@@ -47,18 +47,15 @@ static ucs_status_ptr_t receive_kept(ucp_request_t *receive, ucp_message_t *mess
     return ucp_request_return(receive, param);
 }
 
-ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void *buffer, size_t count, ucp_tag_t tag,
-                                  ucp_tag_t tag_mask, const ucp_request_param_t *param)
+/* The caller has entered. */
+static UCS_NOINLINE ucs_status_ptr_t receive_and_leave(ucp_worker_t *worker, void *buffer,
+                                                       size_t count, ucp_tag_t tag,
+                                                       ucp_tag_t tag_mask,
+                                                       const ucp_request_param_t *param)
 {
+    ucp_message_t *message = ucp_match_find_message(&worker->match, tag, tag_mask);
     ucs_status_ptr_t result = NULL;
-    ucp_request_t *receive;
-    ucp_message_t *message;
-
-    if (!ucp_worker_enter(worker)) {
-        return UCS_STATUS_PTR(UCP_ERR_FORKED);
-    }
-    message = ucp_match_find_message(&worker->match, tag, tag_mask);
-    receive = create_receive(worker, buffer, count, param, message, &result);
+    ucp_request_t *receive = create_receive(worker, buffer, count, param, message, &result);
 
     if (ucs_likely(receive != NULL && message == NULL)) {
         receive->message.tag = tag;
@@ -71,6 +68,49 @@ ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void *buffer, size_t coun
     }
     ucp_worker_leave(worker);
     return result;
+}
+
+static UCS_NOINLINE ucs_status_ptr_t enter_and_receive(ucp_worker_t *worker, void *buffer,
+                                                       size_t count, ucp_tag_t tag,
+                                                       ucp_tag_t tag_mask,
+                                                       const ucp_request_param_t *param)
+{
+    return ucp_worker_enter(worker) ? receive_and_leave(worker, buffer, count, tag, tag_mask, param)
+                                    : UCS_STATUS_PTR(UCP_ERR_FORKED);
+}
+
+/* Whether a receive can only be posted, and needs no memory for that. */
+static UCS_ALWAYS_INLINE bool only_posts(const ucp_worker_t *worker,
+                                         const ucp_request_param_t *param)
+{
+    return worker->match.message_count == 0 && (worker->features & UCP_FEATURE_TAG) &&
+           !(param->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL) &&
+           !ucp_match_is_crowded(&worker->match) &&
+           ((param->op_attr_mask & UCP_OP_ATTR_FIELD_REQUEST) ||
+            !ucs_pool_is_empty(&worker->requests));
+}
+
+ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void *buffer, size_t count, ucp_tag_t tag,
+                                  ucp_tag_t tag_mask, const ucp_request_param_t *param)
+{
+    ucp_request_t *receive;
+    size_t length;
+
+    if (!ucp_worker_enter_quickly(worker)) {
+        return enter_and_receive(worker, buffer, count, tag, tag_mask, param);
+    }
+    if (ucs_unlikely(!ucp_plain_length(count, param, &length) || !only_posts(worker, param))) {
+        return receive_and_leave(worker, buffer, count, tag, tag_mask, param);
+    }
+    receive = ucp_request_create(worker, UCP_REQUEST_RECEIVE, param);
+    receive->flags &= ~UCP_REQUEST_IN_CALL;
+    receive->message.info = (ucp_tag_recv_info_t){0};
+    receive->message.tag = tag;
+    receive->message.mask = tag_mask;
+    ucp_data_init_contiguous(&receive->data, buffer, length);
+    ucp_match_insert(&worker->match, receive);
+    ucp_worker_leave_quickly(worker);
+    return receive + 1;
 }
 
 ucp_tag_message_h ucp_tag_probe_nb(ucp_worker_h worker, ucp_tag_t tag, ucp_tag_t tag_mask,

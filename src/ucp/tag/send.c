@@ -123,10 +123,9 @@ bool ucp_tag_issue(ucp_request_t *send)
     return true;
 }
 
-static __attribute__((noinline)) ucs_status_ptr_t start_send(ucp_ep_t *ep, const void *buffer,
-                                                             size_t count, ucp_tag_t tag,
-                                                             const ucp_request_param_t *param,
-                                                             uint16_t flags)
+static UCS_NOINLINE ucs_status_ptr_t start_send(ucp_ep_t *ep, const void *buffer, size_t count,
+                                                ucp_tag_t tag, const ucp_request_param_t *param,
+                                                uint16_t flags)
 {
     ucs_status_ptr_t refusal;
     ucp_request_t *send;
@@ -149,15 +148,13 @@ static __attribute__((noinline)) ucs_status_ptr_t start_send(ucp_ep_t *ep, const
     return ucp_request_return(send, param);
 }
 
-ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,
-                                  const ucp_request_param_t *param)
+/* The caller has entered. */
+static UCS_NOINLINE ucs_status_ptr_t send_and_leave(ucp_ep_t *ep, const void *buffer, size_t count,
+                                                    ucp_tag_t tag, const ucp_request_param_t *param)
 {
     ucp_worker_t *worker = ep->worker;
     ucs_status_ptr_t result;
 
-    if (!ucp_worker_enter(worker)) {
-        return UCS_STATUS_PTR(UCP_ERR_FORKED);
-    }
     if (ucs_likely((worker->features & UCP_FEATURE_TAG) &&
                    try_small_send(ep, buffer, count, tag, param))) {
         result = ucp_return_done(param, ep->peer->channel.error);
@@ -166,6 +163,33 @@ ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count,
     }
     ucp_worker_leave(worker);
     return result;
+}
+
+static UCS_NOINLINE ucs_status_ptr_t enter_and_send(ucp_ep_t *ep, const void *buffer, size_t count,
+                                                    ucp_tag_t tag, const ucp_request_param_t *param)
+{
+    return ucp_worker_enter(ep->worker) ? send_and_leave(ep, buffer, count, tag, param)
+                                        : UCS_STATUS_PTR(UCP_ERR_FORKED);
+}
+
+ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,
+                                  const ucp_request_param_t *param)
+{
+    ucp_tag_frame_t header;
+    size_t length;
+
+    if (!ucp_worker_enter_quickly(ep->worker)) {
+        return enter_and_send(ep, buffer, count, tag, param);
+    }
+    if (ep->peer->channel.inline_size == 0 || !ucp_plain_length(count, param, &length) ||
+        (param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL) ||
+        !(ep->worker->features & UCP_FEATURE_TAG) ||
+        !ucp_eager_may_inline(ep, UCP_ACCOUNT_PAYLOAD, sizeof(header), length)) {
+        return send_and_leave(ep, buffer, count, tag, param);
+    }
+    header = tag_frame(UCP_FRAME_TAG, ep, length, tag);
+    return ucp_eager_finish_inline(ep, UCP_ACCOUNT_PAYLOAD, &header.frame, sizeof(header), buffer,
+                                   length, param);
 }
 
 ucs_status_ptr_t ucp_tag_send_sync_nbx(ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,

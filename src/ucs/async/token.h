@@ -33,29 +33,50 @@ void ucs_token_cleanup(ucs_token_t *token);
 
 bool ucs_token_enter_slowly(ucs_token_t *token);
 
+/** For a biased token. Returns whether that was enough to enter. */
+static UCS_ALWAYS_INLINE bool ucs_token_raise_depth(ucs_token_t *token)
+{
+    unsigned depth = atomic_load_explicit(&token->depth, memory_order_relaxed);
+
+    atomic_store_explicit(&token->depth, depth + 1, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst); /* the borrower's membarrier does the rest */
+    return !atomic_load_explicit(&token->detour, memory_order_acquire);
+}
+
 /** Returns false, without entering, in a forked child. */
 static UCS_ALWAYS_INLINE bool ucs_token_enter(ucs_token_t *token)
 {
-    if (ucs_likely(token->biased)) {
-        unsigned depth = atomic_load_explicit(&token->depth, memory_order_relaxed);
-
-        atomic_store_explicit(&token->depth, depth + 1, memory_order_relaxed);
-        atomic_signal_fence(memory_order_seq_cst); /* the borrower's membarrier does the rest */
-        if (ucs_likely(!atomic_load_explicit(&token->detour, memory_order_acquire))) {
-            return true;
-        }
-    }
-    return ucs_token_enter_slowly(token);
+    return ucs_likely(token->biased && ucs_token_raise_depth(token)) ||
+           ucs_token_enter_slowly(token);
 }
 
-static UCS_ALWAYS_INLINE void ucs_token_leave(ucs_token_t *token)
+/** Only for a biased token. */
+static UCS_ALWAYS_INLINE void ucs_token_leave_quickly(ucs_token_t *token)
 {
     unsigned depth = atomic_load_explicit(&token->depth, memory_order_relaxed);
 
     atomic_store_explicit(&token->depth, depth - 1, memory_order_release);
+}
+
+static UCS_ALWAYS_INLINE void ucs_token_leave(ucs_token_t *token)
+{
+    ucs_token_leave_quickly(token);
     if (ucs_unlikely(!token->biased)) {
         pthread_mutex_unlock(&token->lock);
     }
+}
+
+/** Enters only if that takes no call, and so only a biased token. */
+static UCS_ALWAYS_INLINE bool ucs_token_enter_quickly(ucs_token_t *token)
+{
+    if (ucs_unlikely(!token->biased)) {
+        return false;
+    }
+    if (ucs_likely(ucs_token_raise_depth(token))) {
+        return true;
+    }
+    ucs_token_leave_quickly(token);
+    return false;
 }
 
 /** For a thread that has entered: whether it was inside already. */

@@ -30,10 +30,15 @@ void ucs_pool_cleanup(ucs_pool_t *pool);
 
 bool ucs_pool_grow(ucs_pool_t *pool);
 
+static inline bool ucs_pool_is_empty(const ucs_pool_t *pool)
+{
+    return pool->unused == NULL;
+}
+
 /** Returns NULL when out of memory. */
 static inline void *ucs_pool_get(ucs_pool_t *pool)
 {
-    if (ucs_unlikely(pool->unused == NULL) && !ucs_pool_grow(pool)) {
+    if (ucs_unlikely(ucs_pool_is_empty(pool)) && !ucs_pool_grow(pool)) {
         return NULL;
     }
     return ucs_free_list_pop(&pool->unused, pool->head_size);

@@ -13,6 +13,7 @@
 #define ucs_unlikely(condition) __builtin_expect(!!(condition), 0)
 
 #define UCS_ALWAYS_INLINE inline __attribute__((always_inline))
+#define UCS_NOINLINE      __attribute__((noinline))
 #define UCS_UNUSED        __attribute__((unused))
 
 #define ucs_array_size(array) (sizeof(array) / sizeof((array)[0]))

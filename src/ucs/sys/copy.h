@@ -6,6 +6,35 @@
 
 #include <string.h>
 
+#define UCS_COPY_SHORT_MAX ((size_t)128)
+
+/* For a length from one @a unit to two. */
+static UCS_ALWAYS_INLINE void ucs_copy_ends(char *to, const char *from, size_t length, size_t unit)
+{
+    memcpy(to, from, unit);
+    memcpy(to + length - unit, from + length - unit, unit);
+}
+
+/** As ucs_copy(), for at most UCS_COPY_SHORT_MAX bytes. It makes no call. */
+static UCS_ALWAYS_INLINE void ucs_copy_short(void *to, const void *from, size_t length)
+{
+    if (length >= 8 && length <= 16) {
+        ucs_copy_ends(to, from, length, 8);
+    } else if (length > 64) {
+        ucs_copy_ends(to, from, length, 64);
+    } else if (length > 32) {
+        ucs_copy_ends(to, from, length, 32);
+    } else if (length > 16) {
+        ucs_copy_ends(to, from, length, 16);
+    } else if (length >= 4) {
+        ucs_copy_ends(to, from, length, 4);
+    } else if (length >= 2) {
+        ucs_copy_ends(to, from, length, 2);
+    } else if (length == 1) {
+        memcpy(to, from, 1);
+    }
+}
+
 /** Like memcpy, but the pointers may be NULL when @a length is 0. May store a byte twice. */
 static UCS_ALWAYS_INLINE void ucs_copy(void *destination, const void *source, size_t length)
 {
@@ -19,11 +48,9 @@ static UCS_ALWAYS_INLINE void ucs_copy(void *destination, const void *source, si
     }
 #endif
     if (length >= 8 && length <= 16) {
-        memcpy(to, from, 8);
-        memcpy(to + length - 8, from + length - 8, 8);
+        ucs_copy_ends(to, from, length, 8);
     } else if (length > 16 && length <= 32) {
-        memcpy(to, from, 16);
-        memcpy(to + length - 16, from + length - 16, 16);
+        ucs_copy_ends(to, from, length, 16);
     } else if (length != 0) {
         memcpy(to, from, length);
     }

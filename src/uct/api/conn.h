@@ -96,10 +96,10 @@ typedef struct uct_conn_events {
     /** @a data lasts for the call. The peer may be able to change it meanwhile. */
     void (*received)(uct_conn_t *conn, const void *data, size_t length);
     /**
-     * The same, from a lane that can keep bytes for a later turn. Returns how many it took, and
-     * sets *enough if the lane should stop for this turn. Optional.
+     * The same for several ranges, from a lane that can keep bytes for a later turn. Returns how
+     * many bytes it took, and sets *enough if the lane should stop for this turn. Optional.
      */
-    size_t (*offered)(uct_conn_t *conn, const void *data, size_t length, bool *enough);
+    size_t (*offered)(uct_conn_t *conn, const struct iovec *iov, unsigned count, bool *enough);
     /** How many of the next bytes may be written straight to *target. Optional. */
     size_t (*landing_space)(uct_conn_t *conn, void **target);
     /** That many bytes of the landing space are filled. */
@@ -117,11 +117,7 @@ typedef struct uct_conn_ops {
     size_t (*write)(uct_conn_t *conn, const struct iovec *iov, unsigned count);
     void (*destroy)(uct_conn_t *conn);
 
-    /* Optional, and only without can_fail_alone: a write that is built in the lane's own memory. */
-
-    /** Returns room for caps.inline_size bytes, aligned to 8, or NULL if the lane is full. */
-    char *(*reserve)(uct_conn_t *conn);
-    /** Writes the first @a length bytes of that room. */
+    /** Writes the first @a length bytes of `room`. Optional, and only without can_fail_alone. */
     void (*commit)(uct_conn_t *conn, size_t length);
 
     /* Only with can_fail_alone. */
@@ -207,6 +203,7 @@ struct uct_conn {
     const uct_conn_ops_t *ops;
     const uct_conn_events_t *events; /* set by the owner, who may hand over at any time */
     void *owner;
+    char *room; /* with `commit`: NULL, or where to build caps.inline_size bytes; aligned to 8 */
     uct_caps_t caps;
     bool reached; /* the peer's kernel or NIC has accepted the connection */
     bool refused; /* its failure: the peer's host says that nothing listens there */

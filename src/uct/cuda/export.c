@@ -99,8 +99,13 @@ ucs_status_t uct_cuda_issue_ticket(const uct_gpu_buffer_t *buffer, uct_gpu_ticke
     ucs_status_t status;
     int made = -1;
 
-    *ticket = (uct_gpu_ticket_t){uct_cuda.process, buffer->id,   buffer->base,
-                                 buffer->size,     buffer->kind, {0}};
+    *ticket = (uct_gpu_ticket_t){
+        .process = uct_cuda.process,
+        .id = buffer->id,
+        .base = buffer->base,
+        .size = buffer->size,
+        .kind = buffer->kind,
+    };
     status = export_any(ticket, fd != NULL ? &made : NULL, why);
     uct_cuda_leave(visit);
 

@@ -243,7 +243,6 @@ static void shm_destroy(uct_conn_t *conn)
 static const uct_conn_ops_t shm_conn_ops = {
     .write = uct_shm_write,
     .destroy = shm_destroy,
-    .reserve = uct_shm_reserve,
     .commit = uct_shm_commit,
     .read_peer = uct_shm_read_peer,
     .revoke = uct_shm_revoke,

@@ -54,7 +54,6 @@ typedef struct uct_shm_iface {
 
 /* ring.c */
 
-char *uct_shm_reserve(uct_conn_t *conn);
 void uct_shm_commit(uct_conn_t *conn, size_t length);
 size_t uct_shm_write(uct_conn_t *conn, const struct iovec *iov, unsigned count);
 
@@ -66,11 +65,17 @@ void uct_shm_read_rest(uct_shm_conn_t *shm);
 
 bool uct_shm_has_room(uct_shm_conn_t *shm);
 
+/** Whether the slot that follows the first @a count has been written. */
+static inline bool uct_shm_is_written(const uct_shm_half_t *half, uint32_t count)
+{
+    const uct_shm_slot_t *slot = &half->slots[count % UCT_SHM_SLOTS];
+
+    return atomic_load_explicit(&slot->sequence, memory_order_acquire) == count + 1;
+}
+
 static inline bool uct_shm_has_data(const uct_shm_conn_t *shm)
 {
-    const uct_shm_slot_t *slot = &shm->in->slots[shm->slots_read % UCT_SHM_SLOTS];
-
-    return atomic_load_explicit(&slot->sequence, memory_order_acquire) == shm->slots_read + 1;
+    return uct_shm_is_written(shm->in, shm->slots_read);
 }
 
 /* polling.c */

@@ -60,21 +60,13 @@ static UCS_ALWAYS_INLINE void publish(uct_shm_conn_t *shm, uct_shm_slot_t *slot,
 {
     atomic_store_explicit(&slot->length, (uint32_t)length, memory_order_relaxed);
     atomic_store_explicit(&slot->sequence, ++shm->slots_written, memory_order_release);
+    shm->conn.room = has_free_slot(shm) ? next_slot(shm)->data : NULL;
     wake_peer(shm, UCT_SHM_WAKE_FOR_DATA);
-}
-
-char *uct_shm_reserve(uct_conn_t *conn)
-{
-    uct_shm_conn_t *shm = (uct_shm_conn_t *)conn;
-
-    return ucs_likely(has_free_slot(shm)) ? next_slot(shm)->data : NULL;
 }
 
 void uct_shm_commit(uct_conn_t *conn, size_t length)
 {
-    uct_shm_conn_t *shm = (uct_shm_conn_t *)conn;
-
-    publish(shm, next_slot(shm), length);
+    publish((uct_shm_conn_t *)conn, ucs_container_of(conn->room, uct_shm_slot_t, data), length);
 }
 
 size_t uct_shm_write(uct_conn_t *conn, const struct iovec *iov, unsigned count)
@@ -111,7 +103,7 @@ size_t uct_shm_write(uct_conn_t *conn, const struct iovec *iov, unsigned count)
 }
 
 /* Returns true if the owner has had enough for this turn. */
-static UCS_ALWAYS_INLINE bool read_slot(uct_shm_conn_t *shm, bool may_pause)
+static UCS_NOINLINE bool read_slot(uct_shm_conn_t *shm, bool may_pause)
 {
     static const ucs_reason_t impossible = {"the peer wrote an impossible length to the ring"};
     uct_conn_t *conn = &shm->conn;
@@ -128,7 +120,9 @@ static UCS_ALWAYS_INLINE bool read_slot(uct_shm_conn_t *shm, bool may_pause)
         return true;
     }
     if (ucs_likely(may_pause && conn->events->offered != NULL)) {
-        taken += conn->events->offered(conn, data + taken, length - taken, &enough);
+        struct iovec rest = {(void *)(data + taken), length - taken};
+
+        taken += conn->events->offered(conn, &rest, 1, &enough);
         if (taken < length) {
             shm->slot_bytes_taken = (uint32_t)taken;
             return true;
@@ -146,7 +140,55 @@ static UCS_ALWAYS_INLINE bool read_slot(uct_shm_conn_t *shm, bool may_pause)
     return enough;
 }
 
-void uct_shm_read(uct_shm_conn_t *shm)
+/* Lists the short writes that are next, of which there may be none. */
+static UCS_ALWAYS_INLINE unsigned gather_short(const uct_shm_conn_t *shm,
+                                               struct iovec iov[READ_BATCH], size_t *total)
+{
+    uct_shm_half_t *in = shm->in;
+    uint32_t first = shm->slots_read;
+    unsigned count = 0;
+
+    do {
+        uct_shm_slot_t *slot = &in->slots[(first + count) % UCT_SHM_SLOTS];
+        size_t length = atomic_load_explicit(&slot->length, memory_order_relaxed);
+
+        if (length > UCT_SHM_INLINE_MAX) {
+            break;
+        }
+        iov[count++] = (struct iovec){slot->data, length};
+        *total += length;
+    } while (count < READ_BATCH && uct_shm_is_written(in, first + count));
+    return count;
+}
+
+/* Offers them together, so that their cache misses overlap. Returns false if there are none. */
+static UCS_ALWAYS_INLINE bool read_short_slots(uct_shm_conn_t *shm)
+{
+    uct_conn_t *conn = &shm->conn;
+    struct iovec iov[READ_BATCH];
+    size_t total = 0;
+    unsigned count;
+    size_t taken;
+    bool enough;
+
+    if (ucs_unlikely(shm->slot_bytes_taken != 0 || conn->events->offered == NULL) ||
+        (count = gather_short(shm, iov, &total)) == 0) {
+        return false;
+    }
+    taken = conn->events->offered(conn, iov, count, &enough);
+    if (ucs_likely(taken == total)) {
+        shm->slots_read += count;
+        return true;
+    }
+    for (unsigned i = 0; i < count && taken >= iov[i].iov_len; i++) {
+        taken -= iov[i].iov_len;
+        shm->slots_read++;
+    }
+    shm->slot_bytes_taken = (uint32_t)taken;
+    return true;
+}
+
+static UCS_NOINLINE void read_slot_by_slot(uct_shm_conn_t *shm)
 {
     uint32_t first_slot = shm->slots_read;
     uint32_t first_byte = shm->bytes_read;
@@ -154,6 +196,13 @@ void uct_shm_read(uct_shm_conn_t *shm)
     while (!read_slot(shm, true) && shm->slots_read - first_slot < READ_BATCH &&
            shm->bytes_read - first_byte < UCT_SHM_RING_BYTES && !shm->conn.closed &&
            uct_shm_has_data(shm)) {
+    }
+}
+
+void uct_shm_read(uct_shm_conn_t *shm)
+{
+    if (!read_short_slots(shm)) {
+        read_slot_by_slot(shm);
     }
     atomic_store_explicit(&shm->in->slots_consumed, shm->slots_read, memory_order_release);
     wake_peer(shm, UCT_SHM_WAKE_FOR_ROOM);
