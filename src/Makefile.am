@@ -56,7 +56,6 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/am/arrival.c \
 	src/ucp/am/delivery.c \
 	src/ucp/am/fetch.c \
-	src/ucp/am/message.c \
 	src/ucp/am/message.h \
 	src/ucp/am/receive.c \
 	src/ucp/am/send.c \

@@ -22,7 +22,7 @@ typedef enum memory_kind {
 } memory_kind_t;
 
 typedef struct order {
-    uint64_t size;
+    uint64_t size;  /* 0 for a bare cache line */
     uint64_t count; /* 0 ends the run */
     uint64_t salt;  /* nonzero: write fresh payloads first, and check them afterwards */
 } order_t;
@@ -36,6 +36,7 @@ typedef struct bench {
 
     bool leads;
     int socket;
+    _Atomic uint64_t *line; /* shared, and outside the library */
     ucp_context_h context;
     ucp_worker_h worker;
     ucp_ep_h ep;
@@ -75,6 +76,11 @@ typedef struct loop {
 
 const loop_t *find_loop(const char *operation, const char *test);
 void prepare_loop(bench_t *bench);
+
+static inline void send_signal(const bench_t *bench)
+{
+    finish(bench->worker, start_send(bench->ep, NULL, 0, TAG_SIGNAL));
+}
 
 static inline void await_signal(const bench_t *bench)
 {

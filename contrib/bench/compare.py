@@ -63,6 +63,14 @@ class Setup:
     reads: bool
 
 
+@dataclass(frozen=True)
+class Sample:
+    seconds: float  # per message
+    # The time for a cache line to change cores, which tells where the host has put them.
+    line_before: float
+    line_after: float
+
+
 Run = tuple[Case, Library]
 Report = dict[str, Any]
 Key = TypeVar("Key")
@@ -249,7 +257,7 @@ def run_on(library: Library, lanes: str, command: list[object], limit: float) ->
     return reports
 
 
-def measure_sizes(setup: Setup, library: Library, case: Case, sizes: list[int]) -> list[float]:
+def measure_sizes(setup: Setup, library: Library, case: Case, sizes: list[int]) -> list[Sample]:
     """One pair of processes takes the sizes in turn, in place of the case's own."""
     words = [case.operation, case.test, ",".join(map(str, sizes)), setup.seconds, *setup.cpus]
     modes = [setup.footprint, "read" if setup.reads else "ignore", case.memory]
@@ -261,11 +269,11 @@ def measure_sizes(setup: Setup, library: Library, case: Case, sizes: list[int]) 
             check_lane(case.lane, report["payload_bytes"], report["tcp_bytes"])
     except (BenchError, subprocess.TimeoutExpired) as error:
         raise BenchError(f"{case} on {library.name}: {error}") from error
-    return [float(report["seconds_per_message"]) for report in reports]
+    return [Sample(report["seconds_per_message"], *report["line_seconds"]) for report in reports]
 
 
 def measure(setup: Setup, library: Library, case: Case) -> float:
-    return measure_sizes(setup, library, case, [case.size])[0]
+    return measure_sizes(setup, library, case, [case.size])[0].seconds
 
 
 def interleave(groups: list[dict[Key, Callable[[], Value]]], rounds: int) -> dict[Key, list[Value]]:

@@ -13,7 +13,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -89,17 +88,6 @@ static void read_from_socket(side_t *side)
     for (size_t done = 0; done < side->size;) {
         done += count_moved(
             recv(side->socket, side->in + side->position + done, side->size - done, MSG_DONTWAIT));
-    }
-}
-
-static void make_mailboxes(side_t *side)
-{
-    for (int i = 0; i < 2; i++) {
-        side->mailboxes[i] = mmap(NULL, side->size + sizeof(uint64_t), PROT_READ | PROT_WRITE,
-                                  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-        if (side->mailboxes[i] == MAP_FAILED) {
-            err(EXIT_FAILURE, "mmap");
-        }
     }
 }
 
@@ -182,7 +170,8 @@ int main(int argc, char **argv)
         side.send = write_to_socket;
         side.receive = read_from_socket;
     } else if (ping_pong) {
-        make_mailboxes(&side);
+        side.mailboxes[0] = allocate_shared(side.size + sizeof(uint64_t));
+        side.mailboxes[1] = allocate_shared(side.size + sizeof(uint64_t));
         side.send = post_to_mailbox;
         side.receive = take_from_mailbox;
     }

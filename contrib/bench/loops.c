@@ -7,11 +7,6 @@
 /* Starts one operation on the buffers at @a position. */
 typedef ucs_status_ptr_t (*start_t)(const bench_t *bench, size_t position);
 
-static void send_signal(const bench_t *bench)
-{
-    finish(bench->worker, start_send(bench->ep, NULL, 0, TAG_SIGNAL));
-}
-
 static void advance(bench_t *bench)
 {
     bench->position = after(bench, bench->position);

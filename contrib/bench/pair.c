@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -95,6 +96,16 @@ int reap_children(void)
         }
     }
     return EXIT_SUCCESS;
+}
+
+void *allocate_shared(size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+    if (memory == MAP_FAILED) {
+        err(EXIT_FAILURE, "mmap");
+    }
+    return memory;
 }
 
 void *allocate_filled(size_t size, int byte)

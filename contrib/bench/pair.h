@@ -30,6 +30,9 @@ int split(bool *is_parent);
 /** Waits for all children, and returns the status to exit with. */
 int reap_children(void);
 
+/** Zeroed memory that later children share. */
+void *allocate_shared(size_t size);
+
 /** Page-aligned, and written once: untouched pages are all one page of zeros, which stays cached.
  */
 void *allocate_filled(size_t size, int byte);

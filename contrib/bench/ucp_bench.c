@@ -9,6 +9,7 @@
 #include "gpu.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 #define CHECKED_COUNT 64         /* messages in a batch whose payloads are checked */
@@ -17,6 +18,7 @@
 #define BATCH_SHARE   10         /* a batch lasts at least a tenth of the time budget */
 #define WARMUP_SHARE  5          /* and the warm-up a fifth */
 #define MAX_BYTES     (UINT64_C(1) << 40)
+#define LINE_TRIPS    200
 #define MAX_SIZES     128
 
 const char usage[] =
@@ -32,11 +34,34 @@ typedef struct span {
     double seconds;
 } span_t;
 
+/* How far apart the cores are just now: the time for one to take a cache line from the other. */
+static double bounce_line(const bench_t *bench, uint64_t trips)
+{
+    double start = 0;
+
+    if (!bench->leads) {
+        send_signal(bench);
+    }
+    for (uint64_t i = 0; i <= trips; i++) {
+        while (atomic_load(bench->line) % 2 == bench->leads) {
+        }
+        atomic_fetch_add(bench->line, 1);
+        start = i == 1 ? now() : start;
+    }
+    return (now() - start) / (double)(trips - 1) / 2;
+}
+
 /* Runs this side of a batch. Returns its duration, which counts only on the leader. */
 static double run_batch(bench_t *bench, const order_t *order)
 {
     const loop_t *loop = bench->loop;
 
+    if (order->size == 0) {
+        if (bench->leads) {
+            await_signal(bench);
+        }
+        return bounce_line(bench, order->count);
+    }
     set_size(bench, order->size);
     size_t first = bench->position;
     if (order->salt != 0) {
@@ -99,14 +124,16 @@ static void measure(bench_t *bench, size_t size)
     run_for(bench, bench->seconds / WARMUP_SHARE, &count);
 
     uint64_t tcp_before = tcp_bytes_carried();
+    double line_before = order_batch(bench, 0, LINE_TRIPS, 0);
     span_t span = run_for(bench, bench->seconds, &count);
+    double line_after = order_batch(bench, 0, LINE_TRIPS, 0);
     uint64_t tcp_bytes = tcp_bytes_carried() - tcp_before;
     uint64_t messages = span.iterations * (is_ping_pong ? 2 : 1);
 
     order_batch(bench, size, limit_count(size, CHECKED_COUNT), 2);
     printf("{\"library\": \"%s\", \"seconds_per_message\": %.6e, "
-           "\"payload_bytes\": %" PRIu64 ", \"tcp_bytes\": %" PRIu64 "}\n",
-           loaded_library(), span.seconds / (double)messages, messages * size, tcp_bytes);
+           "\"line_seconds\": [%.3e, %.3e], \"payload_bytes\": %" PRIu64 ", \"tcp_bytes\": %" PRIu64 "}\n",
+           loaded_library(), span.seconds / (double)messages, line_before, line_after, messages * size, tcp_bytes);
 }
 
 static void follow(bench_t *bench)
@@ -168,6 +195,7 @@ int main(int argc, char **argv)
     };
     check_choices(&bench);
 
+    bench.line = allocate_shared(sizeof(*bench.line));
     bench.socket = split(&bench.leads);
     pin(argv[bench.leads ? 5 : 6]);
     if (bench.memory == MEMORY_CUDA) {

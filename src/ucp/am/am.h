@@ -46,6 +46,7 @@ bool ucp_am_issue(ucp_request_t *send);
 /* arrival.c */
 
 void ucp_am_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload);
+size_t ucp_am_take_run(ucp_peer_t *peer, const char *data, size_t length);
 void ucp_am_handle_announce(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload);
 void ucp_am_data_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload);
 bool ucp_am_data_begin(ucp_peer_t *peer, const ucp_any_frame_t *frame);

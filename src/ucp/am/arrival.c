@@ -1,15 +1,13 @@
 /* An active message arrives, and joins its peer's queue. */
 #include "message.h"
 
-#include <ucp/proto/flow.h>
-
 static void violation(ucp_peer_t *peer)
 {
     ucp_peer_break(peer, UCS_ERR_IO_ERROR, "the peer sent a malformed active message");
 }
 
 /* @a room is for the data or the offer. Returns NULL if that broke the peer. */
-static ucp_am_message_t *admit(ucp_peer_t *peer, const ucp_am_frame_t *frame, const void *header,
+static UCS_ALWAYS_INLINE ucp_am_message_t *admit(ucp_peer_t *peer, const ucp_am_frame_t *frame, const void *header,
                                size_t header_length, size_t room)
 {
     size_t cost = ucp_credit_cost(header_length + room);
@@ -40,25 +38,53 @@ static void enqueue(ucp_peer_t *peer, ucp_am_message_t *message)
     ucp_am_schedule_delivery(peer);
 }
 
-void ucp_am_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload)
+static UCS_ALWAYS_INLINE void take_message(ucp_peer_t *peer, const ucp_am_frame_t *frame, const void *payload)
 {
     size_t payload_length = ucp_frame_length(&frame->frame);
-    size_t length = frame->am.data_length;
+    size_t length = frame->data_length;
     ucp_am_message_t *message;
 
-    if (frame->am.flags & UCP_AM_FRAME_DATA_FOLLOWS) {
-        message = admit(peer, &frame->am, payload, payload_length, length);
+    if (frame->flags & UCP_AM_FRAME_DATA_FOLLOWS) {
+        message = admit(peer, frame, payload, payload_length, length);
         if (message != NULL) {
             peer->am.arriving = message;
         }
     } else if (length > payload_length) {
         violation(peer);
-    } else if ((message = admit(peer, &frame->am, payload, payload_length - length, length))) {
+    } else if ((message = admit(peer, frame, payload, payload_length - length, length))) {
         if (length != 0) {
             ucs_copy(message->data, (const char *)payload + message->header_length, length);
         }
         enqueue(peer, message);
     }
+}
+
+void ucp_am_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload)
+{
+    take_message(peer, &frame->am, payload);
+}
+
+size_t ucp_am_take_run(ucp_peer_t *peer, const char *data, size_t length)
+{
+    ucp_channel_t *channel = &peer->channel;
+    ucp_am_frame_t header;
+    size_t taken = 0;
+
+    while (length - taken >= sizeof(header) && channel->error == UCS_OK) {
+        size_t size;
+
+        ucs_copy_words(&header, data + taken, sizeof(header));
+        size = sizeof(header) + ucp_frame_length(&header.frame);
+        if (!ucp_frame_is_just(&header.frame, UCP_FRAME_AM) || size > length - taken ||
+            ucp_frame_length(&header.frame) > UCP_FRAME_PAYLOAD_SMALL ||
+            !ucp_channel_can_accept(channel, header.frame.ack)) {
+            break;
+        }
+        ucp_channel_accept(channel, header.frame.ack, size);
+        take_message(peer, &header, data + taken + sizeof(header));
+        taken += size;
+    }
+    return taken;
 }
 
 void ucp_am_handle_announce(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload)

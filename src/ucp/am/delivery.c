@@ -29,21 +29,24 @@ ucs_status_t ucp_am_init(ucp_worker_am_t *am, const ucp_worker_params_t *params)
     return UCS_OK;
 }
 
+static UCS_NOINLINE bool grow_handlers(ucp_worker_am_t *am, unsigned id)
+{
+    unsigned count = ucs_min(2 * id + 1, UINT16_MAX + 1U);
+    ucp_am_handler_t *grown = realloc(am->handlers, count * sizeof(*grown));
+
+    if (grown == NULL) {
+        return false;
+    }
+    memset(grown + am->handler_count, 0, (count - am->handler_count) * sizeof(*grown));
+    am->handlers = grown;
+    am->handler_count = count;
+    return true;
+}
+
 /* Grows the table to hold @a id. Returns NULL when out of memory. */
 static ucp_am_handler_t *handler_of(ucp_worker_am_t *am, unsigned id)
 {
-    if (ucs_unlikely(id >= am->handler_count)) {
-        unsigned count = ucs_min(2 * id + 1, UINT16_MAX + 1U);
-        ucp_am_handler_t *grown = realloc(am->handlers, count * sizeof(*grown));
-
-        if (grown == NULL) {
-            return NULL;
-        }
-        memset(grown + am->handler_count, 0, (count - am->handler_count) * sizeof(*grown));
-        am->handlers = grown;
-        am->handler_count = count;
-    }
-    return &am->handlers[id];
+    return ucs_likely(id < am->handler_count) || grow_handlers(am, id) ? &am->handlers[id] : NULL;
 }
 
 static ucs_status_t set_handler(ucp_worker_t *worker, unsigned id, ucp_am_handler_t handler)
@@ -90,18 +93,6 @@ ucs_status_t ucp_worker_set_am_handler(ucp_worker_h worker, uint16_t id, ucp_am_
     return set_handler(worker, id, (ucp_am_handler_t){.old_callback = cb, .arg = arg});
 }
 
-static bool can_deliver(const ucp_peer_t *peer)
-{
-    return peer->am.queue_length != 0 && !TAILQ_FIRST(&peer->am.queue)->fetching;
-}
-
-void ucp_am_schedule_delivery(ucp_peer_t *peer)
-{
-    if (can_deliver(peer)) {
-        ucp_upcall_schedule(&peer->worker->upcalls, &peer->am.upcall);
-    }
-}
-
 static ucp_am_message_t *dequeue(ucp_peer_t *peer)
 {
     ucp_am_message_t *message = TAILQ_FIRST(&peer->am.queue);
@@ -112,7 +103,7 @@ static ucp_am_message_t *dequeue(ucp_peer_t *peer)
 }
 
 /* A sender that is still waiting gets @a status. */
-static void discard(ucp_am_message_t *message, ucs_status_t status)
+static UCS_ALWAYS_INLINE void discard(ucp_am_message_t *message, ucs_status_t status)
 {
     if (message->announced && !message->given_up) {
         ucp_rendezvous_decline(message->peer, ucp_am_message_offer(message), status);
@@ -225,7 +216,7 @@ static void deliver_queue(ucp_upcall_t *upcall)
     ucp_worker_t *worker = peer->worker;
 
     ucp_peer_ref(peer);
-    for (size_t left = peer->am.queue_length; left > 0 && can_deliver(peer); left--) {
+    for (size_t left = peer->am.queue_length; left > 0 && ucp_am_can_deliver(peer); left--) {
         deliver_first(peer);
     }
     /* Only the queue keeps an ended peer, and so its upcall, in being. */

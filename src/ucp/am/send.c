@@ -8,7 +8,7 @@
 
 #include <ucs/debug/log.h>
 
-static ucp_am_frame_t am_frame(ucp_frame_type_t type, const ucp_ep_t *ep,
+static UCS_ALWAYS_INLINE ucp_am_frame_t am_frame(ucp_frame_type_t type, const ucp_ep_t *ep,
                                const ucp_am_envelope_t *envelope, size_t payload_length)
 {
     return (ucp_am_frame_t){
@@ -190,7 +190,7 @@ static ucs_status_t check_send(const ucp_ep_t *ep, unsigned id, size_t header_le
     return UCS_OK;
 }
 
-ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header, size_t header_length,
+static UCS_NOINLINE ucs_status_ptr_t check_and_send(ucp_ep_t *ep, unsigned id, const void *header, size_t header_length,
                                  const void *buffer, size_t count, const ucp_request_param_t *param)
 {
     ucp_am_envelope_t envelope = {header, (uint16_t)header_length, (uint16_t)id,
@@ -208,4 +208,33 @@ ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header, s
     result = start_send(ep, &envelope, buffer, count, param);
     ucp_worker_leave(worker);
     return result;
+}
+
+ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header, size_t header_length,
+                                 const void *buffer, size_t count, const ucp_request_param_t *param)
+{
+    ucp_am_envelope_t envelope = {.id = (uint16_t)id, .flags = ucp_param_flags(param)};
+    ucp_worker_t *worker = ep->worker;
+    ucp_am_frame_t frame;
+    size_t length;
+    char *payload;
+
+    if (!ucp_plain_length(count, param, &length) || length > UCS_COPY_SHORT_MAX ||
+        header_length > UCS_COPY_SHORT_MAX || id > UINT16_MAX ||
+        (envelope.flags & UCP_AM_SEND_FLAG_RNDV) ||
+        (param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL) ||
+        !(worker->features & UCP_FEATURE_AM) || !ucp_worker_enter_quickly(worker)) {
+        return check_and_send(ep, id, header, header_length, buffer, count, param);
+    }
+    if (!ucp_eager_may_inline(ep, UCP_ACCOUNT_AM, sizeof(frame), header_length + length)) {
+        ucp_worker_leave_quickly(worker);
+        return check_and_send(ep, id, header, header_length, buffer, count, param);
+    }
+    frame = am_frame(UCP_FRAME_AM, ep, &envelope, header_length + length);
+    frame.data_length = length;
+
+    payload = ucp_channel_build(&ep->peer->channel, &frame.frame, sizeof(frame), header_length + length);
+    ucs_copy_short(payload, header, header_length);
+    ucs_copy_short(payload + header_length, buffer, length);
+    return ucp_eager_finish_inline(ep, UCP_ACCOUNT_AM, sizeof(frame), header_length + length, param);
 }

@@ -21,6 +21,9 @@
 #define UCP_CHANNEL_WINDOW_MIN (64 * UCS_KIB)
 #define UCP_CHANNEL_COPIES_MAX (64 * UCS_MIB)
 
+/* On a lane that retains, acknowledge unasked after this much, to keep the sender's queue short. */
+#define UCP_CHANNEL_ACK_INTERVAL UCS_MIB
+
 struct ucp_peer;
 
 typedef struct ucp_frame_handler {
@@ -40,6 +43,12 @@ typedef struct ucp_frame_handler {
     size_t (*place)(struct ucp_peer *peer, const ucp_any_frame_t *frame, size_t offset,
                     void **target);
     void (*end)(struct ucp_peer *peer, const ucp_any_frame_t *frame); /* may be NULL */
+
+    /**
+     * Optional: a shortcut for the commonest frames. Takes as many whole ones from the start of the
+     * lane's bytes as it can, each through ucp_channel_accept(), and returns their size.
+     */
+    size_t (*take_run)(struct ucp_peer *peer, const char *data, size_t length);
 } ucp_frame_handler_t;
 
 /* What the channels of one worker share. */
@@ -186,17 +195,16 @@ static UCS_ALWAYS_INLINE bool ucp_channel_can_inline(const ucp_channel_t *channe
            channel->lane->room != NULL;
 }
 
-/** Builds it there. The caller must go on to commit it. */
-static UCS_ALWAYS_INLINE void ucp_channel_build(ucp_channel_t *channel, ucp_frame_t *frame,
-                                                size_t header_size, const void *payload,
-                                                size_t length)
+/** Puts its header there. The caller must fill in the payload, which this returns, and commit. */
+static UCS_ALWAYS_INLINE char *ucp_channel_build(ucp_channel_t *channel, ucp_frame_t *frame,
+                                                 size_t header_size, size_t length)
 {
     char *room = channel->lane->room;
 
     ucp_channel_piggyback_ack(channel, frame);
     channel->released = channel->written = channel->queued += header_size + length;
     ucs_copy_words(room, frame, header_size);
-    ucs_copy_short(room + header_size, payload, length);
+    return room + header_size;
 }
 
 static UCS_ALWAYS_INLINE void ucp_channel_commit(const ucp_channel_t *channel, size_t size)
@@ -205,6 +213,29 @@ static UCS_ALWAYS_INLINE void ucp_channel_commit(const ucp_channel_t *channel, s
 }
 
 /* incoming.c */
+
+/** Comes before the frame's handler, so that a reply from it carries the acknowledgement. */
+static UCS_ALWAYS_INLINE void ucp_channel_owe_ack(ucp_channel_t *channel)
+{
+    if (channel->retains) {
+        channel->ack_owed = channel->received;
+        channel->ack_due |= channel->received - channel->ack_sent >= UCP_CHANNEL_ACK_INTERVAL;
+    }
+}
+
+/** For `take_run`: whether a frame that does not ask for an acknowledgement needs only that call. */
+static UCS_ALWAYS_INLINE bool ucp_channel_can_accept(const ucp_channel_t *channel, uint64_t ack)
+{
+    return ack == channel->acked ||
+           (!channel->retains && ack > channel->acked && ack <= channel->written);
+}
+
+static UCS_ALWAYS_INLINE void ucp_channel_accept(ucp_channel_t *channel, uint64_t ack, size_t size)
+{
+    channel->acked = ack;
+    channel->received += size;
+    ucp_channel_owe_ack(channel);
+}
 
 /** Takes the next bytes of the incoming stream, cut anywhere, and runs the handlers. */
 void ucp_channel_receive(ucp_channel_t *channel, const void *data, size_t length);

@@ -5,7 +5,9 @@
 #ifndef UCP_FRAME_H
 #define UCP_FRAME_H
 
-#include <ucs/sys/compiler.h>
+#include <ucs/sys/copy.h>
+
+#include <stdbool.h>
 
 /* Carried by addresses and the handshake. Raise it with any change that an older peer can meet. */
 #define UCP_WIRE_VERSION 1
@@ -133,9 +135,10 @@ enum {
 /* AM: the payload is the user's header, and then the data unless that follows. */
 typedef struct ucp_am_frame {
     ucp_frame_t frame;
-    uint16_t id;
-    uint16_t flags;
-    uint32_t data_length;
+    /* As one word, so that the compiler puts it together in a register. */
+    uint64_t id : 16;
+    uint64_t flags : 16;
+    uint64_t data_length : 32;
 } ucp_am_frame_t;
 
 /* AM_ANNOUNCE: the payload is the user's header. */
@@ -333,9 +336,24 @@ static inline ucp_frame_t ucp_frame(ucp_frame_type_t type, uint32_t endpoint, si
     return (ucp_frame_t){(uint32_t)(length << UCP_FRAME_LENGTH_SHIFT) | type, endpoint, 0};
 }
 
+/** Reads the start of a frame from bytes that the peer may be able to change. */
+static UCS_ALWAYS_INLINE ucp_frame_t ucp_frame_load(const char *data)
+{
+    ucp_frame_t frame;
+
+    ucs_copy_words(&frame, data, sizeof(frame));
+    return frame;
+}
+
 static inline unsigned ucp_frame_type(const ucp_frame_t *frame)
 {
     return frame->descriptor & UCP_FRAME_TYPE_MASK;
+}
+
+/** Whether it is of that type, and asks for no acknowledgement. */
+static inline bool ucp_frame_is_just(const ucp_frame_t *frame, ucp_frame_type_t type)
+{
+    return (frame->descriptor & (UCP_FRAME_TYPE_MASK | UCP_FRAME_ACK_NOW)) == type;
 }
 
 static inline size_t ucp_frame_length(const ucp_frame_t *frame)

@@ -5,9 +5,6 @@
 
 #include <stdlib.h>
 
-/* On a lane that retains, acknowledge unasked after this much, to keep the sender's queue short. */
-#define ACK_INTERVAL UCS_MIB
-
 static void violation(ucp_channel_t *channel, const char *text)
 {
     ucp_channel_break(channel, UCS_ERR_IO_ERROR, text);
@@ -54,15 +51,13 @@ static UCS_ALWAYS_INLINE bool take_ack(ucp_channel_t *channel, uint64_t ack)
     return true;
 }
 
-/* Comes before the frame's handler, so that a reply from it carries the acknowledgement. */
 static UCS_ALWAYS_INLINE void note_frame_end(ucp_channel_t *channel, const ucp_frame_t *frame)
 {
     if (frame->descriptor & UCP_FRAME_ACK_NOW) {
         channel->ack_due = true;
     }
-    if (channel->retains && ucp_frame_type(frame) != UCP_FRAME_ACK) {
-        channel->ack_owed = channel->received;
-        channel->ack_due |= channel->received - channel->ack_sent >= ACK_INTERVAL;
+    if (ucp_frame_type(frame) != UCP_FRAME_ACK) {
+        ucp_channel_owe_ack(channel);
     }
 }
 
@@ -72,29 +67,28 @@ static UCS_ALWAYS_INLINE size_t receive_whole_frame(ucp_channel_t *channel, cons
 {
     const ucp_frame_handler_t *handler;
     ucp_any_frame_t header;
+    ucp_frame_t frame;
     size_t size;
 
-    if (ucs_unlikely(length < sizeof(header.frame))) {
+    if (ucs_unlikely(length < sizeof(frame))) {
         return 0;
     }
-    memcpy(&header.frame, data, sizeof(header.frame));
-    /* The peer may rewrite shared memory under us: keep the compiler to this one copy. */
-    __asm__("" : "+m"(header.frame));
-    if (!check_descriptor(channel, &header.frame)) {
+    frame = ucp_frame_load(data);
+    if (!check_descriptor(channel, &frame)) {
         return 0;
     }
-    handler = handler_of(channel, &header.frame);
-    size = handler->header_size + ucp_frame_length(&header.frame);
+    handler = handler_of(channel, &frame);
+    size = handler->header_size + ucp_frame_length(&frame);
     if (ucs_unlikely(size > length) ||
-        (header.frame.ack != channel->acked && !take_ack(channel, header.frame.ack))) {
+        (frame.ack != channel->acked && !take_ack(channel, frame.ack))) {
         return 0;
     }
 
-    for (size_t at = sizeof(header.frame); at < handler->header_size; at += sizeof(uint64_t)) {
-        ucs_copy_words((char *)&header + at, data + at, sizeof(uint64_t));
-    }
+    header.frame = frame;
+    ucs_copy_some_words((char *)&header + sizeof(frame), data + sizeof(frame),
+ handler->header_size - sizeof(frame));
     channel->received += size;
-    note_frame_end(channel, &header.frame);
+    note_frame_end(channel, &frame);
     handler->handle(channel->peer, &header, data + handler->header_size);
     return size;
 }
@@ -229,19 +223,31 @@ static UCS_NOINLINE size_t receive_part(ucp_channel_t *channel, const char *data
                                        : receive_header_part(channel, data, length);
 }
 
+static UCS_NOINLINE size_t receive_any(ucp_channel_t *channel, const char *data, size_t length)
+{
+    size_t used = channel->in_frame ? 0 : receive_whole_frame(channel, data, length);
+
+    return ucs_likely(used != 0) ? used : receive_part(channel, data, length);
+}
+
 /* Returns how many bytes it took, which is all of them once the channel is broken. */
 static UCS_ALWAYS_INLINE size_t receive_next(ucp_channel_t *channel, const char *data,
                                              size_t length)
 {
-    size_t used = 0;
-
     if (ucs_unlikely(channel->error != UCS_OK)) {
         return length;
     }
-    if (ucs_likely(!channel->in_frame)) {
-        used = receive_whole_frame(channel, data, length);
+    if (ucs_likely(!channel->in_frame && length >= sizeof(ucp_frame_t))) {
+        ucp_frame_t frame = ucp_frame_load(data);
+        size_t used;
+
+        if (ucp_frame_type(&frame) < UCP_FRAME_TYPE_COUNT &&
+            handler_of(channel, &frame)->take_run != NULL &&
+            (used = handler_of(channel, &frame)->take_run(channel->peer, data, length)) != 0) {
+            return used;
+        }
     }
-    return ucs_likely(used != 0) ? used : receive_part(channel, data, length);
+    return receive_any(channel, data, length);
 }
 
 size_t ucp_channel_receive_some(ucp_channel_t *channel, const struct iovec *iov, unsigned count)
@@ -250,19 +256,15 @@ size_t ucp_channel_receive_some(ucp_channel_t *channel, const struct iovec *iov,
 
     channel->has_enough = false;
     for (const struct iovec *end = iov + count; iov != end; iov++) {
-        const char *next = iov->iov_base;
-        size_t left = iov->iov_len;
+        size_t used = 0;
 
-        taken += left;
-        while (left != 0) {
-            size_t used = receive_next(channel, next, left);
-
-            next += used;
-            left -= used;
+        while (used != iov->iov_len) {
+            used += receive_next(channel, (const char *)iov->iov_base + used, iov->iov_len - used);
             if (ucs_unlikely(channel->has_enough)) {
-                return taken - left;
+                return taken + used;
             }
         }
+        taken += used;
     }
     return taken;
 }

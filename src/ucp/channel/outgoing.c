@@ -120,9 +120,7 @@ static UCS_ALWAYS_INLINE void append_frame(ucp_channel_t *channel, const ucp_fra
     }
     end = segment->storage + segment->length;
     extend_newest(channel, header_size + length);
-    for (size_t at = 0; at < header_size; at += sizeof(uint64_t)) {
-        ucs_copy_words(end + at, (const char *)frame + at, sizeof(uint64_t));
-    }
+    ucs_copy_some_words(end, frame, header_size);
     ucs_copy(end + header_size, payload, length);
 }
 
@@ -241,7 +239,7 @@ static void note_written(ucp_channel_t *channel, size_t length)
 }
 
 /* The copy comes after the write, so that it does not delay the peer. */
-static void keep_sent(ucp_channel_t *channel, const struct iovec frame[2], size_t written)
+static UCS_NOINLINE void keep_sent(ucp_channel_t *channel, const struct iovec frame[2], size_t written)
 {
     if (channel->retains || written == 0) {
         append_frame(channel, frame[0].iov_base, frame[0].iov_len, frame[1].iov_base);
@@ -289,6 +287,7 @@ void ucp_channel_send(ucp_channel_t *channel, ucp_frame_t *frame, size_t header_
                       const void *payload)
 {
     struct iovec iov[] = {{frame, header_size}, {(void *)payload, ucp_frame_length(frame)}};
+    size_t written;
 
     if (channel->lane == NULL || ucp_channel_backlog(channel) != 0) {
         uint64_t start = channel->queued;
@@ -300,5 +299,10 @@ void ucp_channel_send(ucp_channel_t *channel, ucp_frame_t *frame, size_t header_
         return;
     }
     stamp(channel, frame, header_size);
-    keep_sent(channel, iov, channel->lane->ops->write(channel->lane, iov, 2));
+    written = channel->lane->ops->write(channel->lane, iov, 2);
+    if (!channel->retains && written == header_size + iov[1].iov_len) {
+        channel->released = channel->written = channel->queued += written;
+    } else {
+        keep_sent(channel, iov, written);
+    }
 }

@@ -22,11 +22,13 @@ static void handle_ack(UCS_UNUSED ucp_peer_t *peer, UCS_UNUSED const ucp_any_fra
         .header_size = sizeof(header), .payload_max = (most), .handle = (handler)                  \
     }
 
-#define BULK(header, prefix, finish)                                                               \
+#define BULK(header, prefix, finish) SHORTCUT_BULK(header, prefix, finish, NULL)
+
+#define SHORTCUT_BULK(header, prefix, finish, shortcut)                                                               \
     {                                                                                              \
         .header_size = sizeof(header), .payload_max = UCP_FRAME_PAYLOAD_MAX,                       \
         .handle = prefix##_handle, .begin = prefix##_begin, .place = prefix##_place,               \
-        .end = (finish)                                                                            \
+        .end = (finish), .take_run = (shortcut)                                                                            \
     }
 
 const ucp_frame_handler_t ucp_frame_handlers[UCP_FRAME_TYPE_COUNT] = {
@@ -34,7 +36,7 @@ const ucp_frame_handler_t ucp_frame_handlers[UCP_FRAME_TYPE_COUNT] = {
     [UCP_FRAME_CREDIT] = CONTROL(ucp_credit_frame_t, ucp_flow_handle_credit),
     [UCP_FRAME_EP_ABORT] = CONTROL(ucp_frame_t, ucp_ep_handle_abort),
 
-    [UCP_FRAME_TAG] = BULK(ucp_tag_frame_t, ucp_eager, ucp_eager_end),
+    [UCP_FRAME_TAG] = SHORTCUT_BULK(ucp_tag_frame_t, ucp_eager, ucp_eager_end, ucp_eager_take_run),
     [UCP_FRAME_TAG_SYNC] = BULK(ucp_tag_sync_frame_t, ucp_eager, ucp_eager_end),
     [UCP_FRAME_TAG_ANNOUNCE] = CONTROL(ucp_announce_frame_t, ucp_tag_handle_announce),
     [UCP_FRAME_TAG_PARKED] = CONTROL(ucp_announce_frame_t, ucp_tag_handle_announce),
@@ -42,8 +44,10 @@ const ucp_frame_handler_t ucp_frame_handlers[UCP_FRAME_TYPE_COUNT] = {
     [UCP_FRAME_PARKED_DATA] =
         COLLECTED(ucp_id_frame_t, UCP_FRAME_PAYLOAD_SMALL, ucp_parked_handle_data),
 
-    [UCP_FRAME_AM] =
-        COLLECTED(ucp_am_frame_t, UCP_AM_HEADER_MAX + UCP_FRAME_PAYLOAD_SMALL, ucp_am_handle),
+    [UCP_FRAME_AM] = {.header_size = sizeof(ucp_am_frame_t),
+                      .payload_max = UCP_AM_HEADER_MAX + UCP_FRAME_PAYLOAD_SMALL,
+                      .handle = ucp_am_handle,
+                      .take_run = ucp_am_take_run},
     [UCP_FRAME_AM_DATA] = BULK(ucp_frame_t, ucp_am_data, ucp_am_data_end),
     [UCP_FRAME_AM_ANNOUNCE] =
         COLLECTED(ucp_am_announce_frame_t, UCP_AM_HEADER_MAX, ucp_am_handle_announce),

@@ -79,6 +79,13 @@ void ucp_eps_finish_flushes(ucp_peer_t *peer)
     }
 }
 
+static bool needs_flush(const ucp_ep_t *ep)
+{
+    return !TAILQ_EMPTY(&ep->operations) || ep->rma_error != UCS_OK ||
+           ep->rma_position > ep->peer->channel.acked ||
+           ep->sent_position > ep->peer->channel.released;
+}
+
 static ucs_status_ptr_t flush_endpoint(ucp_ep_t *ep, const ucp_request_param_t *param)
 {
     ucp_request_t *request;
@@ -86,6 +93,10 @@ static ucs_status_ptr_t flush_endpoint(ucp_ep_t *ep, const ucp_request_param_t *
     ucp_peer_start(ep->peer);
     if (ep->status != UCS_OK) {
         return UCS_STATUS_PTR(ep->status);
+    }
+    if (ep->peer->writes_freely && ep->peer->channel.lane != NULL && !needs_flush(ep) &&
+        !(param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL)) {
+        return ucp_return_done(param, UCS_OK);
     }
     request = ucp_request_create(ep->worker, UCP_REQUEST_FLUSH, param);
     if (request == NULL) {
@@ -118,13 +129,6 @@ static void count_child(UCS_UNUSED void *child, ucs_status_t status, void *arg)
     if (--parent->flush.children == 0) {
         ucp_request_complete(parent, UCS_OK);
     }
-}
-
-static bool needs_flush(const ucp_ep_t *ep)
-{
-    return !TAILQ_EMPTY(&ep->operations) || ep->rma_error != UCS_OK ||
-           ep->rma_position > ep->peer->channel.acked ||
-           ep->sent_position > ep->peer->channel.released;
 }
 
 /* The flush goes in front of a close, which would free the endpoint under it. */

@@ -63,17 +63,15 @@ ucp_peer_t *ucp_peer_get(ucp_worker_t *worker, ucp_peer_key_t key)
     return peer;
 }
 
-void ucp_peer_unref(ucp_peer_t *peer)
+void ucp_peer_free(ucp_peer_t *peer)
 {
-    if (--peer->references == 0) {
-        peer->worker->peer_count--;
-        ucp_wireup_peer_cleanup(peer);
-        ucp_paths_free(peer);
-        free(peer->gpu);
-        free(peer->connection);
-        free(peer->failure);
-        free(peer);
-    }
+    peer->worker->peer_count--;
+    ucp_wireup_peer_cleanup(peer);
+    ucp_paths_free(peer);
+    free(peer->gpu);
+    free(peer->connection);
+    free(peer->failure);
+    free(peer);
 }
 
 void ucp_peer_break(ucp_peer_t *peer, ucs_status_t status, const char *format, ...)

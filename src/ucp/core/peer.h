@@ -109,7 +109,14 @@ static inline void ucp_peer_ref(ucp_peer_t *peer)
     peer->references++;
 }
 
-void ucp_peer_unref(ucp_peer_t *peer);
+void ucp_peer_free(ucp_peer_t *peer);
+
+static inline void ucp_peer_unref(ucp_peer_t *peer)
+{
+    if (ucs_unlikely(--peer->references == 0)) {
+        ucp_peer_free(peer);
+    }
+}
 
 /** Has the peer fail at its next advance. Safe anywhere, frame handlers included. */
 void ucp_peer_break(ucp_peer_t *peer, ucs_status_t status, const char *format, ...)
@@ -216,7 +223,7 @@ static UCS_ALWAYS_INLINE void ucp_peer_send(ucp_peer_t *peer, ucp_frame_t *frame
     ucp_any_frame_t copy;
 
     if (ucp_channel_can_inline(&peer->channel, header_size + length)) {
-        ucp_channel_build(&peer->channel, frame, header_size, payload, length);
+        ucs_copy_short(ucp_channel_build(&peer->channel, frame, header_size, length), payload, length);
         ucp_channel_commit(&peer->channel, header_size + length);
     } else {
         /* Passing on a copy lets the compiler keep the original in registers for the other case. */

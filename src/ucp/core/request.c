@@ -162,7 +162,7 @@ static void withdraw(ucp_request_t *request)
         ucp_channel_recall(&request->peer->channel, request);
     }
     if (ucp_request_is_rma(request)) {
-        ucp_rkey_unref(request->rma.key);
+        ucp_rkey_let_go(request->rma.key, request->worker);
     }
     if (request->flags & UCP_REQUEST_OWNS_HEADER) {
         ucs_buffer_put(&request->worker->buffers, (void *)request->message.am.header,

@@ -90,7 +90,7 @@ static ucp_window_operation_t *add_operation(struct laneway_window *window, ucp_
 static void submit_put(struct laneway_window *window, ucp_request_t *put, uint64_t address)
 {
     put->rma = (ucp_rma_op_t){.key = window->key, .address = address};
-    ucp_rkey_ref(window->key);
+    ucp_rkey_hold(window->key, window->worker);
     window->ep->peer->rma_operations++;
     ucp_ep_add(window->ep, put, &window->ep->rma);
 }

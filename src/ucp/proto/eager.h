@@ -25,7 +25,7 @@ static UCS_ALWAYS_INLINE bool ucp_eager_may_inline(const ucp_ep_t *ep, ucp_accou
     const ucp_peer_t *peer = ep->peer;
 
     return length < peer->small_bound &&
-           ucp_channel_can_inline(&peer->channel, header_size + length) && !ep->waiting &&
+           ucp_channel_can_inline(&peer->channel, header_size + length) && TAILQ_EMPTY(&ep->operations) &&
            ep->status == UCS_OK && ep->direct_count == 0 &&
            ucp_credit_covers(&peer->credits[account], ucp_credit_cost(length));
 }
@@ -39,17 +39,14 @@ static UCS_ALWAYS_INLINE void ucp_eager_note_sent(ucp_ep_t *ep, ucp_account_t ac
     ucp_ep_note_sent(ep);
 }
 
-/** Sends a frame that may go inline, and ends a call that entered quickly. */
-static UCS_ALWAYS_INLINE ucs_status_ptr_t
-ucp_eager_finish_inline(ucp_ep_t *ep, ucp_account_t account, ucp_frame_t *frame, size_t header_size,
-                        const void *payload, size_t length, const ucp_request_param_t *param)
+/** Commits a frame that has been built, and ends a call that entered quickly. */
+static UCS_ALWAYS_INLINE ucs_status_ptr_t ucp_eager_finish_inline(ucp_ep_t *ep, ucp_account_t account, size_t header_size, size_t length, const ucp_request_param_t *param)
 {
     ucp_channel_t *channel = &ep->peer->channel;
     ucp_worker_t *worker = ep->worker;
 
     /* The commit comes last, so that little has to be kept across that call. */
     ucp_return_done(param, UCS_OK);
-    ucp_channel_build(channel, frame, header_size, payload, length);
     ucp_eager_note_sent(ep, account, length);
     ucp_channel_commit(channel, header_size + length);
     ucp_worker_leave_quickly(worker);

@@ -55,10 +55,8 @@ static void feed_starved(ucp_worker_t *worker, ucp_account_t account)
     }
 }
 
-void ucp_flow_release(ucp_peer_t *peer, ucp_account_t account, size_t cost)
+void ucp_flow_feed_starved(ucp_peer_t *peer, ucp_account_t account)
 {
-    peer->grants[account].held -= cost;
-    peer->worker->budgets[account].committed -= cost;
     feed_starved(peer->worker, account);
     if (peer->grants[account].credit.refused) {
         ucp_flow_review(peer, account);

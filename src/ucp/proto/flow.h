@@ -50,8 +50,18 @@ static UCS_ALWAYS_INLINE bool ucp_flow_try_charge(ucp_peer_t *peer, ucp_account_
     return true;
 }
 
+/** Grants credit to the peers that were refused it, now that @a peer holds less. */
+void ucp_flow_feed_starved(ucp_peer_t *peer, ucp_account_t account);
+
 /** The memory of a held message is free again. The peer may have ended. */
-void ucp_flow_release(ucp_peer_t *peer, ucp_account_t account, size_t cost);
+static inline void ucp_flow_release(ucp_peer_t *peer, ucp_account_t account, size_t cost)
+{
+    peer->grants[account].held -= cost;
+    peer->worker->budgets[account].committed -= cost;
+    if (ucs_unlikely(!TAILQ_EMPTY(&peer->worker->starved_peers[account]))) {
+        ucp_flow_feed_starved(peer, account);
+    }
+}
 
 void ucp_flow_handle_credit(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload);
 

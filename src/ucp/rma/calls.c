@@ -83,9 +83,11 @@ static ucs_status_ptr_t start_request(ucp_ep_t *ep, ucp_request_kind_t kind, con
         ucp_data_init_contiguous(&request->data, buffer, length);
     }
     request->rma = *op;
-    ucp_rkey_ref(op->key);
+    ucp_rkey_hold(op->key, ep->worker);
     ep->peer->rma_operations++;
-    ucp_ep_submit(ep, request, &ep->rma);
+    if (!(kind == UCP_REQUEST_GET && ucp_rma_try_small_get(ep, request))) {
+        ucp_ep_submit(ep, request, &ep->rma);
+    }
     return posted ? ucp_return_done(param, ep->peer->channel.error)
                   : ucp_request_return(request, param);
 }

@@ -197,6 +197,32 @@ static bool send_get(ucp_request_t *get)
     return false;
 }
 
+bool ucp_rma_try_small_get(ucp_ep_t *ep, ucp_request_t *get)
+{
+    const ucp_rkey_t *key = get->rma.key;
+    size_t length = get->data.length;
+    ucp_peer_t *peer = ep->peer;
+    ucp_get_frame_t header;
+
+    if (!ucp_channel_can_inline(&peer->channel, sizeof(header)) || length >= UCP_STRIPE_MIN ||
+        peer->awaited_reply_bytes >= UCP_REPLY_WINDOW || ucp_rkey_state(key) != UCP_RKEY_FRAMED ||
+        key->is_gpu || !ucp_data_is_contiguous(&get->data) || !TAILQ_EMPTY(&ep->rma) ||
+        ep->direct_count != 0) {
+        return false;
+    }
+    ucp_ep_add(ep, get, NULL);
+    if (ucp_request_assign_id(get)) {
+        ucp_rma_note_fence(ep, get->fence);
+        header = (ucp_get_frame_t){ucp_rma_frame(UCP_FRAME_GET, ep, 0, key, get->rma.address, length),
+                                   get->id, length};
+        peer->awaited_reply_bytes += length + UCP_REPLY_OVERHEAD;
+        get->data.offset = length;
+        ucp_peer_send(peer, &header.rma.frame, sizeof(header), NULL);
+        ucp_rma_note_frame(ep);
+    }
+    return true;
+}
+
 static bool send_atomic(ucp_request_t *atomic)
 {
     bool fetches = atomic->data.bytes != NULL;

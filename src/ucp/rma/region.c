@@ -121,7 +121,8 @@ ucp_region_t *ucp_region_find(ucp_worker_t *worker, uint64_t id)
         pthread_rwlock_rdlock(&worker->context->regions_lock);
         worker->holds_regions_lock = true;
     }
-    HASH_FIND(hh, worker->context->regions, &id, sizeof(id), region);
+    /* Ids are random, so they are their own hashes. */
+    HASH_FIND_BYHASHVALUE(hh, worker->context->regions, &id, sizeof(id), (unsigned)id, region);
     return region;
 }
 
@@ -227,7 +228,7 @@ ucs_status_t ucp_mem_map(ucp_context_h context, const ucp_mem_map_params_t *para
     }
 
     pthread_rwlock_wrlock(&context->regions_lock);
-    HASH_ADD(hh, context->regions, window.id, sizeof(region->window.id), region);
+    HASH_ADD_BYHASHVALUE(hh, context->regions, window.id, sizeof(region->window.id), (unsigned)region->window.id, region);
     added = !ucs_hash_add_failed(region);
     pthread_rwlock_unlock(&context->regions_lock);
     if (!added) {

@@ -27,6 +27,7 @@ struct ucp_rkey {
     char *mapping;
     bool is_gpu;
     atomic_uint references; /* the user's, waiting operations', and the attachment's */
+    unsigned operations; /* of `worker`, under its token: they share one reference */
     ucp_worker_t *worker;
     uint64_t peer_id;
     ucp_key_grant_t grant; /* under the token of `worker` too */
@@ -48,6 +49,21 @@ static inline char *ucp_rkey_local(const ucp_rkey_t *key, uint64_t address)
 
 void ucp_rkey_ref(ucp_rkey_t *key);
 void ucp_rkey_unref(ucp_rkey_t *key);
+
+/** A reference for an operation. An atomic would wait for the last send to reach the other core. */
+static inline void ucp_rkey_hold(ucp_rkey_t *key, const ucp_worker_t *worker)
+{
+    if (worker != key->worker || key->operations++ == 0) {
+        ucp_rkey_ref(key);
+    }
+}
+
+static inline void ucp_rkey_let_go(ucp_rkey_t *key, const ucp_worker_t *worker)
+{
+    if (worker != key->worker || --key->operations == 0) {
+        ucp_rkey_unref(key);
+    }
+}
 
 /* attach.c */
 

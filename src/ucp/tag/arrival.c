@@ -126,7 +126,7 @@ static ucp_message_t *create_eager(ucp_peer_t *peer, const ucp_any_frame_t *fram
     return message;
 }
 
-static UCS_NOINLINE void take_eager(ucp_peer_t *peer, const ucp_any_frame_t *frame,
+void ucp_eager_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame,
                                     const void *payload)
 {
     size_t length = ucp_frame_length(&frame->frame);
@@ -149,27 +149,45 @@ static UCS_NOINLINE void take_eager(ucp_peer_t *peer, const ucp_any_frame_t *fra
     }
 }
 
-/* The common case makes no call: a short message that fits a posted receive, with credit to spare.
- */
-void ucp_eager_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload)
+/* The common case: a message that fits a posted receive, with credit to spare. */
+static UCS_ALWAYS_INLINE size_t take_expected(ucp_worker_t *worker, ucp_peer_t *peer,
+                                              const char *data, size_t available)
 {
-    size_t length = ucp_frame_length(&frame->frame);
-    ucp_worker_t *worker = peer->worker;
     ucp_request_t *receive;
+    ucp_tag_frame_t header;
+    size_t length;
 
-    if (length > UCS_COPY_SHORT_MAX || ucp_frame_type(&frame->frame) != UCP_FRAME_TAG ||
-        (receive = ucp_match_find_posted(&worker->match, frame->tagged.tag)) == NULL ||
+    ucs_copy_words(&header, data, sizeof(header));
+    length = ucp_frame_length(&header.frame);
+    if (!ucp_frame_is_just(&header.frame, UCP_FRAME_TAG) || 
+        length > UCP_FRAME_PAYLOAD_MAX || sizeof(header) + length > available ||
+        !ucp_channel_can_accept(&peer->channel, header.frame.ack) ||
+        (receive = ucp_match_find_posted(&worker->match, header.tag)) == NULL ||
         !ucp_data_is_contiguous(&receive->data) || length > receive->data.length ||
         (receive->flags & UCP_REQUEST_RELEASED) ||
         !ucp_flow_try_charge(peer, UCP_ACCOUNT_PAYLOAD, ucp_credit_cost(length))) {
-        take_eager(peer, frame, payload);
-        return;
+        return 0;
     }
-    receive->message.info = (ucp_tag_recv_info_t){frame->tagged.tag, length};
+    ucp_channel_accept(&peer->channel, header.frame.ack, sizeof(header) + length);
+    receive->message.info = (ucp_tag_recv_info_t){header.tag, length};
     receive->data.offset = length;
-    ucs_copy_short(receive->data.bytes, payload, length);
+    ucs_copy(receive->data.bytes, data + sizeof(header), length);
     ucp_match_withdraw(&worker->match, receive);
     ucp_request_complete_plain(worker, receive);
+    return sizeof(header) + length;
+}
+
+size_t ucp_eager_take_run(ucp_peer_t *peer, const char *data, size_t length)
+{
+    ucp_worker_t *worker = peer->worker;
+    size_t taken = 0;
+    size_t size;
+
+    while (length - taken >= sizeof(ucp_tag_frame_t) &&
+           (size = take_expected(worker, peer, data + taken, length - taken)) != 0) {
+        taken += size;
+    }
+    return taken;
 }
 
 /* Data without spans gets its message whole, so its receive is matched only at the end. */

@@ -188,8 +188,8 @@ ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count,
         return send_and_leave(ep, buffer, count, tag, param);
     }
     header = tag_frame(UCP_FRAME_TAG, ep, length, tag);
-    return ucp_eager_finish_inline(ep, UCP_ACCOUNT_PAYLOAD, &header.frame, sizeof(header), buffer,
-                                   length, param);
+    ucs_copy_short(ucp_channel_build(&ep->peer->channel, &header.frame, sizeof(header), length), buffer, length);
+    return ucp_eager_finish_inline(ep, UCP_ACCOUNT_PAYLOAD, sizeof(header), length, param);
 }
 
 ucs_status_ptr_t ucp_tag_send_sync_nbx(ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,

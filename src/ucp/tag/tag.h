@@ -25,6 +25,7 @@ void ucp_tag_drop_unexpected(ucp_worker_t *worker);
 
 void ucp_tag_handle_announce(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload);
 void ucp_eager_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload);
+size_t ucp_eager_take_run(ucp_peer_t *peer, const char *data, size_t length);
 bool ucp_eager_begin(ucp_peer_t *peer, const ucp_any_frame_t *frame);
 size_t ucp_eager_place(ucp_peer_t *peer, const ucp_any_frame_t *frame, size_t offset,
                        void **target);

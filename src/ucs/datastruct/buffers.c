@@ -22,6 +22,9 @@
 /* Enough for the windows of a few busy peers. After a larger burst, the rest is unmapped. */
 #define IDLE_SLABS_MAX 24
 
+/* A class keeps its only slab, though unused, if no more than this much of it was touched. */
+#define KEPT_BYTES_MAX (64 * UCS_KIB)
+
 typedef struct ucs_slab {
     LIST_ENTRY(ucs_slab) link;
     ucs_free_block_t *returned;
@@ -67,7 +70,7 @@ static void unmap_slab(ucs_slab_t *slab)
     munmap(slab, SLAB_SIZE);
 }
 
-static ucs_slab_t *open_slab(ucs_buffers_t *buffers, unsigned index)
+static UCS_NOINLINE ucs_slab_t *open_slab(ucs_buffers_t *buffers, unsigned index)
 {
     ucs_slab_t *slab = LIST_FIRST(&buffers->idle);
 
@@ -83,7 +86,7 @@ static ucs_slab_t *open_slab(ucs_buffers_t *buffers, unsigned index)
     return slab;
 }
 
-static void retire_slab(ucs_buffers_t *buffers, ucs_slab_t *slab)
+static UCS_NOINLINE void retire_slab(ucs_buffers_t *buffers, ucs_slab_t *slab)
 {
     LIST_REMOVE(slab, link);
     if (buffers->idle_count == IDLE_SLABS_MAX) {
@@ -92,6 +95,13 @@ static void retire_slab(ucs_buffers_t *buffers, ucs_slab_t *slab)
         LIST_INSERT_HEAD(&buffers->idle, slab, link);
         buffers->idle_count++;
     }
+}
+
+/* One buffer at a time is the usual load, and it should not open and retire a slab each time. */
+static bool is_worth_keeping(const ucs_buffers_t *buffers, const ucs_slab_t *slab, size_t footprint)
+{
+    return slab->cut <= KEPT_BYTES_MAX && LIST_FIRST(&buffers->open[class_of(footprint)]) == slab &&
+           LIST_NEXT(slab, link) == NULL;
 }
 
 void *ucs_buffer_get(ucs_buffers_t *buffers, size_t size)
@@ -128,7 +138,7 @@ void ucs_buffer_put(ucs_buffers_t *buffers, void *buffer, size_t size)
     }
     ucs_free_list_push(&slab->returned, buffer, footprint);
     buffers->used_bytes -= footprint;
-    if (--slab->used == 0) {
+    if (--slab->used == 0 && !is_worth_keeping(buffers, slab, footprint)) {
         retire_slab(buffers, slab);
     }
 }
@@ -137,6 +147,11 @@ void ucs_buffers_cleanup(ucs_buffers_t *buffers)
 {
     ucs_slab_t *slab;
 
+    for (unsigned index = 0; index < UCS_BUFFER_CLASSES; index++) {
+        while ((slab = LIST_FIRST(&buffers->open[index])) != NULL && slab->used == 0) {
+            retire_slab(buffers, slab);
+        }
+    }
     while ((slab = LIST_FIRST(&buffers->idle)) != NULL) {
         LIST_REMOVE(slab, link);
         unmap_slab(slab);

@@ -20,6 +20,17 @@
 
 #define ucs_container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
+/** Takes a cache line away from other cores ahead of a store. */
+static UCS_ALWAYS_INLINE void ucs_prefetch_for_write(const void *address)
+{
+#ifdef __x86_64__
+    /* The builtin would only read, unless the build were for newer processors alone. */
+    __asm__("prefetchw %0" : : "m"(*(const char *)address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 static inline uint64_t ucs_min(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;

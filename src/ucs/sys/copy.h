@@ -57,8 +57,8 @@ static UCS_ALWAYS_INLINE void ucs_copy(void *destination, const void *source, si
 }
 
 /**
- * Copies a few words that were just computed, one by one. A wider load of several recent stores
- * would wait for them all to reach the cache.
+ * Copies a few words one by one, and reads each only once, even if a peer is rewriting it. For words
+ * that were just computed, a wider load would wait for their stores to reach the cache.
  */
 static UCS_ALWAYS_INLINE void ucs_copy_words(void *destination, const void *source, size_t length)
 {
@@ -69,6 +69,15 @@ static UCS_ALWAYS_INLINE void ucs_copy_words(void *destination, const void *sour
         memcpy(&word, (const char *)source + offset, sizeof(word));
         __asm__("" : "+r"(word));
         memcpy((char *)destination + offset, &word, sizeof(word));
+    }
+}
+
+/** The same, for a length that is not a constant. */
+static UCS_ALWAYS_INLINE void ucs_copy_some_words(void *destination, const void *source,
+                                                  size_t length)
+{
+    for (size_t at = 0; at < length; at += sizeof(uint64_t)) {
+        ucs_copy_words((char *)destination + at, (const char *)source + at, sizeof(uint64_t));
     }
 }
 

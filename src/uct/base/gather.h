@@ -21,6 +21,18 @@ static UCS_ALWAYS_INLINE size_t uct_iov_length(const struct iovec *iov, unsigned
     return length;
 }
 
+/** Copies them all. The first is most often a header whose words have just been computed. */
+static UCS_ALWAYS_INLINE void uct_gather_all(char *to, const struct iovec *iov, unsigned count)
+{
+    for (unsigned i = 0; i < count; to += iov[i++].iov_len) {
+        if (i == 0 && iov->iov_len <= UCS_CACHE_LINE && iov->iov_len % sizeof(uint64_t) == 0) {
+            ucs_copy_some_words(to, iov->iov_base, iov->iov_len);
+        } else {
+            ucs_copy(to, iov[i].iov_base, iov[i].iov_len);
+        }
+    }
+}
+
 /** Copies out the next @a length bytes, which must exist. */
 static UCS_ALWAYS_INLINE void uct_gather_copy(uct_gather_t *from, char *to, size_t length)
 {

@@ -29,6 +29,7 @@ typedef struct uct_shm_conn {
     uint32_t slot_bytes_taken; /* of the next slot, if the owner paused within it */
 
     bool blocked; /* a write was short, and `writable` is owed */
+    bool quiet;   /* the last poll found nothing */
     bool polled;
     bool drowsy; /* it asked to be rung at the last sweep, and nothing came */
 

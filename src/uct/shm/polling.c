@@ -47,32 +47,37 @@ static UCS_ALWAYS_INLINE bool has_event(uct_shm_conn_t *shm)
     return uct_shm_has_data(shm) || (ucs_unlikely(shm->blocked) && uct_shm_has_room(shm));
 }
 
-static void report_events(uct_shm_conn_t *shm)
+/* Returns the next connection to poll, because this one may be gone. */
+static UCS_ALWAYS_INLINE uct_shm_conn_t *report_events(uct_shm_conn_t *shm)
 {
+    uct_shm_conn_t *next;
+
+    uct_conn_pin(&shm->conn);
     if (uct_shm_has_data(shm)) {
         uct_shm_read(shm);
     }
-    if (shm->blocked && !shm->conn.closed && uct_shm_has_room(shm)) {
+    if (ucs_unlikely(shm->blocked) && !shm->conn.closed && uct_shm_has_room(shm)) {
         shm->blocked = false;
         shm->conn.events->writable(&shm->conn);
     }
+    next = TAILQ_NEXT(shm, polled_link);
+    uct_conn_unpin(&shm->conn);
+    return next;
 }
 
 static unsigned poll_connections(ucs_poller_t *poller)
 {
     uct_shm_iface_t *iface = ucs_container_of(poller, uct_shm_iface_t, poller);
-    uct_shm_conn_t *next;
+    uct_shm_conn_t *shm = TAILQ_FIRST(&iface->polled);
     unsigned count = 0;
 
-    for (uct_shm_conn_t *shm = TAILQ_FIRST(&iface->polled); shm != NULL; shm = next) {
+    while (shm != NULL) {
         if (has_event(shm)) {
-            uct_conn_pin(&shm->conn);
-            report_events(shm);
+            shm = report_events(shm);
             count++;
-            next = TAILQ_NEXT(shm, polled_link);
-            uct_conn_unpin(&shm->conn);
         } else {
-            next = TAILQ_NEXT(shm, polled_link);
+            shm->quiet = true;
+            shm = TAILQ_NEXT(shm, polled_link);
         }
     }
 

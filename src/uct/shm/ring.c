@@ -5,11 +5,19 @@
 
 /*
  * The reader cannot start on a chunk until it is whole, and each chunk costs a cache miss on its
- * slot. So a write is cut into a few chunks, within these bounds.
+ * slot. So a write is cut into a few chunks, within these bounds. One that is cut also takes the
+ * reader's longer path, so a write that is not much above the least stays whole.
  */
 #define CHUNKS_PER_WRITE 4
 #define CHUNK_MIN        (4 * UCS_KIB)
 #define CHUNK_MAX        (32 * UCS_KIB)
+#define UNCUT_MAX        (2 * CHUNK_MIN + UCT_SHM_UNIT)
+
+/* How far ahead a writer claims slots: past the one that the reader polls, and its neighbours. */
+#define CLAIM_DISTANCE 6
+
+/* Of a chunk, this much is on its way while the reader makes sense of the first line. */
+#define PREFETCH_MAX UCS_KIB
 
 /* Slots read in one turn, so that one busy peer cannot keep the caller from the others. */
 #define READ_BATCH 32
@@ -37,7 +45,7 @@ static UCS_ALWAYS_INLINE bool has_free_slot(uct_shm_conn_t *shm)
     return true;
 }
 
-static bool has_free_bytes(uct_shm_conn_t *shm, size_t length)
+static UCS_ALWAYS_INLINE bool has_free_bytes(uct_shm_conn_t *shm, size_t length)
 {
     if (shm->bytes_written - shm->bytes_freed > UCT_SHM_RING_BYTES - length) {
         shm->bytes_freed = atomic_load_explicit(&shm->out->bytes_consumed, memory_order_acquire);
@@ -56,10 +64,21 @@ static UCS_ALWAYS_INLINE uct_shm_slot_t *next_slot(const uct_shm_conn_t *shm)
     return &shm->out->slots[shm->slots_written % UCT_SHM_SLOTS];
 }
 
+/* In a stream, this overlaps the cache misses of later writes, taken to be of a like length. */
+static UCS_ALWAYS_INLINE void claim_ahead(const uct_shm_conn_t *shm, size_t length)
+{
+    const uct_shm_slot_t *slot =
+        &shm->out->slots[(shm->slots_written + CLAIM_DISTANCE) % UCT_SHM_SLOTS];
+
+    ucs_prefetch_for_write(slot);
+    ucs_prefetch_for_write(length <= UCT_SHM_INLINE_MAX ? slot->data + length - 1 : slot->data);
+}
+
 static UCS_ALWAYS_INLINE void publish(uct_shm_conn_t *shm, uct_shm_slot_t *slot, size_t length)
 {
     atomic_store_explicit(&slot->length, (uint32_t)length, memory_order_relaxed);
     atomic_store_explicit(&slot->sequence, ++shm->slots_written, memory_order_release);
+    claim_ahead(shm, length);
     shm->conn.room = has_free_slot(shm) ? next_slot(shm)->data : NULL;
     wake_peer(shm, UCT_SHM_WAKE_FOR_DATA);
 }
@@ -69,15 +88,13 @@ void uct_shm_commit(uct_conn_t *conn, size_t length)
     publish((uct_shm_conn_t *)conn, ucs_container_of(conn->room, uct_shm_slot_t, data), length);
 }
 
-size_t uct_shm_write(uct_conn_t *conn, const struct iovec *iov, unsigned count)
+static UCS_NOINLINE size_t write_chunks(uct_shm_conn_t *shm, const struct iovec *iov, size_t total)
 {
-    uct_shm_conn_t *shm = (uct_shm_conn_t *)conn;
-    size_t total = uct_iov_length(iov, count);
-    size_t chunk_size = ucs_align_up(total / CHUNKS_PER_WRITE, UCT_SHM_UNIT);
+    size_t chunk_size = ucs_align_up(total / CHUNKS_PER_WRITE + 1, UCT_SHM_UNIT);
     uct_gather_t source = {.iov = iov};
     size_t written = 0;
 
-    chunk_size = ucs_min(ucs_max(chunk_size, CHUNK_MIN), CHUNK_MAX);
+    chunk_size = total <= UNCUT_MAX ? total : ucs_min(ucs_max(chunk_size, CHUNK_MIN), CHUNK_MAX);
     while (written < total && has_free_slot(shm)) {
         size_t offset = shm->bytes_written % UCT_SHM_RING_BYTES;
         size_t length = ucs_min(ucs_min(total - written, chunk_size), UCT_SHM_RING_BYTES - offset);
@@ -102,8 +119,24 @@ size_t uct_shm_write(uct_conn_t *conn, const struct iovec *iov, unsigned count)
     return written;
 }
 
+size_t uct_shm_write(uct_conn_t *conn, const struct iovec *iov, unsigned count)
+{
+    uct_shm_conn_t *shm = (uct_shm_conn_t *)conn;
+    size_t total = uct_iov_length(iov, count);
+    size_t offset = shm->bytes_written % UCT_SHM_RING_BYTES;
+
+    if (total <= UCT_SHM_INLINE_MAX || total > ucs_min(UNCUT_MAX, UCT_SHM_RING_BYTES - offset) ||
+        !has_free_slot(shm) || !has_free_bytes(shm, total)) {
+        return write_chunks(shm, iov, total);
+    }
+    uct_gather_all(shm->out->bytes + offset, iov, count);
+    shm->bytes_written += ucs_align_up(total, UCT_SHM_UNIT);
+    publish(shm, next_slot(shm), total);
+    return total;
+}
+
 /* Returns true if the owner has had enough for this turn. */
-static UCS_NOINLINE bool read_slot(uct_shm_conn_t *shm, bool may_pause)
+static UCS_ALWAYS_INLINE bool read_slot(uct_shm_conn_t *shm, bool may_pause)
 {
     static const ucs_reason_t impossible = {"the peer wrote an impossible length to the ring"};
     uct_conn_t *conn = &shm->conn;
@@ -118,6 +151,9 @@ static UCS_NOINLINE bool read_slot(uct_shm_conn_t *shm, bool may_pause)
     if (ucs_unlikely(taken > length || (!is_inline && length > UCT_SHM_RING_BYTES - offset))) {
         uct_conn_fail(conn, UCS_ERR_IO_ERROR, &impossible);
         return true;
+    }
+    for (size_t at = UCS_CACHE_LINE; at < ucs_min(length, PREFETCH_MAX); at += UCS_CACHE_LINE) {
+        __builtin_prefetch(data + at);
     }
     if (ucs_likely(may_pause && conn->events->offered != NULL)) {
         struct iovec rest = {(void *)(data + taken), length - taken};
@@ -162,7 +198,7 @@ static UCS_ALWAYS_INLINE unsigned gather_short(const uct_shm_conn_t *shm,
 }
 
 /* Offers them together, so that their cache misses overlap. Returns false if there are none. */
-static UCS_ALWAYS_INLINE bool read_short_slots(uct_shm_conn_t *shm)
+static UCS_NOINLINE bool read_short_slots(uct_shm_conn_t *shm)
 {
     uct_conn_t *conn = &shm->conn;
     struct iovec iov[READ_BATCH];
@@ -199,9 +235,19 @@ static UCS_NOINLINE void read_slot_by_slot(uct_shm_conn_t *shm)
     }
 }
 
+/*
+ * A write that ends a pause is most often alone and awaited. Looking past it would cost a cache
+ * miss before its owner sees it, so that is left to the next turn.
+ */
 void uct_shm_read(uct_shm_conn_t *shm)
 {
-    if (!read_short_slots(shm)) {
+    bool ends_pause = shm->quiet;
+
+    shm->quiet = false;
+    if (ends_pause) {
+        read_slot(shm, true);
+        __builtin_prefetch(&shm->in->slots[shm->slots_read % UCT_SHM_SLOTS]);
+    } else if (!read_short_slots(shm)) {
         read_slot_by_slot(shm);
     }
     atomic_store_explicit(&shm->in->slots_consumed, shm->slots_read, memory_order_release);
