@@ -165,17 +165,14 @@ void uct_verbs_conn_path(const uct_verbs_conn_t *conn, uint32_t flow, struct ibv
     uct_verbs_path(&conn->door->source, &conn->remote, conn->marking, flow, path);
 }
 
-void uct_verbs_conn_deliver(uct_verbs_conn_t *conn, const void *data, size_t length)
+void uct_verbs_conn_find_owner(uct_verbs_conn_t *conn)
 {
     uct_verbs_iface_t *iface = conn->station->iface;
 
-    if (ucs_unlikely(!has_owner(conn)) && conn->error == UCS_OK && !conn->conn.closed) {
+    if (conn->error == UCS_OK && !conn->conn.closed) {
         ucs_timer_stop(conn->station->loop, &conn->timer);
         iface->iface.host->accepted(iface->iface.host, &conn->conn);
         iface->unowned_count -= has_owner(conn);
-    }
-    if (has_owner(conn) && !conn->conn.closed) {
-        conn->conn.events->received(&conn->conn, data, length);
     }
 }
 

@@ -90,8 +90,26 @@ void uct_verbs_conn_touch(uct_verbs_conn_t *conn);
 void uct_verbs_conn_starve(uct_verbs_conn_t *conn);
 void uct_verbs_conn_settle(uct_verbs_conn_t *conn);
 
+/** Offers a caller's connection to the worker, which may refuse it. */
+void uct_verbs_conn_find_owner(uct_verbs_conn_t *conn);
+
 /** Hands the stream's next bytes to the owner, whom a caller's first bytes bring. Pin it first. */
-void uct_verbs_conn_deliver(uct_verbs_conn_t *conn, const void *data, size_t length);
+static UCS_ALWAYS_INLINE void uct_verbs_conn_deliver(uct_verbs_conn_t *conn, const void *data,
+                                                     size_t length)
+{
+    if (ucs_unlikely(conn->conn.events == NULL)) {
+        uct_verbs_conn_find_owner(conn);
+    }
+    if (ucs_likely(conn->conn.events != NULL && !conn->conn.closed)) {
+        conn->conn.events->received(&conn->conn, data, length);
+    }
+}
+
+/** Whether nothing that both kinds share waits for an arrival, so that one need not touch it. */
+static inline bool uct_verbs_conn_is_steady(const uct_verbs_conn_t *conn)
+{
+    return conn->dial == NULL && conn->error == UCS_OK && !conn->is_blocked && !conn->conn.closed;
+}
 
 /** Raises `writable` if the owner is waiting for it. Only while it is being settled. */
 void uct_verbs_conn_unblock(uct_verbs_conn_t *conn);

@@ -10,9 +10,9 @@
 #define POLL_BATCH     32
 #define REARM_INTERVAL (20 * UCS_MSEC)
 
-static void dispatch(uct_verbs_station_t *station, const struct ibv_wc *completion)
+static UCS_ALWAYS_INLINE void dispatch(uct_verbs_station_t *station,
+                                       const struct ibv_wc *completion)
 {
-    station->has_new_room |= completion->wr_id % UCT_VERBS_WR_KINDS == UCT_VERBS_WR_SEND;
     if (station->ud != NULL && completion->qp_num == station->ud->sendq.qp->qp_num) {
         uct_ud_take_completion(station, completion);
     } else {
@@ -21,7 +21,7 @@ static void dispatch(uct_verbs_station_t *station, const struct ibv_wc *completi
 }
 
 /* A handler may add to them, or take some, so each is copied. */
-static unsigned dispatch_polled(uct_verbs_station_t *station)
+static UCS_ALWAYS_INLINE unsigned dispatch_polled(uct_verbs_station_t *station)
 {
     uct_verbs_polled_t *polled = &station->polled;
     unsigned count = 0;
@@ -48,6 +48,9 @@ static unsigned poll_cq(uct_verbs_station_t *station, uct_verbs_cq_t *cq)
         cq->drains++;
         cq->room += cq->freed;
         cq->freed = 0;
+    }
+    if (count == 0) {
+        return 0;
     }
     station->polled.count = (unsigned)count;
     return dispatch_polled(station);
@@ -156,23 +159,24 @@ static bool has_work(const uct_verbs_station_t *station)
 static unsigned poll_station(ucs_poller_t *poller)
 {
     uct_verbs_station_t *station = ucs_container_of(poller, uct_verbs_station_t, poller);
-    unsigned count = dispatch_polled(station);
+    unsigned count = ucs_unlikely(station->polled.count != 0) ? dispatch_polled(station) : 0;
 
     for (uct_verbs_cq_t *cq = station->cqs; cq != NULL; cq = cq->next) {
         count += poll_cq(station, cq);
     }
-    if (station->srq_stock.spent != NULL) {
-        uct_verbs_post_receives(NULL, station->srq, &station->srq_stock.spent,
-                                station->sizes.slot_size);
+    if (uct_verbs_stock_is_due(&station->srq_stock)) {
+        uct_verbs_stock_post(station, &station->srq_stock, NULL, station->srq);
     }
-    if (station->ud != NULL) {
+    if (station->ud != NULL && uct_ud_needs_tending(station->ud)) {
         uct_ud_tend(station);
     }
 
-    if (station->has_new_room && !TAILQ_EMPTY(&station->starved)) {
-        wake_starved(station);
+    if (station->has_new_room) {
+        station->has_new_room = false;
+        if (!TAILQ_EMPTY(&station->starved)) {
+            wake_starved(station);
+        }
     }
-    station->has_new_room = false;
     if (!TAILQ_EMPTY(&station->touched)) {
         count += settle_touched(station);
     }

@@ -3,7 +3,10 @@
 #include <errno.h>
 #include <stdlib.h>
 
-/* Completions asked for per depth of the queue, at the least. */
+/* One request in this many asks for a completion. A queue that cannot hold two such runs... */
+#define SIGNAL_INTERVAL 64
+
+/* ...asks for this many per depth. */
 #define SIGNALS_PER_DEPTH 4
 
 /* A request this long asks for one too, or a slow path would seem to have stalled. */
@@ -20,13 +23,10 @@ bool uct_verbs_sendq_init(uct_verbs_sendq_t *sendq, struct ibv_qp *qp, uct_verbs
         .depth = 1U << (31 - __builtin_clz(depth)),
         .inline_max = ucs_min(asked->max_inline_data, granted->max_inline_data),
     };
+    sendq->signal_interval =
+        sendq->depth >= 2 * SIGNAL_INTERVAL ? SIGNAL_INTERVAL : sendq->depth / SIGNALS_PER_DEPTH;
     sendq->sent = calloc(sendq->depth, sizeof(*sendq->sent));
     return sendq->sent != NULL;
-}
-
-static uct_verbs_sent_t *entry(const uct_verbs_sendq_t *sendq, uint32_t number)
-{
-    return &sendq->sent[number & (sendq->depth - 1)];
 }
 
 static void free_slot(uct_verbs_sendq_t *sendq, uct_verbs_sent_t *sent)
@@ -34,13 +34,14 @@ static void free_slot(uct_verbs_sendq_t *sendq, uct_verbs_sent_t *sent)
     if (sent->slot != NULL) {
         uct_verbs_slot_put(sendq->slots, sent->slot);
         sent->slot = NULL;
+        sendq->slots_held--;
     }
 }
 
 void uct_verbs_sendq_forget(uct_verbs_sendq_t *sendq)
 {
     for (; sendq->completed != sendq->posted; sendq->completed++) {
-        free_slot(sendq, entry(sendq, sendq->completed));
+        free_slot(sendq, uct_verbs_sendq_entry(sendq, sendq->completed));
     }
 }
 
@@ -57,13 +58,35 @@ const uct_verbs_sent_t *uct_verbs_sendq_complete(uct_verbs_sendq_t *sendq, uint6
     if (number - sendq->completed >= uct_verbs_sendq_outstanding(sendq)) {
         return NULL;
     }
-    entry(sendq, number)->is_done = true;
-    while (sendq->completed != sendq->posted &&
-           (sendq->signals_all ? entry(sendq, sendq->completed)->is_done
-                               : sendq->completed != number + 1)) {
-        free_slot(sendq, entry(sendq, sendq->completed++));
+    uct_verbs_sendq_entry(sendq, number)->is_done = true;
+    if (sendq->signals_all) {
+        while (sendq->completed != sendq->posted &&
+               uct_verbs_sendq_entry(sendq, sendq->completed)->is_done) {
+            free_slot(sendq, uct_verbs_sendq_entry(sendq, sendq->completed++));
+        }
+        return uct_verbs_sendq_entry(sendq, number);
     }
-    return entry(sendq, number);
+    while (sendq->slots_held != 0 && sendq->completed != number + 1) {
+        free_slot(sendq, uct_verbs_sendq_entry(sendq, sendq->completed++));
+    }
+    sendq->completed = number + 1;
+    return uct_verbs_sendq_entry(sendq, number);
+}
+
+void uct_verbs_sendq_refuse(uct_verbs_sendq_t *sendq, unsigned count, int error)
+{
+    for (; count > 0; count--) {
+        free_slot(sendq, uct_verbs_sendq_entry(sendq, --sendq->posted));
+    }
+    sendq->error = abs(error);
+    sendq->signalled = sendq->completed - sendq->depth; /* the next request must signal */
+}
+
+void uct_verbs_short_send_init(uct_verbs_short_send_t *send)
+{
+    send->range = (struct ibv_sge){.addr = (uintptr_t)send->bytes};
+    send->request =
+        (struct ibv_send_wr){.sg_list = &send->range, .num_sge = 1, .opcode = IBV_WR_SEND};
 }
 
 struct ibv_send_wr *uct_verbs_batch_add(uct_verbs_batch_t *batch, enum ibv_wr_opcode opcode,
@@ -78,17 +101,15 @@ struct ibv_send_wr *uct_verbs_batch_add(uct_verbs_batch_t *batch, enum ibv_wr_op
     request = &batch->requests[batch->count];
     batch->ranges[batch->count] = (struct ibv_sge){(uintptr_t)address, (uint32_t)length, lkey};
     *request = (struct ibv_send_wr){
-        .wr_id = (uint64_t)sendq->posted * UCT_VERBS_WR_KINDS + UCT_VERBS_WR_SEND,
         .next = request + 1,
         .sg_list = &batch->ranges[batch->count],
         .num_sge = length != 0, /* some devices take a length of 0 for 2 GiB */
         .opcode = opcode,
     };
     batch->count++;
-    *entry(sendq, sendq->posted++) = (uct_verbs_sent_t){.opcode = (uint8_t)opcode};
-
-    if (sendq->signals_all || length >= SIGNALLED_LENGTH ||
-        sendq->posted - sendq->signalled >= sendq->depth / SIGNALS_PER_DEPTH) {
+    request->send_flags =
+        uct_verbs_sendq_enter(sendq, request, (uct_verbs_sent_t){.opcode = (uint8_t)opcode});
+    if (length >= SIGNALLED_LENGTH) {
         request->send_flags = IBV_SEND_SIGNALED;
         sendq->signalled = sendq->posted;
     }
@@ -100,8 +121,9 @@ struct ibv_send_wr *uct_verbs_batch_send(uct_verbs_batch_t *batch, uct_verbs_slo
 {
     struct ibv_send_wr *request =
         uct_verbs_batch_add(batch, IBV_WR_SEND, slot->bytes, length, slot->lkey);
-    uct_verbs_sent_t *sent = entry(batch->sendq, batch->sendq->posted - 1);
+    uct_verbs_sent_t *sent = uct_verbs_sendq_entry(batch->sendq, batch->sendq->posted - 1);
 
+    batch->sendq->slots_held++;
     sent->slot = slot;
     sent->tag = tag;
     if (length <= batch->sendq->inline_max) {
@@ -136,13 +158,11 @@ void uct_verbs_batch_post(uct_verbs_batch_t *batch)
     if (ucs_unlikely(error != 0)) {
         /* Software devices name no request if they have queued them all, and the doorbell fails. */
         taken = refused != NULL ? (unsigned)(refused - batch->requests) : batch->count;
-        sendq->error = abs(error);
-        sendq->posted = first + taken;
-        sendq->signalled = sendq->completed - sendq->depth; /* the next request must signal */
+        uct_verbs_sendq_refuse(sendq, batch->count - taken, error);
     }
-    for (unsigned i = 0; i < batch->count; i++) {
-        if (i >= taken || (batch->requests[i].send_flags & IBV_SEND_INLINE)) {
-            free_slot(sendq, entry(sendq, first + i));
+    for (unsigned i = 0; i < taken; i++) {
+        if (batch->requests[i].send_flags & IBV_SEND_INLINE) {
+            free_slot(sendq, uct_verbs_sendq_entry(sendq, first + i));
         }
     }
     uct_verbs_batch_init(batch, sendq);

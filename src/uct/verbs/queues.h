@@ -32,8 +32,10 @@ typedef struct uct_verbs_sendq {
     uct_verbs_sent_t *sent;
     unsigned depth; /* a power of two */
     unsigned inline_max;
+    unsigned signal_interval; /* at least one request in this many asks for a completion */
     bool signals_all;
     int error; /* of a post; the owner clears it */
+    unsigned slots_held;
 
     /* Counts of requests, which wrap. */
     uint32_t posted;
@@ -49,9 +51,23 @@ typedef struct uct_verbs_batch {
     struct ibv_sge ranges[UCT_VERBS_BATCH];
 } uct_verbs_batch_t;
 
+/* A lone send that the device copies as it is posted. So it needs no slot, and can be reused. */
+typedef struct uct_verbs_short_send {
+    struct ibv_send_wr request;
+    struct ibv_sge range;
+    char bytes[UCT_VERBS_INLINE_WANTED];
+} uct_verbs_short_send_t;
+
 /** Takes its depth and inline size from what the device granted. False when out of memory. */
 bool uct_verbs_sendq_init(uct_verbs_sendq_t *sendq, struct ibv_qp *qp, uct_verbs_slots_t *slots,
                           const struct ibv_qp_cap *asked, const struct ibv_qp_cap *granted);
+
+/** For a device that takes no request which does not ask for a completion. */
+static inline void uct_verbs_sendq_signal_all(uct_verbs_sendq_t *sendq)
+{
+    sendq->signals_all = true;
+    sendq->signal_interval = 1;
+}
 
 /** Frees the slots of all that is outstanding. The device must be done with them. */
 void uct_verbs_sendq_forget(uct_verbs_sendq_t *sendq);
@@ -72,6 +88,53 @@ static inline bool uct_verbs_sendq_awaits(const uct_verbs_sendq_t *sendq)
 
 /** Frees what a completion covers. Returns its request, valid until the next post, or NULL. */
 const uct_verbs_sent_t *uct_verbs_sendq_complete(uct_verbs_sendq_t *sendq, uint64_t wr_id);
+
+static inline uct_verbs_sent_t *uct_verbs_sendq_entry(const uct_verbs_sendq_t *sendq,
+                                                      uint32_t number)
+{
+    return &sendq->sent[number & (sendq->depth - 1)];
+}
+
+/** Gives @a request the next entry and its wr_id. Returns IBV_SEND_SIGNALED if that is due, or 0.
+ */
+static UCS_ALWAYS_INLINE unsigned
+uct_verbs_sendq_enter(uct_verbs_sendq_t *sendq, struct ibv_send_wr *request, uct_verbs_sent_t sent)
+{
+    uint32_t number = sendq->posted++;
+
+    request->wr_id = (uint64_t)number * UCT_VERBS_WR_KINDS + UCT_VERBS_WR_SEND;
+    *uct_verbs_sendq_entry(sendq, number) = sent;
+    if (ucs_likely(number + 1 - sendq->signalled < sendq->signal_interval)) {
+        return 0;
+    }
+    sendq->signalled = number + 1;
+    return IBV_SEND_SIGNALED;
+}
+
+/** After a post that failed with @a error: takes back the last @a count requests. */
+void uct_verbs_sendq_refuse(uct_verbs_sendq_t *sendq, unsigned count, int error);
+
+void uct_verbs_short_send_init(uct_verbs_short_send_t *send);
+
+/**
+ * Posts the first @a length bytes, at most inline_max. The queue must have room, and no batch may
+ * be under way. A refusal sets the queue's error.
+ */
+static UCS_ALWAYS_INLINE void uct_verbs_short_send_post(uct_verbs_short_send_t *send,
+                                                        uct_verbs_sendq_t *sendq, size_t length,
+                                                        uint64_t tag)
+{
+    const uct_verbs_sent_t sent = {.tag = tag, .opcode = IBV_WR_SEND};
+    struct ibv_send_wr *refused = &send->request;
+    int error;
+
+    send->range.length = (uint32_t)length;
+    send->request.send_flags = IBV_SEND_INLINE | uct_verbs_sendq_enter(sendq, &send->request, sent);
+    error = ibv_post_send(sendq->qp, &send->request, &refused);
+    if (ucs_unlikely(error != 0)) {
+        uct_verbs_sendq_refuse(sendq, refused != NULL, error);
+    }
+}
 
 static inline void uct_verbs_batch_init(uct_verbs_batch_t *batch, uct_verbs_sendq_t *sendq)
 {

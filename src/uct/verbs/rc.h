@@ -44,7 +44,7 @@ typedef struct uct_rc_conn {
     bool is_open; /* to the owner's writes */
 
     unsigned credits;
-    unsigned credits_pending; /* they count once the receives that brought them are posted again */
+    unsigned credits_pending; /* those in spare receives count once these are posted again */
     unsigned spent;           /* the peer's credits, until those receives are posted again... */
     unsigned owed;            /* ...and until a message returns them */
     uct_verbs_stock_t ring;   /* its depth is 0 on the shared queue */

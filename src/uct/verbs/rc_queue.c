@@ -45,8 +45,10 @@ static ucs_status_t join_shared_queue(uct_rc_conn_t *rc, ucs_reason_t *why)
     uct_verbs_station_t *station = rc->base.station;
     unsigned window = station->sizes.rc_window;
 
+    /* One batch more, for those that wait to be posted again. */
     uct_verbs_stock_up(station, &station->srq_stock,
-                       (station->rc_count + 1) * (window + UCT_RC_SPARE_RECEIVES), why);
+                       (station->rc_count + 1) * (window + UCT_RC_SPARE_RECEIVES) + UCT_VERBS_BATCH,
+                       why);
     rc->card.window = (uint16_t)window;
     return station->srq_stock.count != 0 ? UCS_OK : UCS_ERR_NO_MEMORY;
 }
@@ -223,8 +225,7 @@ bool uct_rc_prepare(uct_rc_conn_t *rc)
     }
     error = move_to_init(rc);
     if (error == 0) {
-        uct_verbs_post_receives(rc->sendq.qp, rc->sendq.qp->srq, &stock->spent,
-                                station->sizes.slot_size);
+        uct_verbs_stock_post(station, stock, rc->sendq.qp, rc->sendq.qp->srq);
         error = stock->spent != NULL ? errno : 0;
     }
     if (error != 0) {

@@ -35,28 +35,39 @@ static void fail_posting(uct_rc_conn_t *rc, const char *step, int error)
     uct_verbs_conn_fail(&rc->base, uct_verbs_cannot(step, error, &why), why.text);
 }
 
-void uct_rc_post(uct_rc_conn_t *rc, uct_verbs_batch_t *batch)
+static UCS_ALWAYS_INLINE void check_posting(uct_rc_conn_t *rc)
 {
-    uct_verbs_batch_post(batch);
     if (ucs_unlikely(rc->sendq.error != 0)) {
         fail_posting(rc, "post a request", rc->sendq.error);
     }
+}
+
+void uct_rc_post(uct_rc_conn_t *rc, uct_verbs_batch_t *batch)
+{
+    uct_verbs_batch_post(batch);
+    check_posting(rc);
+}
+
+static UCS_ALWAYS_INLINE void write_header(uct_rc_conn_t *rc, uct_rc_message_type_t type, char *to)
+{
+    const uct_rc_header_t header = {type, rc->next_sent, (uint16_t)rc->owed};
+
+    rc->next_sent++;
+    rc->owed = 0;
+    rc->credits -= type == UCT_RC_DATA;
+    memcpy(to, &header, sizeof(header));
 }
 
 /* Returns a slot that begins with a header, or NULL. */
 static uct_verbs_slot_t *begin_message(uct_rc_conn_t *rc, uct_rc_message_type_t type)
 {
     uct_verbs_slot_t *slot = uct_verbs_send_slot(rc->base.station);
-    uct_rc_header_t header = {type, rc->next_sent, (uint16_t)rc->owed};
 
     if (ucs_unlikely(slot == NULL)) {
         uct_verbs_conn_starve(&rc->base);
         return NULL;
     }
-    memcpy(slot->bytes, &header, sizeof(header));
-    rc->next_sent++;
-    rc->owed = 0;
-    rc->credits -= type == UCT_RC_DATA;
+    write_header(rc, type, slot->bytes);
     return slot;
 }
 
@@ -75,9 +86,9 @@ bool uct_rc_send_bare(uct_rc_conn_t *rc, uct_rc_message_type_t type)
     return true;
 }
 
-static size_t rc_write(uct_conn_t *conn, const struct iovec *iov, unsigned count)
+static __attribute__((noinline)) size_t write_in_slots(uct_rc_conn_t *rc, const struct iovec *iov,
+                                                       unsigned count)
 {
-    uct_rc_conn_t *rc = (uct_rc_conn_t *)conn;
     size_t message_max = ucs_min(rc->card.message_max, rc->peer_card.message_max);
     size_t total = uct_iov_length(iov, count);
     uct_gather_t source = {.iov = iov};
@@ -98,15 +109,37 @@ static size_t rc_write(uct_conn_t *conn, const struct iovec *iov, unsigned count
     return written;
 }
 
+static size_t rc_write(uct_conn_t *conn, const struct iovec *iov, unsigned count)
+{
+    uct_rc_conn_t *rc = (uct_rc_conn_t *)conn;
+    uct_verbs_short_send_t *send = &rc->base.station->short_send;
+    char *payload = send->bytes + sizeof(uct_rc_header_t);
+    size_t length = 0;
+
+    for (const struct iovec *part = iov; part != iov + count; part++) {
+        if (part->iov_len > conn->caps.inline_size - length) {
+            return write_in_slots(rc, iov, count);
+        }
+        ucs_copy(payload + length, part->iov_base, part->iov_len);
+        length += part->iov_len;
+    }
+    if (ucs_unlikely(length == 0 || !may_write(rc))) {
+        return write_in_slots(rc, iov, count);
+    }
+    write_header(rc, UCT_RC_DATA, send->bytes);
+    uct_verbs_short_send_post(send, &rc->sendq, sizeof(uct_rc_header_t) + length, 0);
+    check_posting(rc);
+    return length;
+}
+
 static void take_message(uct_rc_conn_t *rc, const char *bytes, size_t length)
 {
     uct_verbs_conn_t *conn = &rc->base;
     uct_rc_header_t header;
 
     memcpy(&header, bytes, sizeof(header));
-    rc->credits_pending += header.credits;
     if (ucs_unlikely(length < sizeof(header) || header.type > UCT_RC_GOODBYE ||
-                     rc->credits + rc->credits_pending > rc->peer_card.window)) {
+                     rc->credits + rc->credits_pending + header.credits > rc->peer_card.window)) {
         rc->is_garbled = true;
         uct_verbs_conn_fail(conn, UCS_ERR_IO_ERROR, "the peer sent a malformed message");
         return;
@@ -123,16 +156,19 @@ static void take_message(uct_rc_conn_t *rc, const char *bytes, size_t length)
     }
     conn->seen |= UCT_VERBS_GOT_SMALL | (length >= conn->mtu ? UCT_VERBS_GOT_FULL : 0);
 
-    if (ucs_unlikely(header.type == UCT_RC_GOODBYE)) {
-        rc->peer_has_left = true;
-        uct_verbs_conn_fail(conn, UCS_ERR_CONNECTION_RESET, UCT_PEER_CLOSED);
-    } else if (header.type == UCT_RC_DATA) {
+    if (ucs_likely(header.type == UCT_RC_DATA)) {
+        rc->credits += header.credits;
         rc->spent++;
-        if (length > sizeof(header) && !conn->conn.closed) {
+        if (ucs_likely(length > sizeof(header))) {
             uct_conn_pin(&conn->conn);
             uct_verbs_conn_deliver(conn, bytes + sizeof(header), length - sizeof(header));
             uct_conn_unpin(&conn->conn);
         }
+    } else if (header.type == UCT_RC_CREDITS) {
+        rc->credits_pending += header.credits;
+    } else {
+        rc->peer_has_left = true;
+        uct_verbs_conn_fail(conn, UCS_ERR_CONNECTION_RESET, UCT_PEER_CLOSED);
     }
 }
 
@@ -159,6 +195,26 @@ static void take_send_completion(uct_rc_conn_t *rc, const struct ibv_wc *complet
     rc->base.seen |= UCT_VERBS_GOT_SMALL;
 }
 
+static __attribute__((noinline)) uct_rc_conn_t *find_conn(const uct_verbs_station_t *station,
+                                                          uint32_t qpn)
+{
+    uct_rc_conn_t *rc;
+
+    HASH_FIND(hh, station->rc_conns, &qpn, sizeof(qpn), rc);
+    return rc;
+}
+
+/* One message before its credits would need a message of their own, so that data may carry them. */
+static bool is_restock_due(const uct_rc_conn_t *rc)
+{
+    return 2 * (rc->owed + rc->spent + 1) >= rc->card.window || rc->credits_pending != 0;
+}
+
+static bool is_ending(const uct_rc_conn_t *rc)
+{
+    return rc->base.error != UCS_OK || rc->is_broken || rc->is_disconnected;
+}
+
 void uct_rc_take_completion(uct_verbs_station_t *station, const struct ibv_wc *completion)
 {
     unsigned kind = completion->wr_id % UCT_VERBS_WR_KINDS;
@@ -166,25 +222,32 @@ void uct_rc_take_completion(uct_verbs_station_t *station, const struct ibv_wc *c
     uct_rc_conn_t *rc = station->rc_recent;
 
     if (rc == NULL || rc->qpn != completion->qp_num) {
-        HASH_FIND(hh, station->rc_conns, &completion->qp_num, sizeof(completion->qp_num), rc);
-        station->rc_recent = rc;
+        station->rc_recent = rc = find_conn(station, completion->qp_num);
     }
 
+    if (kind == UCT_VERBS_WR_SEND) {
+        station->has_new_room = true;
+        if (rc != NULL) {
+            take_send_completion(rc, completion);
+            uct_verbs_conn_touch(&rc->base);
+        }
+        return;
+    }
     /* Of a queue pair that has gone, only the shared receives are still ours. */
-    if (rc != NULL && kind == UCT_VERBS_WR_SEND) {
-        take_send_completion(rc, completion);
-    } else if (rc != NULL && ucs_unlikely(completion->status != IBV_WC_SUCCESS)) {
+    if (ucs_unlikely(rc == NULL)) {
+        if (kind == UCT_VERBS_WR_SHARED_RECEIVE) {
+            uct_verbs_stock_return(&station->srq_stock, slot);
+        }
+        return;
+    }
+
+    if (ucs_unlikely(completion->status != IBV_WC_SUCCESS)) {
         uct_rc_take_error(rc, completion, NULL);
-    } else if (rc != NULL && !rc->is_garbled) {
+    } else if (ucs_likely(!rc->is_garbled)) {
         take_message(rc, slot->bytes, completion->byte_len);
     }
-
-    if (kind == UCT_VERBS_WR_SHARED_RECEIVE) {
-        uct_verbs_stock_return(&station->srq_stock, slot);
-    } else if (rc != NULL && kind == UCT_VERBS_WR_RECEIVE) {
-        uct_verbs_stock_return(&rc->ring, slot);
-    }
-    if (rc != NULL) {
+    uct_verbs_stock_return(kind == UCT_VERBS_WR_RECEIVE ? &rc->ring : &station->srq_stock, slot);
+    if (is_restock_due(rc) || !uct_verbs_conn_is_steady(&rc->base) || is_ending(rc)) {
         uct_verbs_conn_touch(&rc->base);
     }
 }
@@ -192,8 +255,7 @@ void uct_rc_take_completion(uct_verbs_station_t *station, const struct ibv_wc *c
 static bool restock(uct_rc_conn_t *rc)
 {
     if (rc->ring.spent != NULL && rc->is_prepared) {
-        uct_verbs_post_receives(rc->sendq.qp, NULL, &rc->ring.spent,
-                                rc->base.station->sizes.slot_size);
+        uct_verbs_stock_post(rc->base.station, &rc->ring, rc->sendq.qp, NULL);
         if (rc->ring.spent != NULL) {
             fail_posting(rc, "post a receive", errno);
             return false;
@@ -213,8 +275,7 @@ static bool rc_advance(uct_verbs_conn_t *conn)
     if (!TAILQ_EMPTY(&rc->transfers)) {
         uct_rc_advance_transfers(rc);
     }
-    if (ucs_unlikely(conn->error != UCS_OK || rc->is_broken || rc->is_disconnected) ||
-        !restock(rc)) {
+    if (ucs_unlikely(is_ending(rc)) || (is_restock_due(rc) && !restock(rc))) {
         return uct_rc_conclude(rc);
     }
 

@@ -15,11 +15,14 @@
 #define WORDS_A_CHUNK 256
 #define CQ_GROWTH     4
 
+/* Less than this share of a queue's receives wait to be posted again. */
+#define WAITING_SHARE 4
+
 static const uct_verbs_sizes_t roomy_sizes = {
     .slot_size = 4096 + SLOT_HEADROOM,
     .chunk_slots = 32,
     .send_slots_max = 4096,
-    .rc_send_depth = 64,
+    .rc_send_depth = 128,
     .rc_window = 48,
     .ring_slots = 32,
     .srq_depth = 1023, /* devices keep one entry spare, and round up to a power of two */
@@ -61,6 +64,7 @@ static void init_slots(uct_verbs_station_t *station)
     const uct_verbs_sizes_t *sizes = &station->sizes;
     unsigned word_access = IBV_ACCESS_REMOTE_READ | uct_verbs_sink_access(station->port);
 
+    uct_verbs_short_send_init(&station->short_send);
     station->send_slots = (uct_verbs_slots_t){
         .adapter = adapter,
         .slot_size = sizes->slot_size,
@@ -254,7 +258,18 @@ void uct_verbs_stock_up(uct_verbs_station_t *station, uct_verbs_stock_t *stock, 
            (slot = uct_verbs_slot_get(&station->receive_slots, why)) != NULL) {
         uct_verbs_stock_return(stock, slot);
         stock->count++;
+        stock->patience = -1;
     }
+}
+
+unsigned uct_verbs_stock_post(const uct_verbs_station_t *station, uct_verbs_stock_t *stock,
+                              struct ibv_qp *qp, struct ibv_srq *srq)
+{
+    unsigned count = uct_verbs_post_receives(qp, srq, &stock->spent, station->sizes.slot_size);
+    unsigned batch = ucs_min(ucs_max(stock->count / WAITING_SHARE, 1), UCT_VERBS_BATCH);
+
+    stock->patience = stock->spent != NULL ? -1 : (int)batch - 1;
+    return count;
 }
 
 ucs_status_t uct_verbs_prepare_sending(uct_verbs_station_t *station, ucs_reason_t *why)

@@ -39,9 +39,10 @@ typedef struct uct_verbs_cq {
     bool is_armed;
 } uct_verbs_cq_t;
 
-/* Receives that go back to their queue at the end of a poll. */
+/* Receives that go back to their queue. They wait for each other, since a post is costly. */
 typedef struct uct_verbs_stock {
     uct_verbs_slot_t *spent;
+    int patience;         /* on a shared queue: how many more may be spent before they are posted */
     unsigned count;       /* posted or spent */
     unsigned depth;       /* of the queue */
     unsigned written_off; /* of the count: the device may have lost their completions */
@@ -84,6 +85,7 @@ struct uct_verbs_station {
     uct_verbs_polled_t polled;
     ucs_timer_t rearm; /* stands in for the channel while a queue cannot be armed */
 
+    uct_verbs_short_send_t short_send;
     uct_verbs_slots_t send_slots;
     uct_verbs_slots_t receive_slots;
     uct_verbs_slots_t words; /* revocation counts, and where a peer's are read to */
@@ -129,7 +131,17 @@ static inline void uct_verbs_stock_return(uct_verbs_stock_t *stock, uct_verbs_sl
 {
     slot->next = stock->spent;
     stock->spent = slot;
+    stock->patience--;
 }
+
+static inline bool uct_verbs_stock_is_due(const uct_verbs_stock_t *stock)
+{
+    return stock->patience < 0;
+}
+
+/** Posts the spent slots, as uct_verbs_post_receives() does. */
+unsigned uct_verbs_stock_post(const uct_verbs_station_t *station, uct_verbs_stock_t *stock,
+                              struct ibv_qp *qp, struct ibv_srq *srq);
 
 /** Returns NULL if all are in use, and then at least one will come back. */
 uct_verbs_slot_t *uct_verbs_send_slot(uct_verbs_station_t *station);

@@ -76,6 +76,7 @@ typedef struct uct_ud_queue {
     TAILQ_HEAD(, uct_ud_conn) timed;
     uint64_t earliest; /* no later than any of them */
     ucs_timer_t alarm;
+    uint64_t polled_at; /* the clock is read once for a poll's datagrams; 0 between polls */
 
     /* The receives are shared among those who have sent in this period or the last. */
     unsigned period;
@@ -85,6 +86,15 @@ typedef struct uct_ud_queue {
 } uct_ud_queue_t;
 
 extern const uct_verbs_kind_t uct_ud_kind;
+
+/** Only between a poll's first completion and its tending. */
+static inline uint64_t uct_ud_poll_time(uct_ud_queue_t *queue)
+{
+    if (queue->polled_at == 0) {
+        queue->polled_at = ucs_loop_now(queue->station->loop);
+    }
+    return queue->polled_at;
+}
 
 /* ud_queue.c */
 
@@ -107,16 +117,25 @@ void uct_ud_doubt_queue(uct_verbs_station_t *station);
 /** The same, when a peer says that its calls go unanswered. */
 void uct_ud_doubt_receives(uct_verbs_station_t *station);
 
-/** Adds a datagram to the batch. Returns false, and has the connection wait, if there is no room.
+/**
+ * Adds a datagram to the batch, or posts a short one that has none before it. Returns false, and
+ * has the connection wait, if there is no room.
  */
-bool uct_ud_send(uct_ud_conn_t *ud, uint64_t receiver_id, const struct iovec parts[2]);
+bool uct_ud_send(uct_ud_conn_t *ud, uint64_t receiver_id, const void *header, size_t header_length,
+                 const void *payload, size_t payload_length);
 
 /** Posts the batch. What the device refuses counts as lost. */
 void uct_ud_post(uct_verbs_station_t *station);
 
 void uct_ud_take_completion(uct_verbs_station_t *station, const struct ibv_wc *completion);
 
-/** At the end of each poll: posts receives, mends the queue pair, and touches what is due. */
+static inline bool uct_ud_needs_tending(const uct_ud_queue_t *queue)
+{
+    return queue->earliest != UCS_TIME_NEVER || queue->polled_at != 0 || queue->is_broken ||
+           uct_verbs_stock_is_due(&queue->stock);
+}
+
+/** At the end of a poll: posts receives, mends the queue pair, and touches what is due. */
 void uct_ud_tend(uct_verbs_station_t *station);
 
 /* ud_stream.c */

@@ -42,8 +42,7 @@ static void restock(uct_verbs_station_t *station)
 {
     uct_ud_queue_t *queue = station->ud;
 
-    queue->receives_posted += uct_verbs_post_receives(queue->sendq.qp, NULL, &queue->stock.spent,
-                                                      station->sizes.slot_size);
+    queue->receives_posted += uct_verbs_stock_post(station, &queue->stock, queue->sendq.qp, NULL);
 }
 
 static int move_to(struct ibv_qp *qp, enum ibv_qp_state state, int mask)
@@ -102,7 +101,9 @@ static ucs_status_t make_queue_pair(uct_verbs_station_t *station, ucs_reason_t *
     if (!uct_verbs_sendq_init(&queue->sendq, qp, &station->send_slots, &asked, &attr.cap)) {
         return ucs_reason_set(why, UCS_ERR_NO_MEMORY, "out of memory");
     }
-    queue->sendq.signals_all = station->port->signals_all;
+    if (station->port->signals_all) {
+        uct_verbs_sendq_signal_all(&queue->sendq);
+    }
 
     queue->stock.depth = ucs_min(asked.max_recv_wr, attr.cap.max_recv_wr);
     uct_verbs_stock_up(station, &queue->stock, RECEIVES_IDLE, why);
@@ -309,32 +310,57 @@ static void free_stale_handles(const uct_ud_queue_t *queue)
     }
 }
 
-bool uct_ud_send(uct_ud_conn_t *ud, uint64_t receiver_id, const struct iovec parts[2])
+static UCS_ALWAYS_INLINE void fill(char *to, uint64_t receiver_id, const void *header,
+                                   size_t header_length, const void *payload, size_t payload_length)
 {
-    uct_verbs_station_t *station = ud->base.station;
-    uct_ud_queue_t *queue = station->ud;
-    unsigned spare = parts[1].iov_len != 0 ? queue->sendq.depth / SPARE_SEND_SHARE : 0;
-    size_t length = sizeof(receiver_id);
-    struct ibv_send_wr *request;
-    uct_verbs_slot_t *slot;
+    memcpy(to, &receiver_id, sizeof(receiver_id));
+    ucs_copy(to + sizeof(receiver_id), header, header_length);
+    ucs_copy(to + sizeof(receiver_id) + header_length, payload, payload_length);
+}
 
-    if (ucs_unlikely(queue->is_broken ||
-                     uct_verbs_sendq_outstanding(&queue->sendq) + spare >= queue->sendq.depth ||
-                     (slot = uct_verbs_send_slot(station)) == NULL)) {
-        queue->batch.wants_completion |= queue->batch.count != 0;
-        uct_verbs_conn_starve(&ud->base);
-        return false;
-    }
-    memcpy(slot->bytes, &receiver_id, sizeof(receiver_id));
-    for (int i = 0; i < 2 && parts[i].iov_len != 0; i++) {
-        ucs_copy(slot->bytes + length, parts[i].iov_base, parts[i].iov_len);
-        length += parts[i].iov_len;
-    }
-
-    request = uct_verbs_batch_send(&queue->batch, slot, length, ud->id);
+static UCS_ALWAYS_INLINE void aim(struct ibv_send_wr *request, const uct_ud_conn_t *ud)
+{
     request->wr.ud.ah = ud->ah;
     request->wr.ud.remote_qpn = ud->peer_qpn;
     request->wr.ud.remote_qkey = QKEY;
+}
+
+static bool wait_for_room(uct_ud_conn_t *ud)
+{
+    uct_verbs_batch_t *batch = &ud->base.station->ud->batch;
+
+    batch->wants_completion |= batch->count != 0;
+    uct_verbs_conn_starve(&ud->base);
+    return false;
+}
+
+bool uct_ud_send(uct_ud_conn_t *ud, uint64_t receiver_id, const void *header, size_t header_length,
+                 const void *payload, size_t payload_length)
+{
+    uct_verbs_station_t *station = ud->base.station;
+    uct_ud_queue_t *queue = station->ud;
+    unsigned spare = payload_length != 0 ? queue->sendq.depth / SPARE_SEND_SHARE : 0;
+    size_t length = sizeof(receiver_id) + header_length + payload_length;
+    uct_verbs_slot_t *slot;
+
+    if (ucs_unlikely(queue->is_broken ||
+                     uct_verbs_sendq_outstanding(&queue->sendq) + spare >= queue->sendq.depth)) {
+        return wait_for_room(ud);
+    }
+    if (length <= queue->sendq.inline_max && queue->batch.count == 0) {
+        aim(&station->short_send.request, ud);
+        fill(station->short_send.bytes, receiver_id, header, header_length, payload,
+             payload_length);
+        uct_verbs_short_send_post(&station->short_send, &queue->sendq, length, ud->id);
+        return true;
+    }
+
+    slot = uct_verbs_send_slot(station);
+    if (ucs_unlikely(slot == NULL)) {
+        return wait_for_room(ud);
+    }
+    fill(slot->bytes, receiver_id, header, header_length, payload, payload_length);
+    aim(uct_verbs_batch_send(&queue->batch, slot, length, ud->id), ud);
     return true;
 }
 
@@ -364,8 +390,9 @@ void uct_ud_post(uct_verbs_station_t *station)
 }
 
 /* It is one peer's path that has failed, and the queue pair is everyone's. */
-static void take_error(uct_verbs_station_t *station, const struct ibv_wc *completion,
-                       const uct_verbs_sent_t *sent)
+static __attribute__((noinline)) void take_error(uct_verbs_station_t *station,
+                                                 const struct ibv_wc *completion,
+                                                 const uct_verbs_sent_t *sent)
 {
     uct_ud_queue_t *queue = station->ud;
     uct_ud_conn_t *ud = sent != NULL ? ucs_id_table_find(&queue->conns, sent->tag) : NULL;
@@ -407,6 +434,7 @@ void uct_ud_take_completion(uct_verbs_station_t *station, const struct ibv_wc *c
     queue->completions++;
     if (completion->wr_id % UCT_VERBS_WR_KINDS == UCT_VERBS_WR_SEND) {
         sent = uct_verbs_sendq_complete(&queue->sendq, completion->wr_id);
+        station->has_new_room = true;
     } else {
         uct_verbs_slot_t *slot = uct_verbs_received_slot(completion);
 
@@ -427,7 +455,7 @@ void uct_ud_take_completion(uct_verbs_station_t *station, const struct ibv_wc *c
  * Devices stop only the send side, or all of it, or nothing. The error state makes them alike:
  * every request comes back, and the queue pair starts over under the same number.
  */
-static void mend(uct_verbs_station_t *station)
+static __attribute__((noinline)) void mend(uct_verbs_station_t *station)
 {
     uct_ud_queue_t *queue = station->ud;
     ucs_reason_t why;
@@ -468,10 +496,11 @@ void uct_ud_tend(uct_verbs_station_t *station)
 
     if (ucs_unlikely(queue->is_broken)) {
         mend(station);
-    } else if (queue->stock.spent != NULL) {
+    } else if (uct_verbs_stock_is_due(&queue->stock)) {
         restock(station);
     }
-    if (queue->earliest != UCS_TIME_NEVER) {
+    if (queue->earliest != UCS_TIME_NEVER && uct_ud_poll_time(queue) >= queue->earliest) {
         uct_ud_touch_due(station);
     }
+    queue->polled_at = 0;
 }

@@ -25,7 +25,7 @@ void uct_ud_send_control(uct_ud_conn_t *ud, uct_ud_control_type_t type)
     uct_verbs_address_unpack(&conn->conn.device->address, &control.from);
     control.from.ud_qpn = conn->station->ud->sendq.qp->qp_num;
     /* A worker that is ending waits for the completion, or the goodbye might never leave. */
-    if (uct_ud_send(ud, 0, (struct iovec[]){{&control, sizeof(control)}, {NULL, 0}})) {
+    if (uct_ud_send(ud, 0, &control, sizeof(control), NULL, 0)) {
         conn->station->ud->batch.wants_completion = true;
     }
     uct_ud_post(conn->station);

@@ -24,11 +24,9 @@ static uint64_t now_of(const uct_ud_conn_t *ud)
 static bool transmit(void *owner, const void *header, size_t header_length, const void *payload,
                      size_t payload_length)
 {
-    const struct iovec parts[] = {{(void *)header, header_length},
-                                  {(void *)payload, payload_length}};
     uct_ud_conn_t *ud = owner;
 
-    return uct_ud_send(ud, ud->peer_id, parts);
+    return uct_ud_send(ud, ud->peer_id, header, header_length, payload, payload_length);
 }
 
 static void deliver(void *owner, const void *data, size_t length)
@@ -80,14 +78,11 @@ static void unschedule(uct_ud_conn_t *ud)
     }
 }
 
-/* After any call that lets the engine transmit. One that waits for room is woken by that. */
-static void post_and_schedule(uct_ud_conn_t *ud)
+/* One that waits for room is woken by that. */
+static UCS_ALWAYS_INLINE void schedule(uct_ud_conn_t *ud, uint64_t deadline)
 {
-    uct_verbs_station_t *station = ud->base.station;
-    uint64_t deadline = uct_datagram_deadline(ud->engine);
-    uct_ud_queue_t *queue = station->ud;
+    uct_ud_queue_t *queue = ud->base.station->ud;
 
-    uct_ud_post(station);
     if (deadline == UCS_TIME_NEVER || ud->base.waiting_list != NULL) {
         unschedule(ud);
         return;
@@ -99,15 +94,23 @@ static void post_and_schedule(uct_ud_conn_t *ud)
     queue->earliest = ucs_min(queue->earliest, ud->deadline);
 }
 
+/* After any call that lets the engine transmit. */
+static UCS_ALWAYS_INLINE void post_and_schedule(uct_ud_conn_t *ud)
+{
+    uct_verbs_station_t *station = ud->base.station;
+
+    if (station->ud->batch.count != 0 || station->ud->sendq.error != 0) {
+        uct_ud_post(station);
+    }
+    schedule(ud, uct_datagram_deadline(ud->engine));
+}
+
 void uct_ud_touch_due(uct_verbs_station_t *station)
 {
-    uint64_t now = ucs_loop_now(station->loop);
     uct_ud_queue_t *queue = station->ud;
+    uint64_t now = uct_ud_poll_time(queue);
     uct_ud_conn_t *ud;
 
-    if (now < queue->earliest) {
-        return;
-    }
     queue->earliest = UCS_TIME_NEVER;
     TAILQ_FOREACH (ud, &queue->timed, timed_link) {
         if (ud->deadline <= now) {
@@ -179,17 +182,23 @@ static void count_sender(uct_ud_conn_t *ud, uint64_t now)
 void uct_ud_take_datagram(uct_ud_conn_t *ud, const void *datagram, size_t length)
 {
     uct_verbs_conn_t *conn = &ud->base;
-    uint64_t now = now_of(ud);
+    uint64_t now = uct_ud_poll_time(conn->station->ud);
+    uint64_t deadline;
 
     if (ud->engine == NULL || conn->conn.closed) {
         return;
     }
-    uct_verbs_conn_touch(conn);
     uct_conn_pin(&conn->conn);
     if (uct_datagram_receive(ud->engine, datagram, length, now)) {
         conn->seen |= length + FULL_SIZE_SLACK >= conn->mtu ? UCT_VERBS_GOT_FULL : 0;
         ud->heard_at = now;
         count_sender(ud, now);
+    }
+    if (conn->waiting_list == NULL && uct_verbs_conn_is_steady(conn) &&
+        (deadline = uct_datagram_deadline(ud->engine)) > now) {
+        schedule(ud, deadline);
+    } else {
+        uct_verbs_conn_touch(conn);
     }
     uct_conn_unpin(&conn->conn);
 }
