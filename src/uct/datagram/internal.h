@@ -8,6 +8,11 @@
 /* When to try again after a refused transmission or allocation, if nothing else prompts it. */
 #define UCT_DATAGRAM_RETRY UCS_MSEC
 
+#define UCT_DATAGRAM_TIMEOUT_MAX (200 * UCS_MSEC)
+
+/* The first few do not back off, or bad luck at a full queue would lock a sender out for long. */
+#define UCT_DATAGRAM_PROMPT_TIMEOUTS 3
+
 /* One datagram's worth of the stream, kept until the peer has it. */
 typedef struct uct_segment {
     struct uct_segment *next;
@@ -89,6 +94,27 @@ static inline uint64_t uct_datagram_ack_delay(const uct_datagram_t *engine)
     return ucs_min(ucs_max(engine->trip.smooth / 2, 50 * UCS_USEC), 4 * UCS_MSEC);
 }
 
+/** When to probe because the peer is quiet, or UCS_TIME_NEVER. */
+static UCS_ALWAYS_INLINE uint64_t uct_datagram_timeout_at(const uct_datagram_t *engine)
+{
+    const uct_round_trip_t *trip = &engine->trip;
+    const uct_datagram_recovery_t *recovery = &engine->recovery;
+    uint64_t wait;
+
+    if (engine->sender.acked == engine->sender.next && !recovery->probing) {
+        return UCS_TIME_NEVER;
+    }
+    wait = trip->smooth + ucs_max(4 * trip->deviation, trip->smooth / 2);
+    if (engine->sender.unhurried >= engine->sender.in_flight) {
+        /* Nothing in flight is urgent, so the peer may take its time. */
+        wait += 2 * uct_datagram_ack_delay(engine);
+    }
+    if (ucs_unlikely(recovery->timeouts > UCT_DATAGRAM_PROMPT_TIMEOUTS)) {
+        wait <<= recovery->timeouts - UCT_DATAGRAM_PROMPT_TIMEOUTS;
+    }
+    return recovery->quiet_since + ucs_min(wait, UCT_DATAGRAM_TIMEOUT_MAX);
+}
+
 static inline void uct_segment_free(uct_datagram_t *engine, uct_segment_t *segment)
 {
     ucs_buffer_put(engine->buffers, segment, sizeof(*segment) + segment->capacity);
@@ -118,8 +144,6 @@ void uct_datagram_drop_early(uct_datagram_t *engine);
 void uct_datagram_take_ack(uct_datagram_t *engine, const uct_datagram_header_t *header,
                            const uint8_t *bitmap, size_t bitmap_length, uint64_t now);
 void uct_datagram_find_losses(uct_datagram_t *engine, uint64_t now);
-/** When to probe because the peer is quiet, or UCS_TIME_NEVER. */
-uint64_t uct_datagram_timeout_at(const uct_datagram_t *engine);
 void uct_datagram_time_out(uct_datagram_t *engine, uint64_t now);
 
 #endif

@@ -7,11 +7,8 @@
  */
 #include "internal.h"
 
-#define TIMEOUT_MAX (200 * UCS_MSEC)
-
-/* The first few do not back off, or bad luck at a full queue would lock a sender out for long. */
-#define PROMPT_TIMEOUTS 3
-#define TIMEOUTS_MAX    (PROMPT_TIMEOUTS + 20) /* enough doublings to pass TIMEOUT_MAX */
+#define TIMEOUTS_MAX (UCT_DATAGRAM_PROMPT_TIMEOUTS + 20) /* enough doublings to pass the longest   \
+                                                          */
 
 #define PATIENCE_UNITS 8  /* in a round trip */
 #define PATIENCE_MAX   16 /* doubled by each needless repeat, up to this */
@@ -200,26 +197,6 @@ void uct_datagram_find_losses(uct_datagram_t *engine, uint64_t now)
             recovery->loss_at = ucs_min(recovery->loss_at, segment->sent_at + wait);
         }
     }
-}
-
-uint64_t uct_datagram_timeout_at(const uct_datagram_t *engine)
-{
-    const uct_round_trip_t *trip = &engine->trip;
-    const uct_datagram_recovery_t *recovery = &engine->recovery;
-    uint64_t wait;
-
-    if (engine->sender.acked == engine->sender.next && !recovery->probing) {
-        return UCS_TIME_NEVER;
-    }
-    wait = trip->smooth + ucs_max(4 * trip->deviation, trip->smooth / 2);
-    if (engine->sender.unhurried >= engine->sender.in_flight) {
-        /* Nothing in flight is urgent, so the peer may take its time. */
-        wait += 2 * uct_datagram_ack_delay(engine);
-    }
-    if (ucs_unlikely(recovery->timeouts > PROMPT_TIMEOUTS)) {
-        wait <<= recovery->timeouts - PROMPT_TIMEOUTS;
-    }
-    return recovery->quiet_since + ucs_min(wait, TIMEOUT_MAX);
 }
 
 void uct_datagram_time_out(uct_datagram_t *engine, uint64_t now)
