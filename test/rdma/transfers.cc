@@ -112,6 +112,25 @@ CASE(small_sends_are_inline_and_few_are_signalled, Options().on(RC))
     CHECK_BELOW(after.signalled - before.signalled, after.posted - before.posted);
 }
 
+// Several times around every ring, so a receive that never went back would stop it.
+CASE(small_receives_are_posted_again_in_batches, Options().on(RDMA))
+{
+    constexpr uint64_t ROUNDS = 200;
+    uint64_t rounds_with_posts = 0;
+    for (uint64_t round = 0; round < ROUNDS; ++round) {
+        const uint64_t before = observe().receives_posted;
+        if (rank.is(0)) {
+            send_checked(rank.peer(), 8, round);
+        }
+        recv_checked(rank, 8, round);
+        if (rank.is(1)) {
+            send_checked(rank.peer(), 8, round);
+        }
+        rounds_with_posts += observe().receives_posted != before;
+    }
+    CHECK_BELOW(rounds_with_posts, ROUNDS / 2);
+}
+
 // A burst ends at a pause, or when the service thread steps in. A slow machine would cause both, so
 // the sends are made with the clock stopped, and inside a callback, which keeps that thread out.
 CASE(burst_takes_fewer_doorbells_than_messages, Options().on(RDMA))
