@@ -8,7 +8,7 @@
 #
 #   --prefix DIR    an installed Laneway
 #   --ucx DIR       the prefix of a further UCX
-#   --rounds N      round trips that are counted (default 192)
+#   --rounds N      round trips that are counted (default 128)
 #   --only PATTERN  the runs that match this regular expression. They have names like "Laneway ud",
 #                   "UCX 1.13.1 rc" and "memory rc_nosrq".
 set -euo pipefail
@@ -67,7 +67,7 @@ table() {
 
 prefix=
 others=(/usr)
-rounds=192
+rounds=128
 only=.
 while [ $# -ge 2 ]; do
     case $1 in
