@@ -7,8 +7,8 @@
  */
 #include "internal.h"
 
-#define TIMEOUTS_MAX (UCT_DATAGRAM_PROMPT_TIMEOUTS + 20) /* enough doublings to pass the longest   \
-                                                          */
+/* Enough doublings to pass the longest timeout. */
+#define TIMEOUTS_MAX (UCT_DATAGRAM_PROMPT_TIMEOUTS + 20)
 
 #define PATIENCE_UNITS 8  /* in a round trip */
 #define PATIENCE_MAX   16 /* doubled by each needless repeat, up to this */
