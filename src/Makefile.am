@@ -25,6 +25,7 @@ src_libstateless_la_SOURCES = \
 	src/ucs/sys/copy.h \
 	src/ucs/sys/host.c \
 	src/ucs/sys/host.h \
+	src/ucs/sys/huge_pages.h \
 	src/ucs/sys/numa.c \
 	src/ucs/sys/numa.h \
 	src/ucs/sys/time.h \
@@ -86,6 +87,8 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/core/context.c \
 	src/ucp/core/context.h \
 	src/ucp/core/dispatch.c \
+	src/ucp/core/dormant.c \
+	src/ucp/core/dormant.h \
 	src/ucp/core/ep.c \
 	src/ucp/core/ep.h \
 	src/ucp/core/ep_pairing.c \

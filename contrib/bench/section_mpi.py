@@ -28,7 +28,7 @@ MPIRUN = ["mpirun.openmpi", "--allow-run-as-root", "--mca", "oob_tcp_if_include"
 OWN = "Open MPI's own"
 OWN_TRANSPORTS = {"shm": "vader", "tcp": "tcp"}
 FABRIC = "fi_pingpong"
-FABRIC_OPTIONS = {"shm": "-p shm -e rdm", "tcp": "-p tcp -e msg -d lo"}
+FABRIC_OPTIONS = {"shm": "-p shm -e rdm", "tcp": "-p 'tcp;ofi_rxm' -e rdm"}
 TABLE_SIZES = [8, 4 << 10, 64 << 10, 1 << 20]
 RANKS = 8
 

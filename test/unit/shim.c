@@ -26,7 +26,7 @@ const char *shim_lane_name(ucp_ep_h ep)
     const char *name = "none";
 
     REQUIRE(ucp_worker_enter(ep->worker));
-    if (ep->peer->conn != NULL) {
+    if (ep->peer != NULL && ep->peer->conn != NULL) {
         name = ucs_lane_name(ep->peer->conn->device->transport->lane);
     }
     ucp_worker_leave(ep->worker);

@@ -202,8 +202,9 @@ static UCS_NOINLINE ucs_status_ptr_t check_and_send(ucp_ep_t *ep, unsigned id, c
     if (ucs_unlikely(status != UCS_OK)) {
         return UCS_STATUS_PTR(status);
     }
-    if (!ucp_worker_enter(worker)) {
-        return UCS_STATUS_PTR(UCP_ERR_FORKED);
+    status = ucp_ep_enter(ep);
+    if (status != UCS_OK) {
+        return UCS_STATUS_PTR(status);
     }
     result = start_send(ep, &envelope, buffer, count, param);
     ucp_worker_leave(worker);
@@ -223,7 +224,7 @@ ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header, s
         header_length > UCS_COPY_SHORT_MAX || id > UINT16_MAX ||
         (envelope.flags & UCP_AM_SEND_FLAG_RNDV) ||
         (param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL) ||
-        !(worker->features & UCP_FEATURE_AM) || !ucp_worker_enter_quickly(worker)) {
+        !(worker->features & UCP_FEATURE_AM) || !ucp_ep_enter_quickly(ep)) {
         return check_and_send(ep, id, header, header_length, buffer, count, param);
     }
     if (!ucp_eager_may_inline(ep, UCP_ACCOUNT_AM, sizeof(frame), header_length + length)) {

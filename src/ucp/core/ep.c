@@ -45,28 +45,53 @@ static void schedule_error_callback(ucp_ep_t *ep)
     }
 }
 
-ucp_ep_t *ucp_ep_new(ucp_peer_t *peer, uint32_t ordinal)
+ucp_ep_t *ucp_ep_allocate(ucp_worker_t *worker, uint64_t peer_id, uint32_t ordinal)
 {
     ucp_ep_t *ep = calloc(1, sizeof(*ep));
 
     if (ep == NULL) {
         return NULL;
     }
-    ucp_peer_ref(peer);
-    ep->worker = peer->worker;
-    ep->peer = peer;
+    ep->worker = worker;
+    ep->peer_id = peer_id;
     ep->ordinal = ordinal;
     ep->partner = ordinal;
-    ep->status = peer->ended ? peer->channel.error : UCS_OK;
     ep->error_upcall.run = call_error_callback;
-    snprintf(ep->name, sizeof(ep->name), "%016" PRIx64 "-%" PRIu32, peer->key.worker_id, ordinal);
+    snprintf(ep->name, sizeof(ep->name), "%016" PRIx64 "-%" PRIu32, peer_id, ordinal);
     TAILQ_INIT(&ep->sends);
     TAILQ_INIT(&ep->rma);
     TAILQ_INIT(&ep->operations);
     ucp_stream_init(&ep->stream);
+    return ep;
+}
+
+void ucp_ep_join(ucp_ep_t *ep, ucp_peer_t *peer)
+{
+    ucp_peer_ref(peer);
+    ep->peer = peer;
+    ep->status = peer->ended ? peer->channel.error : UCS_OK;
     TAILQ_INSERT_TAIL(&peer->eps, ep, peer_link);
     TAILQ_INSERT_TAIL(&ep->worker->eps, ep, worker_link);
+}
+
+ucp_ep_t *ucp_ep_new(ucp_peer_t *peer, uint32_t ordinal)
+{
+    ucp_ep_t *ep = ucp_ep_allocate(peer->worker, peer->key.worker_id, ordinal);
+
+    if (ep != NULL) {
+        ucp_ep_join(ep, peer);
+    }
     return ep;
+}
+
+ucs_status_t ucp_ep_wake_or_leave(ucp_ep_t *ep)
+{
+    if (ucp_peer_get(ep->worker, (ucp_peer_key_t){ep->peer_id, false}) != NULL) {
+        return UCS_OK;
+    }
+    ucp_worker_leave(ep->worker);
+    return ucs_refuse(UCS_ERR_NO_MEMORY, "peer %016" PRIx64 ": out of memory at its first use",
+                      ep->peer_id);
 }
 
 static bool has_flag(const ucp_ep_params_t *params, unsigned flag)
@@ -103,6 +128,15 @@ static ucs_status_t create_for_address(ucp_worker_t *worker, const ucp_ep_params
     }
     if (status != UCS_OK) {
         return status;
+    }
+    if (ucp_dormant_suits(worker, address.identity.worker_id)) {
+        ep = ucp_dormant_create(worker, &address);
+        if (ep == NULL) {
+            return ucs_reason_set(why, UCS_ERR_NO_MEMORY, "out of memory");
+        }
+        take_params(ep, params);
+        *ep_p = ep;
+        return UCS_OK;
     }
     peer = ucp_peer_get(worker, (ucp_peer_key_t){address.identity.worker_id, false});
     if (peer == NULL) {
@@ -352,6 +386,18 @@ static ucs_status_ptr_t close_endpoint(ucp_ep_t *ep, const ucp_request_param_t *
     return ucp_request_return(request, param);
 }
 
+static ucs_status_ptr_t close_dormant(ucp_ep_t *ep, const ucp_request_param_t *param)
+{
+    ucp_request_t *request = ucp_request_create(ep->worker, UCP_REQUEST_CLOSE, param);
+
+    ucp_dormant_close(ep);
+    if (request == NULL) {
+        return UCS_STATUS_PTR(UCS_OK);
+    }
+    ucp_request_complete(request, UCS_OK);
+    return ucp_request_return(request, param);
+}
+
 ucs_status_ptr_t ucp_ep_close_nbx(ucp_ep_h ep, const ucp_request_param_t *param)
 {
     ucp_worker_t *worker = ep->worker;
@@ -360,7 +406,7 @@ ucs_status_ptr_t ucp_ep_close_nbx(ucp_ep_h ep, const ucp_request_param_t *param)
     if (!ucp_worker_enter(worker)) {
         return UCS_STATUS_PTR(UCP_ERR_FORKED);
     }
-    result = close_endpoint(ep, param);
+    result = ep->peer != NULL ? close_endpoint(ep, param) : close_dormant(ep, param);
     ucp_worker_leave(worker);
     return result;
 }

@@ -11,7 +11,7 @@
 
 struct ucp_ep {
     ucp_worker_t *worker;
-    ucp_peer_t *peer;
+    ucp_peer_t *peer; /* NULL while it is dormant */
     uint32_t ordinal;
     uint32_t partner; /* the number of the peer's endpoint that it pairs with */
     ucs_status_t status;
@@ -46,10 +46,40 @@ struct ucp_ep {
     ucp_upcall_t error_upcall;
     ucp_err_handler_t error_handler;
     void *user_data;
+    uint64_t peer_id;
     char name[UCP_ENTITY_NAME_MAX];
 };
 
 /* ep.c */
+
+/** One that has no peer yet. Returns NULL when out of memory. */
+ucp_ep_t *ucp_ep_allocate(ucp_worker_t *worker, uint64_t peer_id, uint32_t ordinal);
+void ucp_ep_join(ucp_ep_t *ep, ucp_peer_t *peer);
+
+/** Gives a dormant endpoint its peer. If that fails, it ends the user's call. */
+ucs_status_t ucp_ep_wake_or_leave(ucp_ep_t *ep);
+
+/** Begins a user's call that needs the endpoint's peer. After an error, it has not entered. */
+static UCS_ALWAYS_INLINE ucs_status_t ucp_ep_enter(ucp_ep_t *ep)
+{
+    if (!ucp_worker_enter(ep->worker)) {
+        return UCP_ERR_FORKED;
+    }
+    return ucs_likely(ep->peer != NULL) ? UCS_OK : ucp_ep_wake_or_leave(ep);
+}
+
+/** The same as ucp_worker_enter_quickly(), and also fails for a dormant endpoint. */
+static UCS_ALWAYS_INLINE bool ucp_ep_enter_quickly(const ucp_ep_t *ep)
+{
+    if (!ucp_worker_enter_quickly(ep->worker)) {
+        return false;
+    }
+    if (ucs_unlikely(ep->peer == NULL)) {
+        ucp_worker_leave_quickly(ep->worker);
+        return false;
+    }
+    return true;
+}
 
 /** Returns NULL when out of memory. */
 ucp_ep_t *ucp_ep_new(ucp_peer_t *peer, uint32_t ordinal);

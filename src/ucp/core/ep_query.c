@@ -46,13 +46,13 @@ ucs_status_t laneway_ep_error(ucp_ep_h ep, char *text, size_t size)
 
 uint64_t laneway_ep_peer(ucp_ep_h ep)
 {
-    return ep->peer->key.worker_id;
+    return ep->peer_id;
 }
 
 /* The caller's entries may be shorter or longer than ours. */
 static void report_transports(const ucp_ep_t *ep, ucp_transports_t *transports)
 {
-    const uct_conn_t *conn = ep->peer->conn;
+    const uct_conn_t *conn = ep->peer != NULL ? ep->peer->conn : NULL;
     ucp_transport_entry_t entry;
 
     transports->num_entries = conn != NULL && transports->num_entries > 0 ? 1 : 0;
@@ -65,15 +65,17 @@ static void report_transports(const ucp_ep_t *ep, ucp_transports_t *transports)
 
 ucs_status_t ucp_ep_query(ucp_ep_h ep, ucp_ep_attr_t *attr)
 {
-    const ucp_connection_t *connection = ep->peer->connection;
+    const ucp_connection_t *connection;
 
-    /* Only an endpoint that came of a listener has socket addresses. */
-    if (connection == NULL && (attr->field_mask & (UCP_EP_ATTR_FIELD_LOCAL_SOCKADDR |
-                                                   UCP_EP_ATTR_FIELD_REMOTE_SOCKADDR))) {
-        return UCS_ERR_NOT_CONNECTED;
-    }
     if (!ucp_worker_enter(ep->worker)) {
         return UCP_ERR_FORKED;
+    }
+    /* Only an endpoint that came of a listener has socket addresses. */
+    connection = ep->peer != NULL ? ep->peer->connection : NULL;
+    if (connection == NULL && (attr->field_mask & (UCP_EP_ATTR_FIELD_LOCAL_SOCKADDR |
+                                                   UCP_EP_ATTR_FIELD_REMOTE_SOCKADDR))) {
+        ucp_worker_leave(ep->worker);
+        return UCS_ERR_NOT_CONNECTED;
     }
     if (attr->field_mask & UCP_EP_ATTR_FIELD_NAME) {
         memcpy(attr->name, ep->name, sizeof(attr->name));
@@ -137,6 +139,8 @@ static double estimate_time(ucp_peer_t *peer, size_t size)
 ucs_status_t ucp_ep_evaluate_perf(ucp_ep_h ep, const ucp_ep_evaluate_perf_param_t *param,
                                   ucp_ep_evaluate_perf_attr_t *attr)
 {
+    ucs_status_t status;
+
     if (!(attr->field_mask & UCP_EP_PERF_ATTR_FIELD_ESTIMATED_TIME)) {
         return UCS_OK;
     }
@@ -144,8 +148,9 @@ ucs_status_t ucp_ep_evaluate_perf(ucp_ep_h ep, const ucp_ep_evaluate_perf_param_
         return ucs_refuse(UCS_ERR_INVALID_PARAM,
                           "ucp_ep_evaluate_perf: UCP_EP_PERF_PARAM_FIELD_MESSAGE_SIZE is not set");
     }
-    if (!ucp_worker_enter(ep->worker)) {
-        return UCP_ERR_FORKED;
+    status = ucp_ep_enter(ep);
+    if (status != UCS_OK) {
+        return status;
     }
     attr->estimated_time = estimate_time(ep->peer, param->message_size);
     ucp_worker_leave(ep->worker);
@@ -161,7 +166,7 @@ static void print_lane(const laneway_lane_t *lane, void *stream)
 void ucp_ep_print_info(ucp_ep_h ep, FILE *stream)
 {
     fprintf(stream, "#\n# UCP endpoint %s, to peer %016" PRIx64 "\n#\n", ep->name,
-            ep->peer->key.worker_id);
+            ep->peer_id);
     laneway_ep_lanes(ep, print_lane, stream);
     fprintf(stream, "#\n");
 }

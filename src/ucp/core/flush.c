@@ -109,9 +109,11 @@ static ucs_status_ptr_t flush_endpoint(ucp_ep_t *ep, const ucp_request_param_t *
 ucs_status_ptr_t ucp_ep_flush_nbx(ucp_ep_h ep, const ucp_request_param_t *param)
 {
     ucs_status_ptr_t result;
+    ucs_status_t status;
 
-    if (!ucp_worker_enter(ep->worker)) {
-        return UCS_STATUS_PTR(UCP_ERR_FORKED);
+    status = ucp_ep_enter(ep);
+    if (status != UCS_OK) {
+        return UCS_STATUS_PTR(status);
     }
     atomic_thread_fence(memory_order_seq_cst); /* direct stores are applied once visible */
     result = flush_endpoint(ep, param);

@@ -60,6 +60,10 @@ ucp_peer_t *ucp_peer_get(ucp_worker_t *worker, ucp_peer_key_t key)
     ucp_flow_init(peer);
     ucp_wireup_peer_init(peer);
     ucp_failover_init(peer);
+    if (!ucp_dormant_wake(peer)) {
+        ucp_peer_forget_if_unused(peer);
+        return NULL;
+    }
     return peer;
 }
 

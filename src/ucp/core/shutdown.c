@@ -178,6 +178,7 @@ static void tear_down(ucp_worker_t *worker)
     while (!TAILQ_EMPTY(&worker->eps)) {
         ucp_ep_free(TAILQ_FIRST(&worker->eps));
     }
+    ucp_dormant_cleanup(worker);
     while (worker->completed_count != 0) {
         TAILQ_FIRST(&worker->completed)->callback.send = NULL;
         ucp_request_deliver_next(worker);

@@ -3,6 +3,7 @@
 #define UCP_WORKER_H
 
 #include "context.h"
+#include "dormant.h"
 #include "upcall.h"
 #include "wakeup.h"
 
@@ -58,7 +59,8 @@ struct ucp_worker {
 
     ucp_peer_t *peers; /* the live ones, by key */
     size_t peer_count; /* with the ended ones that endpoints or messages keep */
-    ucp_ep_list_t eps;
+    ucp_ep_list_t eps; /* those that have a peer */
+    ucp_dormant_t *dormant; /* by worker id */
     ucp_worker_wireup_t wireup;
     ucp_outages_t outages;
     ucp_events_t events;

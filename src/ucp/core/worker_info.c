@@ -44,6 +44,9 @@ void ucp_worker_print_info(ucp_worker_h worker, FILE *stream)
     TAILQ_FOREACH (ep, &worker->eps, worker_link) {
         ep_count++;
     }
+    for (const ucp_dormant_t *it = worker->dormant; it != NULL; it = it->hh.next) {
+        ep_count += it->ep != NULL;
+    }
     fprintf(stream, "#\n# UCP worker '%s' (Laneway %s)\n#\n", worker->name, laneway_version());
     fprintf(stream, "#           id: %016" PRIx64 "\n", ucp_worker_id(worker));
     fprintf(stream, "#  thread mode: %s\n", thread_mode_names[worker->thread_mode]);
@@ -53,6 +56,9 @@ void ucp_worker_print_info(ucp_worker_h worker, FILE *stream)
         if (!peer->key.is_mirror) {
             print_peer(peer, stream);
         }
+    }
+    for (const ucp_dormant_t *it = worker->dormant; it != NULL; it = it->hh.next) {
+        fprintf(stream, "#         peer: %016" PRIx64 ", not used yet\n", it->worker_id);
     }
     fprintf(stream, "#\n");
     ucp_worker_leave(worker);

@@ -71,7 +71,7 @@ void laneway_ep_gpu_paths(ucp_ep_h ep, laneway_gpu_path_visitor_t visit, void *a
 {
     const ucp_gpu_peer_t *state;
 
-    if (!ucp_worker_enter(ep->worker)) {
+    if (ucp_ep_enter(ep) != UCS_OK) {
         return;
     }
     state = ep->peer->gpu;

@@ -234,8 +234,9 @@ ucs_status_t laneway_window_open(ucp_ep_h ep, ucp_rkey_h rkey, unsigned depth, u
     ucs_status_t status;
     ucs_reason_t why;
 
-    if (!ucp_worker_enter(worker)) {
-        return UCP_ERR_FORKED;
+    status = ucp_ep_enter(ep);
+    if (status != UCS_OK) {
+        return status;
     }
     status = open_window(ep, rkey, depth != 0 ? depth : DEPTH_DEFAULT, flags, window_p, &why);
     ucp_worker_leave(worker);

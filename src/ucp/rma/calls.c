@@ -100,18 +100,19 @@ static UCS_ALWAYS_INLINE ucs_status_ptr_t start(ucp_ep_t *ep, ucp_request_kind_t
 {
     ucp_worker_t *worker = ep->worker;
     ucs_status_ptr_t result;
+    ucs_status_t status;
 
     if (ucs_likely(length != 0)) {
-        ucs_status_t status = op->key != NULL
+        status = op->key != NULL
                                   ? ucp_window_check(&op->key->window, op->address, length, rights)
                                   : UCS_ERR_INVALID_PARAM;
-
         if (ucs_unlikely(status != UCS_OK)) {
             return refuse_access(kind, op->key, op->address, length, status);
         }
     }
-    if (!ucp_worker_enter(worker)) {
-        return UCS_STATUS_PTR(UCP_ERR_FORKED);
+    status = ucp_ep_enter(ep);
+    if (status != UCS_OK) {
+        return UCS_STATUS_PTR(status);
     }
     if (ucs_unlikely(!ucp_peer_is_started(ep->peer)) && length != 0) {
         ucp_peer_start(ep->peer);

@@ -109,8 +109,9 @@ ucs_status_t ucp_ep_rkey_unpack(ucp_ep_h ep, const void *rkey_buffer, ucp_rkey_h
     if (status != UCS_OK) {
         return ucs_refuse(status, "ucp_ep_rkey_unpack: %s", why.text);
     }
-    if (!ucp_worker_enter(ep->worker)) {
-        return UCP_ERR_FORKED;
+    status = ucp_ep_enter(ep);
+    if (status != UCS_OK) {
+        return status;
     }
     may_map = (packed.flags & KEY_SHARED) && ucp_wireup_may_share_memory(ep->peer);
     ucp_worker_leave(ep->worker);
@@ -129,7 +130,7 @@ ucs_status_t ucp_ep_rkey_unpack(ucp_ep_h ep, const void *rkey_buffer, ucp_rkey_h
         .is_gpu = packed.flags & KEY_GPU,
         .references = 1,
         .worker = ep->worker,
-        .peer_id = ep->peer->key.worker_id,
+        .peer_id = ep->peer_id,
     };
     *rkey_p = key;
     return UCS_OK;

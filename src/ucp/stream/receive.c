@@ -67,12 +67,14 @@ ucs_status_ptr_t ucp_stream_recv_nbx(ucp_ep_h ep, void *buffer, size_t count, si
 {
     ucp_worker_t *worker = ep->worker;
     ucs_status_ptr_t result;
+    ucs_status_t status;
 
     if (!(worker->features & UCP_FEATURE_STREAM)) {
         return refuse_feature();
     }
-    if (!ucp_worker_enter(worker)) {
-        return UCS_STATUS_PTR(UCP_ERR_FORKED);
+    status = ucp_ep_enter(ep);
+    if (status != UCS_OK) {
+        return UCS_STATUS_PTR(status);
     }
     result = start_receive(ep, buffer, count, length, param);
     ucp_worker_leave(worker);
@@ -123,12 +125,14 @@ ucs_status_ptr_t ucp_stream_recv_data_nb(ucp_ep_h ep, size_t *length)
 {
     ucp_worker_t *worker = ep->worker;
     ucs_status_ptr_t result;
+    ucs_status_t status;
 
     if (!(worker->features & UCP_FEATURE_STREAM)) {
         return refuse_feature();
     }
-    if (!ucp_worker_enter(worker)) {
-        return UCS_STATUS_PTR(UCP_ERR_FORKED);
+    status = ucp_ep_enter(ep);
+    if (status != UCS_OK) {
+        return UCS_STATUS_PTR(status);
     }
     result = hand_over_chunk(ep, length);
     ucp_worker_leave(worker);

@@ -136,12 +136,14 @@ ucs_status_ptr_t ucp_stream_send_nbx(ucp_ep_h ep, const void *buffer, size_t cou
 {
     ucp_worker_t *worker = ep->worker;
     ucs_status_ptr_t result;
+    ucs_status_t status;
 
     if (ucs_unlikely(!(worker->features & UCP_FEATURE_STREAM))) {
         return ucp_refuse_feature("sending on a stream", "UCP_FEATURE_STREAM");
     }
-    if (!ucp_worker_enter(worker)) {
-        return UCS_STATUS_PTR(UCP_ERR_FORKED);
+    status = ucp_ep_enter(ep);
+    if (status != UCS_OK) {
+        return UCS_STATUS_PTR(status);
     }
     result = start_send(ep, buffer, count, param);
     ucp_worker_leave(worker);

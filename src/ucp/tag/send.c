@@ -168,8 +168,9 @@ static UCS_NOINLINE ucs_status_ptr_t send_and_leave(ucp_ep_t *ep, const void *bu
 static UCS_NOINLINE ucs_status_ptr_t enter_and_send(ucp_ep_t *ep, const void *buffer, size_t count,
                                                     ucp_tag_t tag, const ucp_request_param_t *param)
 {
-    return ucp_worker_enter(ep->worker) ? send_and_leave(ep, buffer, count, tag, param)
-                                        : UCS_STATUS_PTR(UCP_ERR_FORKED);
+    ucs_status_t status = ucp_ep_enter(ep);
+
+    return status == UCS_OK ? send_and_leave(ep, buffer, count, tag, param) : UCS_STATUS_PTR(status);
 }
 
 ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,
@@ -178,7 +179,7 @@ ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count,
     ucp_tag_frame_t header;
     size_t length;
 
-    if (!ucp_worker_enter_quickly(ep->worker)) {
+    if (!ucp_ep_enter_quickly(ep)) {
         return enter_and_send(ep, buffer, count, tag, param);
     }
     if (ep->peer->channel.inline_size == 0 || !ucp_plain_length(count, param, &length) ||
@@ -197,9 +198,11 @@ ucs_status_ptr_t ucp_tag_send_sync_nbx(ucp_ep_h ep, const void *buffer, size_t c
 {
     ucp_worker_t *worker = ep->worker;
     ucs_status_ptr_t result;
+    ucs_status_t status;
 
-    if (!ucp_worker_enter(worker)) {
-        return UCS_STATUS_PTR(UCP_ERR_FORKED);
+    status = ucp_ep_enter(ep);
+    if (status != UCS_OK) {
+        return UCS_STATUS_PTR(status);
     }
     result = start_send(ep, buffer, count, tag, param, UCP_REQUEST_SYNC);
     ucp_worker_leave(worker);

@@ -196,7 +196,7 @@ static void visit_lanes(const ucp_peer_t *peer, laneway_lane_visitor_t visit, vo
 
 void laneway_ep_lanes(ucp_ep_h ep, laneway_lane_visitor_t visit, void *arg)
 {
-    if (ucp_worker_enter(ep->worker)) {
+    if (ucp_ep_enter(ep) == UCS_OK) {
         ucp_wireup_make_candidates(ep->peer);
         ucp_paths_update(ep->peer);
         visit_lanes(ep->peer, visit, arg);
