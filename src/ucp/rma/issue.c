@@ -204,8 +204,8 @@ bool ucp_rma_try_small_get(ucp_ep_t *ep, ucp_request_t *get)
     ucp_peer_t *peer = ep->peer;
     ucp_get_frame_t header;
 
-    if (!ucp_channel_can_inline(&peer->channel, sizeof(header)) || length >= UCP_STRIPE_MIN ||
-        peer->awaited_reply_bytes >= UCP_REPLY_WINDOW || ucp_rkey_state(key) != UCP_RKEY_FRAMED ||
+    if (length > UCP_FRAME_PAYLOAD_SMALL || peer->channel.lane == NULL || !may_ask(peer) ||
+ ucp_rkey_state(key) != UCP_RKEY_FRAMED ||
         key->is_gpu || !ucp_data_is_contiguous(&get->data) || !TAILQ_EMPTY(&ep->rma) ||
         ep->direct_count != 0) {
         return false;

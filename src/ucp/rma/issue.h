@@ -93,7 +93,7 @@ ucp_bulk_outcome_t ucp_rma_issue_gpu_pull(ucp_request_t *request);
 void ucp_rma_note_refusal(const ucp_peer_t *peer, ucp_ep_t *ep, ucp_request_t *request,
                           ucs_status_t status);
 
-/** Adds and issues a new get, if that is one frame which leaves at once and needs nothing after. */
+/** Adds and issues a new get, if that is one frame which has nothing to wait for. */
 bool ucp_rma_try_small_get(ucp_ep_t *ep, ucp_request_t *get);
 
 /** Sends a put of at most UCP_FRAME_PAYLOAD_SMALL. The buffer is free on return. */

@@ -181,6 +181,7 @@ ucs_status_t ucs_service_start(ucs_service_t *service, ucs_reason_t *why)
     }
     TAILQ_INIT(&service->clients);
 
+    ucs_tokens_prepare();
     sigfillset(&all_signals);
     pthread_sigmask(SIG_SETMASK, &all_signals, &callers_mask);
     error = pthread_create(&service->thread, NULL, run_service, service);

@@ -40,6 +40,11 @@ static void install_fork_handlers(void)
     pthread_atfork(lock_all_tokens, unlock_all_tokens, bar_tokens_in_child);
 }
 
+void ucs_tokens_prepare(void)
+{
+    run_membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+}
+
 void ucs_token_init(ucs_token_t *token, bool multi_threaded, int reclaim_event_fd)
 {
     pthread_mutexattr_t recursive;

@@ -28,6 +28,9 @@ typedef struct ucs_token {
     TAILQ_ENTRY(ucs_token) link;
 } ucs_token_t;
 
+/** Call it before starting a thread: with several, the kernel takes many milliseconds over it. */
+void ucs_tokens_prepare(void);
+
 void ucs_token_init(ucs_token_t *token, bool multi_threaded, int reclaim_event_fd);
 void ucs_token_cleanup(ucs_token_t *token);
 
