@@ -132,8 +132,10 @@ static void measure(bench_t *bench, size_t size)
 
     order_batch(bench, size, limit_count(size, CHECKED_COUNT), 2);
     printf("{\"library\": \"%s\", \"seconds_per_message\": %.6e, "
-           "\"line_seconds\": [%.3e, %.3e], \"payload_bytes\": %" PRIu64 ", \"tcp_bytes\": %" PRIu64 "}\n",
-           loaded_library(), span.seconds / (double)messages, line_before, line_after, messages * size, tcp_bytes);
+           "\"line_seconds\": [%.3e, %.3e], \"payload_bytes\": %" PRIu64 ", \"tcp_bytes\": %" PRIu64
+           "}\n",
+           loaded_library(), span.seconds / (double)messages, line_before, line_after,
+           messages * size, tcp_bytes);
 }
 
 static void follow(bench_t *bench)

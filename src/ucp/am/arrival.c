@@ -7,8 +7,9 @@ static void violation(ucp_peer_t *peer)
 }
 
 /* @a room is for the data or the offer. Returns NULL if that broke the peer. */
-static UCS_ALWAYS_INLINE ucp_am_message_t *admit(ucp_peer_t *peer, const ucp_am_frame_t *frame, const void *header,
-                               size_t header_length, size_t room)
+static UCS_ALWAYS_INLINE ucp_am_message_t *admit(ucp_peer_t *peer, const ucp_am_frame_t *frame,
+                                                 const void *header, size_t header_length,
+                                                 size_t room)
 {
     size_t cost = ucp_credit_cost(header_length + room);
     ucp_am_message_t *message;
@@ -38,7 +39,8 @@ static void enqueue(ucp_peer_t *peer, ucp_am_message_t *message)
     ucp_am_schedule_delivery(peer);
 }
 
-static UCS_ALWAYS_INLINE void take_message(ucp_peer_t *peer, const ucp_am_frame_t *frame, const void *payload)
+static UCS_ALWAYS_INLINE void take_message(ucp_peer_t *peer, const ucp_am_frame_t *frame,
+                                           const void *payload)
 {
     size_t payload_length = ucp_frame_length(&frame->frame);
     size_t length = frame->data_length;
@@ -75,12 +77,11 @@ size_t ucp_am_take_run(ucp_peer_t *peer, const char *data, size_t length)
 
         ucs_copy_words(&header, data + taken, sizeof(header));
         size = sizeof(header) + ucp_frame_length(&header.frame);
-        if (!ucp_frame_is_just(&header.frame, UCP_FRAME_AM) || size > length - taken ||
-            ucp_frame_length(&header.frame) > UCP_FRAME_PAYLOAD_SMALL ||
-            !ucp_channel_can_accept(channel, header.frame.ack)) {
+        if (!ucp_channel_can_accept(channel, &header.frame, UCP_FRAME_AM) ||
+            size > length - taken || ucp_frame_length(&header.frame) > UCP_FRAME_PAYLOAD_SMALL) {
             break;
         }
-        ucp_channel_accept(channel, header.frame.ack, size);
+        ucp_channel_accept(channel, size);
         take_message(peer, &header, data + taken + sizeof(header));
         taken += size;
     }

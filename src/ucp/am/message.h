@@ -39,8 +39,9 @@ _Static_assert(sizeof(ucp_am_message_t) + sizeof(void *) + UCP_AM_ALIGNMENT_MIN 
                "credits assume this overhead");
 
 /** Copies the header, and leaves room for @a length bytes. Returns NULL when out of memory. */
-static UCS_ALWAYS_INLINE ucp_am_message_t *ucp_am_message_create(ucp_peer_t *peer, const ucp_am_frame_t *frame,
-                                        const void *header, size_t header_length, size_t length)
+static UCS_ALWAYS_INLINE ucp_am_message_t *
+ucp_am_message_create(ucp_peer_t *peer, const ucp_am_frame_t *frame, const void *header,
+                      size_t header_length, size_t length)
 {
     ucp_worker_t *worker = peer->worker;
     size_t alignment = worker->am.alignment;

@@ -9,7 +9,8 @@
 #include <ucs/debug/log.h>
 
 static UCS_ALWAYS_INLINE ucp_am_frame_t am_frame(ucp_frame_type_t type, const ucp_ep_t *ep,
-                               const ucp_am_envelope_t *envelope, size_t payload_length)
+                                                 const ucp_am_envelope_t *envelope,
+                                                 size_t payload_length)
 {
     return (ucp_am_frame_t){
         .frame = ucp_frame(type, ep->ordinal, payload_length),
@@ -190,8 +191,9 @@ static ucs_status_t check_send(const ucp_ep_t *ep, unsigned id, size_t header_le
     return UCS_OK;
 }
 
-static UCS_NOINLINE ucs_status_ptr_t check_and_send(ucp_ep_t *ep, unsigned id, const void *header, size_t header_length,
-                                 const void *buffer, size_t count, const ucp_request_param_t *param)
+static UCS_NOINLINE ucs_status_ptr_t check_and_send(ucp_ep_t *ep, unsigned id, const void *header,
+                                                    size_t header_length, const void *buffer,
+                                                    size_t count, const ucp_request_param_t *param)
 {
     ucp_am_envelope_t envelope = {header, (uint16_t)header_length, (uint16_t)id,
                                   ucp_param_flags(param)};
@@ -234,8 +236,10 @@ ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header, s
     frame = am_frame(UCP_FRAME_AM, ep, &envelope, header_length + length);
     frame.data_length = length;
 
-    payload = ucp_channel_build(&ep->peer->channel, &frame.frame, sizeof(frame), header_length + length);
+    payload =
+        ucp_channel_build(&ep->peer->channel, &frame.frame, sizeof(frame), header_length + length);
     ucs_copy_short(payload, header, header_length);
     ucs_copy_short(payload + header_length, buffer, length);
-    return ucp_eager_finish_inline(ep, UCP_ACCOUNT_AM, sizeof(frame), header_length + length, param);
+    return ucp_eager_finish_inline(ep, UCP_ACCOUNT_AM, sizeof(frame), header_length + length,
+                                   param);
 }

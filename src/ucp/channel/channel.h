@@ -223,16 +223,17 @@ static UCS_ALWAYS_INLINE void ucp_channel_owe_ack(ucp_channel_t *channel)
     }
 }
 
-/** For `take_run`: whether a frame that does not ask for an acknowledgement needs only that call. */
-static UCS_ALWAYS_INLINE bool ucp_channel_can_accept(const ucp_channel_t *channel, uint64_t ack)
+/** For `take_run`: whether the frame is of @a type, and has no news or question for the channel. */
+static UCS_ALWAYS_INLINE bool ucp_channel_can_accept(const ucp_channel_t *channel,
+                                                     const ucp_frame_t *frame,
+                                                     ucp_frame_type_t type)
 {
-    return ack == channel->acked ||
-           (!channel->retains && ack > channel->acked && ack <= channel->written);
+    return (frame->descriptor & (UCP_FRAME_TYPE_MASK | UCP_FRAME_ACK_NOW)) == type &&
+           frame->ack == channel->acked;
 }
 
-static UCS_ALWAYS_INLINE void ucp_channel_accept(ucp_channel_t *channel, uint64_t ack, size_t size)
+static UCS_ALWAYS_INLINE void ucp_channel_accept(ucp_channel_t *channel, size_t size)
 {
-    channel->acked = ack;
     channel->received += size;
     ucp_channel_owe_ack(channel);
 }

@@ -7,8 +7,6 @@
 
 #include <ucs/sys/copy.h>
 
-#include <stdbool.h>
-
 /* Carried by addresses and the handshake. Raise it with any change that an older peer can meet. */
 #define UCP_WIRE_VERSION 1
 
@@ -348,12 +346,6 @@ static UCS_ALWAYS_INLINE ucp_frame_t ucp_frame_load(const char *data)
 static inline unsigned ucp_frame_type(const ucp_frame_t *frame)
 {
     return frame->descriptor & UCP_FRAME_TYPE_MASK;
-}
-
-/** Whether it is of that type, and asks for no acknowledgement. */
-static inline bool ucp_frame_is_just(const ucp_frame_t *frame, ucp_frame_type_t type)
-{
-    return (frame->descriptor & (UCP_FRAME_TYPE_MASK | UCP_FRAME_ACK_NOW)) == type;
 }
 
 static inline size_t ucp_frame_length(const ucp_frame_t *frame)

@@ -86,7 +86,7 @@ static UCS_ALWAYS_INLINE size_t receive_whole_frame(ucp_channel_t *channel, cons
 
     header.frame = frame;
     ucs_copy_some_words((char *)&header + sizeof(frame), data + sizeof(frame),
- handler->header_size - sizeof(frame));
+                        handler->header_size - sizeof(frame));
     channel->received += size;
     note_frame_end(channel, &frame);
     handler->handle(channel->peer, &header, data + handler->header_size);
@@ -243,6 +243,7 @@ static UCS_ALWAYS_INLINE size_t receive_next(ucp_channel_t *channel, const char 
 
         if (ucp_frame_type(&frame) < UCP_FRAME_TYPE_COUNT &&
             handler_of(channel, &frame)->take_run != NULL &&
+            (frame.ack == channel->acked || take_ack(channel, frame.ack)) &&
             (used = handler_of(channel, &frame)->take_run(channel->peer, data, length)) != 0) {
             return used;
         }

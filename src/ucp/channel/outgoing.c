@@ -113,6 +113,9 @@ static UCS_ALWAYS_INLINE void append_frame(ucp_channel_t *channel, const ucp_fra
     ucp_segment_t *segment = channel->newest;
     char *end;
 
+    if (segment == NULL && header_size + length <= SEGMENT_MIN && channel->error == UCS_OK) {
+        segment = append_segment(channel, SEGMENT_MIN);
+    }
     if (segment == NULL || segment->lender != NULL || channel->error != UCS_OK ||
         header_size + length > segment->capacity - segment->length) {
         append_pieces(channel, frame, header_size, payload);
@@ -239,7 +242,8 @@ static void note_written(ucp_channel_t *channel, size_t length)
 }
 
 /* The copy comes after the write, so that it does not delay the peer. */
-static UCS_NOINLINE void keep_sent(ucp_channel_t *channel, const struct iovec frame[2], size_t written)
+static UCS_NOINLINE void keep_sent(ucp_channel_t *channel, const struct iovec frame[2],
+                                   size_t written)
 {
     if (channel->retains || written == 0) {
         append_frame(channel, frame[0].iov_base, frame[0].iov_len, frame[1].iov_base);

@@ -24,11 +24,11 @@ static void handle_ack(UCS_UNUSED ucp_peer_t *peer, UCS_UNUSED const ucp_any_fra
 
 #define BULK(header, prefix, finish) SHORTCUT_BULK(header, prefix, finish, NULL)
 
-#define SHORTCUT_BULK(header, prefix, finish, shortcut)                                                               \
+#define SHORTCUT_BULK(header, prefix, finish, shortcut)                                            \
     {                                                                                              \
         .header_size = sizeof(header), .payload_max = UCP_FRAME_PAYLOAD_MAX,                       \
         .handle = prefix##_handle, .begin = prefix##_begin, .place = prefix##_place,               \
-        .end = (finish), .take_run = (shortcut)                                                                            \
+        .end = (finish), .take_run = (shortcut)                                                    \
     }
 
 const ucp_frame_handler_t ucp_frame_handlers[UCP_FRAME_TYPE_COUNT] = {

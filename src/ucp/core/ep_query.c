@@ -165,8 +165,7 @@ static void print_lane(const laneway_lane_t *lane, void *stream)
 
 void ucp_ep_print_info(ucp_ep_h ep, FILE *stream)
 {
-    fprintf(stream, "#\n# UCP endpoint %s, to peer %016" PRIx64 "\n#\n", ep->name,
-            ep->peer_id);
+    fprintf(stream, "#\n# UCP endpoint %s, to peer %016" PRIx64 "\n#\n", ep->name, ep->peer_id);
     laneway_ep_lanes(ep, print_lane, stream);
     fprintf(stream, "#\n");
 }

@@ -223,7 +223,8 @@ static UCS_ALWAYS_INLINE void ucp_peer_send(ucp_peer_t *peer, ucp_frame_t *frame
     ucp_any_frame_t copy;
 
     if (ucp_channel_can_inline(&peer->channel, header_size + length)) {
-        ucs_copy_short(ucp_channel_build(&peer->channel, frame, header_size, length), payload, length);
+        ucs_copy_short(ucp_channel_build(&peer->channel, frame, header_size, length), payload,
+                       length);
         ucp_channel_commit(&peer->channel, header_size + length);
     } else {
         /* Passing on a copy lets the compiler keep the original in registers for the other case. */

@@ -57,9 +57,9 @@ struct ucp_worker {
     ucp_wakeup_t wakeup;
     ucp_worker_gpu_t gpu;
 
-    ucp_peer_t *peers; /* the live ones, by key */
-    size_t peer_count; /* with the ended ones that endpoints or messages keep */
-    ucp_ep_list_t eps; /* those that have a peer */
+    ucp_peer_t *peers;      /* the live ones, by key */
+    size_t peer_count;      /* with the ended ones that endpoints or messages keep */
+    ucp_ep_list_t eps;      /* those that have a peer */
     ucp_dormant_t *dormant; /* by worker id */
     ucp_worker_wireup_t wireup;
     ucp_outages_t outages;

@@ -25,8 +25,8 @@ static UCS_ALWAYS_INLINE bool ucp_eager_may_inline(const ucp_ep_t *ep, ucp_accou
     const ucp_peer_t *peer = ep->peer;
 
     return length < peer->small_bound &&
-           ucp_channel_can_inline(&peer->channel, header_size + length) && TAILQ_EMPTY(&ep->operations) &&
-           ep->status == UCS_OK && ep->direct_count == 0 &&
+           ucp_channel_can_inline(&peer->channel, header_size + length) &&
+           TAILQ_EMPTY(&ep->operations) && ep->status == UCS_OK && ep->direct_count == 0 &&
            ucp_credit_covers(&peer->credits[account], ucp_credit_cost(length));
 }
 
@@ -40,7 +40,10 @@ static UCS_ALWAYS_INLINE void ucp_eager_note_sent(ucp_ep_t *ep, ucp_account_t ac
 }
 
 /** Commits a frame that has been built, and ends a call that entered quickly. */
-static UCS_ALWAYS_INLINE ucs_status_ptr_t ucp_eager_finish_inline(ucp_ep_t *ep, ucp_account_t account, size_t header_size, size_t length, const ucp_request_param_t *param)
+static UCS_ALWAYS_INLINE ucs_status_ptr_t ucp_eager_finish_inline(ucp_ep_t *ep,
+                                                                  ucp_account_t account,
+                                                                  size_t header_size, size_t length,
+                                                                  const ucp_request_param_t *param)
 {
     ucp_channel_t *channel = &ep->peer->channel;
     ucp_worker_t *worker = ep->worker;

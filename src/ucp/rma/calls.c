@@ -103,9 +103,8 @@ static UCS_ALWAYS_INLINE ucs_status_ptr_t start(ucp_ep_t *ep, ucp_request_kind_t
     ucs_status_t status;
 
     if (ucs_likely(length != 0)) {
-        status = op->key != NULL
-                                  ? ucp_window_check(&op->key->window, op->address, length, rights)
-                                  : UCS_ERR_INVALID_PARAM;
+        status = op->key != NULL ? ucp_window_check(&op->key->window, op->address, length, rights)
+                                 : UCS_ERR_INVALID_PARAM;
         if (ucs_unlikely(status != UCS_OK)) {
             return refuse_access(kind, op->key, op->address, length, status);
         }

@@ -205,16 +205,15 @@ bool ucp_rma_try_small_get(ucp_ep_t *ep, ucp_request_t *get)
     ucp_get_frame_t header;
 
     if (length > UCP_FRAME_PAYLOAD_SMALL || peer->channel.lane == NULL || !may_ask(peer) ||
- ucp_rkey_state(key) != UCP_RKEY_FRAMED ||
-        key->is_gpu || !ucp_data_is_contiguous(&get->data) || !TAILQ_EMPTY(&ep->rma) ||
-        ep->direct_count != 0) {
+        ucp_rkey_state(key) != UCP_RKEY_FRAMED || key->is_gpu ||
+        !ucp_data_is_contiguous(&get->data) || !TAILQ_EMPTY(&ep->rma) || ep->direct_count != 0) {
         return false;
     }
     ucp_ep_add(ep, get, NULL);
     if (ucp_request_assign_id(get)) {
         ucp_rma_note_fence(ep, get->fence);
-        header = (ucp_get_frame_t){ucp_rma_frame(UCP_FRAME_GET, ep, 0, key, get->rma.address, length),
-                                   get->id, length};
+        header = (ucp_get_frame_t){
+            ucp_rma_frame(UCP_FRAME_GET, ep, 0, key, get->rma.address, length), get->id, length};
         peer->awaited_reply_bytes += length + UCP_REPLY_OVERHEAD;
         get->data.offset = length;
         ucp_peer_send(peer, &header.rma.frame, sizeof(header), NULL);

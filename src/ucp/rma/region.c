@@ -228,7 +228,8 @@ ucs_status_t ucp_mem_map(ucp_context_h context, const ucp_mem_map_params_t *para
     }
 
     pthread_rwlock_wrlock(&context->regions_lock);
-    HASH_ADD_BYHASHVALUE(hh, context->regions, window.id, sizeof(region->window.id), (unsigned)region->window.id, region);
+    HASH_ADD_BYHASHVALUE(hh, context->regions, window.id, sizeof(region->window.id),
+                         (unsigned)region->window.id, region);
     added = !ucs_hash_add_failed(region);
     pthread_rwlock_unlock(&context->regions_lock);
     if (!added) {

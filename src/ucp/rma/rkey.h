@@ -27,7 +27,7 @@ struct ucp_rkey {
     char *mapping;
     bool is_gpu;
     atomic_uint references; /* the user's, waiting operations', and the attachment's */
-    unsigned operations; /* of `worker`, under its token: they share one reference */
+    unsigned operations;    /* of `worker`, under its token: they share one reference */
     ucp_worker_t *worker;
     uint64_t peer_id;
     ucp_key_grant_t grant; /* under the token of `worker` too */

@@ -126,8 +126,7 @@ static ucp_message_t *create_eager(ucp_peer_t *peer, const ucp_any_frame_t *fram
     return message;
 }
 
-void ucp_eager_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame,
-                                    const void *payload)
+void ucp_eager_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload)
 {
     size_t length = ucp_frame_length(&frame->frame);
     size_t cost = ucp_credit_cost(length);
@@ -159,16 +158,15 @@ static UCS_ALWAYS_INLINE size_t take_expected(ucp_worker_t *worker, ucp_peer_t *
 
     ucs_copy_words(&header, data, sizeof(header));
     length = ucp_frame_length(&header.frame);
-    if (!ucp_frame_is_just(&header.frame, UCP_FRAME_TAG) || 
+    if (!ucp_channel_can_accept(&peer->channel, &header.frame, UCP_FRAME_TAG) ||
         length > UCP_FRAME_PAYLOAD_MAX || sizeof(header) + length > available ||
-        !ucp_channel_can_accept(&peer->channel, header.frame.ack) ||
         (receive = ucp_match_find_posted(&worker->match, header.tag)) == NULL ||
         !ucp_data_is_contiguous(&receive->data) || length > receive->data.length ||
         (receive->flags & UCP_REQUEST_RELEASED) ||
         !ucp_flow_try_charge(peer, UCP_ACCOUNT_PAYLOAD, ucp_credit_cost(length))) {
         return 0;
     }
-    ucp_channel_accept(&peer->channel, header.frame.ack, sizeof(header) + length);
+    ucp_channel_accept(&peer->channel, sizeof(header) + length);
     receive->message.info = (ucp_tag_recv_info_t){header.tag, length};
     receive->data.offset = length;
     ucs_copy(receive->data.bytes, data + sizeof(header), length);

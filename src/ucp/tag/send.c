@@ -170,7 +170,8 @@ static UCS_NOINLINE ucs_status_ptr_t enter_and_send(ucp_ep_t *ep, const void *bu
 {
     ucs_status_t status = ucp_ep_enter(ep);
 
-    return status == UCS_OK ? send_and_leave(ep, buffer, count, tag, param) : UCS_STATUS_PTR(status);
+    return status == UCS_OK ? send_and_leave(ep, buffer, count, tag, param)
+                            : UCS_STATUS_PTR(status);
 }
 
 ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,
@@ -189,7 +190,8 @@ ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count,
         return send_and_leave(ep, buffer, count, tag, param);
     }
     header = tag_frame(UCP_FRAME_TAG, ep, length, tag);
-    ucs_copy_short(ucp_channel_build(&ep->peer->channel, &header.frame, sizeof(header), length), buffer, length);
+    ucs_copy_short(ucp_channel_build(&ep->peer->channel, &header.frame, sizeof(header), length),
+                   buffer, length);
     return ucp_eager_finish_inline(ep, UCP_ACCOUNT_PAYLOAD, sizeof(header), length, param);
 }
 

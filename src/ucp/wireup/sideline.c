@@ -221,7 +221,10 @@ uct_conn_t *ucp_sideline_socket(const ucp_peer_t *peer)
 
 uct_conn_t *ucp_sideline_yield_socket(ucp_peer_t *peer)
 {
-    return remove_line(peer->wireup.sideline, peer->wireup.sideline->socket);
+    uct_conn_t *socket = remove_line(peer->wireup.sideline, peer->wireup.sideline->socket);
+
+    uct_conn_set_aside(socket, false);
+    return socket;
 }
 
 void ucp_sideline_close(ucp_peer_t *peer)

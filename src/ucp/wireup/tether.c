@@ -76,6 +76,8 @@ void ucp_sideline_settle(ucp_peer_t *peer)
     for (unsigned i = 0; i < UCP_LINE_COUNT; i++) {
         if (!wants_tether || !ucp_line_is_tether(sideline->lines[i])) {
             ucp_sideline_dismiss(sideline, sideline->lines[i]);
+        } else {
+            uct_conn_set_aside(sideline->lines[i]->conn, true);
         }
     }
     /* Of two tethers, the leader's stays. */

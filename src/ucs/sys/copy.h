@@ -57,8 +57,8 @@ static UCS_ALWAYS_INLINE void ucs_copy(void *destination, const void *source, si
 }
 
 /**
- * Copies a few words one by one, and reads each only once, even if a peer is rewriting it. For words
- * that were just computed, a wider load would wait for their stores to reach the cache.
+ * Copies a few words one by one, and reads each only once, even if a peer is rewriting it. For
+ * words that were just computed, a wider load would wait for their stores to reach the cache.
  */
 static UCS_ALWAYS_INLINE void ucs_copy_words(void *destination, const void *source, size_t length)
 {

@@ -9,7 +9,8 @@
 
 #define UCS_HUGE_PAGE (2 * UCS_MIB)
 
-/** Aligned to a cache line, and on huge pages if it is that large and the kernel has some. For free(). */
+/** Aligned to a cache line, and on huge pages if it is that large and the kernel has some. For
+ * free(). */
 static inline void *ucs_allocate_table(size_t size)
 {
     size_t alignment = size < UCS_HUGE_PAGE ? UCS_CACHE_LINE : UCS_HUGE_PAGE;

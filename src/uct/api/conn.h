@@ -148,6 +148,12 @@ typedef struct uct_conn_ops {
      */
     uint64_t (*limit_idle_silence)(uct_conn_t *conn, uint64_t limit);
 
+    /**
+     * While @a aside, the connection is quiet and its events may wait for the loop's regular
+     * checks, so it costs a turn nothing. Optional.
+     */
+    void (*set_aside)(uct_conn_t *conn, bool aside);
+
     /* Only where the transport needs_sideline. */
 
     /** Returns true if the dial has a question for the peer. Not called until the last is over. */
@@ -231,6 +237,13 @@ static inline void uct_conn_close(uct_conn_t *conn)
     conn->closed = true;
     if (conn->pins == 0) {
         conn->ops->destroy(conn);
+    }
+}
+
+static inline void uct_conn_set_aside(uct_conn_t *conn, bool aside)
+{
+    if (conn->ops->set_aside != NULL) {
+        conn->ops->set_aside(conn, aside);
     }
 }
 

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 
@@ -136,7 +137,9 @@ static unsigned receive(uct_tcp_conn_t *tcp)
             report_end(tcp, length == 0 ? 0 : errno);
             return count + 1;
         }
-        tcp->iface->busy = tcp;
+        if (!tcp->aside) {
+            tcp->iface->busy = tcp;
+        }
         count++;
     }
     return count;
@@ -199,6 +202,10 @@ static unsigned poll_busy_socket(ucs_poller_t *poller)
     }
 
     ucs_loop_check_every(loop, iface->conn_count == 1 ? TURNS_ALONE : TURNS_IN_PAIR);
+    /* Unlike a read, this takes no lock that the kernel needs to deliver the next packet. */
+    if (poll(&(struct pollfd){.fd = busy->socket.fd, .events = POLLIN}, 1, 0) == 0) {
+        return 0;
+    }
     uct_conn_pin(&busy->conn);
     count = receive(busy);
     uct_conn_unpin(&busy->conn);
@@ -216,16 +223,30 @@ void uct_tcp_polling_init(uct_tcp_iface_t *iface)
     iface->poller = (ucs_poller_t){.poll = poll_busy_socket, .prepare_sleep = prepare_sleep};
 }
 
+static void tcp_set_aside(uct_conn_t *conn, bool aside)
+{
+    uct_tcp_conn_t *tcp = (uct_tcp_conn_t *)conn;
+    uct_tcp_iface_t *iface = tcp->iface;
+
+    if (tcp->aside == aside) {
+        return;
+    }
+    tcp->aside = aside;
+    iface->conn_count += aside ? -1 : 1;
+    if (!aside) {
+        ucs_poller_start(iface->iface.host->loop, &iface->poller);
+    } else if (iface->busy == tcp) {
+        iface->busy = NULL;
+    }
+}
+
 static void tcp_destroy(uct_conn_t *conn)
 {
     uct_tcp_conn_t *tcp = (uct_tcp_conn_t *)conn;
     uct_tcp_iface_t *iface = tcp->iface;
 
-    if (iface->busy == tcp) {
-        iface->busy = NULL;
-    }
+    tcp_set_aside(conn, true);
     iface->blocked_count -= tcp->blocked;
-    iface->conn_count--;
     ucs_loop_unwatch(iface->iface.host->loop, &tcp->socket);
     ucs_fd_close(tcp->socket.fd);
     free(tcp);
@@ -238,6 +259,7 @@ static const uct_conn_ops_t tcp_conn_ops = {
     .silence = uct_tcp_silence,
     .stall = uct_tcp_stall,
     .drain = tcp_drain,
+    .set_aside = tcp_set_aside,
     .limit_idle_silence = uct_tcp_limit_idle_silence,
 };
 

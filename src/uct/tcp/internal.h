@@ -20,6 +20,7 @@ typedef struct uct_tcp_conn {
     struct uct_tcp_iface *iface;
     ucs_watch_t socket;
     bool blocked; /* waiting for EPOLLOUT: after a short write, or while connecting */
+    bool aside;
     int write_error;
     uint64_t unanswered_since;
     uint64_t stalled_since; /* 0 unless the peer owed headway at the last look... */
@@ -30,7 +31,7 @@ typedef struct uct_tcp_iface {
     uct_iface_t iface;
     ucs_poller_t poller;
     uct_tcp_conn_t *busy; /* the last to receive; read on every turn, without epoll */
-    unsigned conn_count;
+    unsigned conn_count;  /* without those that are set aside */
     unsigned blocked_count;
     unsigned listener_count;
     uct_listener_t listeners[UCT_TCP_DEVICES_MAX];
