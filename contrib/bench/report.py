@@ -63,7 +63,12 @@ def parse_arguments() -> argparse.Namespace:
         default=",".join(SECTIONS),
         help="default: %(default)s",
     )
-    add("--rounds", type=int, default=10, help="sweeps take half as many; default: %(default)s")
+    add(
+        "--rounds",
+        type=int,
+        default=10,
+        help="the targets take thrice as many, and sweeps half; default: %(default)s",
+    )
     add("--cpus", type=parse_cpus, help="default: the first two on different cores")
     add("--out", type=Path, default=BUILD / "report", help="default: build/report")
 
@@ -80,7 +85,7 @@ def name_by_version(ucx: Library) -> Library:
 
 
 def report(arguments: argparse.Namespace) -> None:
-    setup = Setup(build_program(), 0.1, arguments.cpus or pick_cpus(), 0, False)
+    setup = Setup(build_program(), 0.04, arguments.cpus or pick_cpus(), 0, False)
     prefix = arguments.prefix or Path(output_of([CONTRIB / "build.sh"]))
     laneway, *others = find_libraries(setup.program, prefix, arguments.ucx)
     libraries = [laneway, *map(name_by_version, others)]

@@ -12,18 +12,22 @@
 #include <unistd.h>
 
 const char usage[] =
-    "Usage: scale start|unused|idle|posted|unexpected COUNT CPU CPU\n"
+    "Usage: scale start|unused|idle|posted|unexpected|chase COUNT CPU CPU [random]\n"
     "  start       from ucp_init to the reply to the first message\n"
     "  unused      the cost of an endpoint that is never used, each to another worker\n"
     "  idle        latency to one peer beside COUNT idle ones, and the cost of each\n"
-    "  posted      a message to itself, with COUNT receives posted; tags come in random order\n"
-    "  unexpected  the same, with COUNT messages waiting";
+    "  posted      a message to itself, with COUNT receives posted for tags that come in turn\n"
+    "  unexpected  the same, with COUNT messages waiting\n"
+    "  chase       no library: a load that depends on the last, among COUNT records of a request's "
+    "size\n"
+    "  random      tags come in random order";
 
 #define CROWD_SHARE    500 /* workers in one process, which needs a few descriptors for each */
 #define MAX_COUNT      100000
 #define ROUNDS         15
 #define BATCH_SECONDS  0.01
 #define SETTLE_SECONDS 0.2
+#define REQUEST_SIZE   256
 #define MATCHES        1000000
 
 enum {
@@ -34,6 +38,7 @@ typedef struct setup {
     unsigned count;
     const char *leader_cpu;
     const char *follower_cpu;
+    bool at_random;
 } setup_t;
 
 static void round_trip(ucp_worker_h worker, ucp_ep_h ep, uint64_t word)
@@ -337,7 +342,7 @@ static void measure_matching(const setup_t *setup, void (*add)(matching_t *, ucp
     double start = now();
     unsigned count = 0;
     while (count < MATCHES && (++count % 1024 != 0 || now() - start < 10 * BATCH_SECONDS)) {
-        match(&matching, (next_random(&random) >> 32) * setup->count >> 32);
+        match(&matching, (setup->at_random ? next_random(&random) >> 32 : count) % setup->count);
     }
     printf("{\"library\": \"%s\", \"seconds\": %.6e}\n", loaded_library(), (now() - start) / count);
 }
@@ -352,6 +357,30 @@ static void measure_unexpected(const setup_t *setup)
     measure_matching(setup, send_own_tag, match_unexpected);
 }
 
+static void measure_chase(const setup_t *setup)
+{
+    const size_t stride = REQUEST_SIZE / sizeof(size_t);
+    volatile size_t *next = allocate_filled((size_t)setup->count * REQUEST_SIZE, 0);
+    uint64_t random = 1;
+    size_t at = 0;
+
+    /* Each record joins one cycle at a random place. */
+    pin(setup->leader_cpu);
+    for (size_t i = 1; i < setup->count; i++) {
+        size_t before = next_random(&random) % i * stride;
+        next[i * stride] = next[before];
+        next[before] = i * stride;
+    }
+
+    double start = now();
+    for (unsigned i = 0; i < MATCHES; i++) {
+        at = next[at];
+    }
+    printf("{\"library\": \"%s\", \"seconds\": %.6e}\n", loaded_library(),
+           (now() - start) / MATCHES);
+    free((void *)next);
+}
+
 static void allow_all_descriptors(void)
 {
     struct rlimit limit;
@@ -364,15 +393,19 @@ static void allow_all_descriptors(void)
 
 int main(int argc, char **argv)
 {
-    static const char *const names[] = {"start", "unused", "idle", "posted", "unexpected", NULL};
-    static void (*const measures[])(const setup_t *) = {measure_start, measure_unused, measure_idle,
-                                                        measure_posted, measure_unexpected};
+    static const char *const names[] = {"start",      "unused", "idle", "posted",
+                                        "unexpected", "chase",  NULL};
+    static void (*const measures[])(const setup_t *) = {measure_start,      measure_unused,
+                                                        measure_idle,       measure_posted,
+                                                        measure_unexpected, measure_chase};
 
-    if (argc != 5) {
-        errx(2, "expected 4 arguments\n%s", usage);
+    if (argc != 5 && argc != 6) {
+        errx(2, "expected 4 or 5 arguments\n%s", usage);
     }
 
-    const setup_t setup = {(unsigned)parse_number(argv[2], 1, MAX_COUNT), argv[3], argv[4]};
+    const setup_t setup = {(unsigned)parse_number(argv[2], 1, MAX_COUNT), argv[3], argv[4],
+                           argc == 6 &&
+                               parse_choice(argv[5], (const char *[]){"random", NULL}) == 0};
     allow_all_descriptors();
     measures[parse_choice(argv[1], names)](&setup);
     return reap_children();

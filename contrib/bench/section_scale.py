@@ -18,8 +18,9 @@ def run(job: Job) -> str:
     program = build_program("scale", ("scale.c", "node.c", "pair.c"))
     laneway = job.libraries[0]
 
-    def ask(library: Library, lanes: str, test: str, count: int) -> Report:
-        return run_on(library, lanes, [program, test, count, *job.setup.cpus], LIMIT_SECONDS)[0]
+    def ask(library: Library, lanes: str, test: str, count: int, *order: str) -> Report:
+        command = [program, test, count, *job.setup.cpus, *order]
+        return run_on(library, lanes, command, LIMIT_SECONDS)[0]
 
     def unused_row(count: int) -> list[str]:
         report = ask(laneway, ",".join(LANE_SETTINGS.values()), "unused", count)
@@ -38,12 +39,16 @@ def run(job: Job) -> str:
             verdict(report["growth"] < 1.1, "under +10%"),
         ]
 
-    def time_match(library: Library, test: str, count: int) -> float:
-        return float(ask(library, "self", test, count)["seconds"])
+    def time_match(library: Library, test: str, count: int, *order: str) -> float:
+        return float(ask(library, "self", test, count, *order)["seconds"])
 
-    def matching_row(test: str) -> list[str]:
+    def chase_row() -> list[str]:
+        few, many = (time_match(laneway, "chase", count) * 1e9 for count in TAG_COUNTS)
+        return ["floor: one load at random among as many", f"{few:.0f} and {many:.0f} ns", ""]
+
+    def matching_row(test: str, *order: str) -> list[str]:
         runs: dict[tuple[str, int], Callable[[], float]] = {
-            (library.name, count): partial(time_match, library, test, count)
+            (library.name, count): partial(time_match, library, test, count, *order)
             for library in job.libraries
             for count in TAG_COUNTS
         }
@@ -53,7 +58,7 @@ def run(job: Job) -> str:
         growth = statistics.median(ratios_of(times[laneway.name, few], times[laneway.name, many]))
         theirs = [min(medians[ucx.name, n] for ucx in job.libraries[1:]) for n in TAG_COUNTS]
         return [
-            f"{few:,} and {many:,} {test} tags",
+            f"{few:,} and {many:,} {test} tags, {'at random' if order else 'in turn'}",
             f"{medians[laneway.name, few]:.0f} and {medians[laneway.name, many]:.0f} ns a message, "
             f"{growth:.2f} times (UCX: {theirs[0]:,.0f} and {theirs[1]:,.0f} ns)",
             verdict(growth <= 2, "at most 2 times"),
@@ -63,5 +68,7 @@ def run(job: Job) -> str:
         *(unused_row(count) for count in COUNTS),
         *(idle_row(lane, count) for lane in LANE_SETTINGS for count in COUNTS),
         *(matching_row(test) for test in ("posted", "unexpected")),
+        *(matching_row(test, "random") for test in ("posted", "unexpected")),
+        chase_row(),
     ]
     return table(["Case", "Laneway", "Target"], rows)

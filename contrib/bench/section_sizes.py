@@ -6,11 +6,20 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from compare import LANE_SETTINGS, OPERATIONS, TESTS, Case, format_size, interleave, measure_sizes
+from compare import (
+    LANE_SETTINGS,
+    OPERATIONS,
+    TESTS,
+    Case,
+    Sample,
+    format_size,
+    interleave,
+    measure_sizes,
+)
 from section import Curves, Job, lead_over, plot_ratios, table
 
 SIZES = [1 << shift for shift in (0, 3, *range(5, 21), 22, 24, 26)]
-SECONDS_SHARE = 8  # of a headline case's time, for each size
+SECONDS_SHARE = 5  # of a headline case's time, for each size
 LEAST_RATIO = 0.9
 
 
@@ -24,7 +33,7 @@ def list_cases(lane: str, test: str) -> dict[str, Case]:
 
 def measure_curve(job: Job, case: Case) -> list[tuple[float, float]]:
     setup = replace(job.setup, seconds=job.setup.seconds / SECONDS_SHARE)
-    runs: dict[str, Callable[[], list[float]]] = {
+    runs: dict[str, Callable[[], list[Sample]]] = {
         library.name: partial(measure_sizes, setup, library, case, SIZES)
         for library in job.libraries
     }
@@ -32,7 +41,7 @@ def measure_curve(job: Job, case: Case) -> list[tuple[float, float]]:
 
     points: list[tuple[float, float]] = []
     for index, size in enumerate(SIZES):
-        times = {name: [run[index] for run in rounds] for name, rounds in results.items()}
+        times = {name: [run[index].seconds for run in rounds] for name, rounds in results.items()}
         ours = times.pop(job.libraries[0].name)
         points.append((size, lead_over(ours, times).median))
     return points

@@ -12,13 +12,14 @@ from compare import (
     LANE_SETTINGS,
     Case,
     Library,
+    Sample,
     Setup,
     build_program,
     compile_program,
     footprint_past_cache,
     format_figure,
     interleave,
-    measure,
+    measure_sizes,
     output_of,
     run_on,
 )
@@ -40,6 +41,7 @@ TARGETS = {
 START_TARGET = 1.5
 STARTS_PER_ROUND = 4
 FLOOR = "floor"
+CLOSE_LINE = 120e-9  # a cache line moves faster than this between cores that share a cache
 
 
 def measure_floor(setup: Setup, case: Case) -> float:
@@ -47,13 +49,30 @@ def measure_floor(setup: Setup, case: Case) -> float:
     return float(output_of([BUILD / FLOOR, case.lane, case.test, *map(str, numbers)]))
 
 
-def measure_case(job: Job, setup: Setup, case: Case, rounds: int) -> dict[str, list[float]]:
-    runs: dict[str, Callable[[], float]] = {
-        library.name: partial(measure, setup, library, case) for library in job.libraries
+def sample_case(job: Job, setup: Setup, case: Case, rounds: int) -> dict[str, list[Sample]]:
+    def sample(library: Library) -> Sample:
+        return measure_sizes(setup, library, case, [case.size])[0]
+
+    runs: dict[str, Callable[[], Sample]] = {
+        library.name: partial(sample, library) for library in job.libraries
     }
     if setup == job.setup:
-        runs[FLOOR] = partial(measure_floor, setup, case)
+        runs[FLOOR] = lambda: Sample(measure_floor(setup, case), 0, 0)
     return interleave([runs], rounds)
+
+
+def times_of(samples: dict[str, list[Sample]]) -> dict[str, list[float]]:
+    return {name: [sample.seconds for sample in rounds] for name, rounds in samples.items()}
+
+
+def lead_by_placement(ours: list[Sample], theirs: list[Sample], close: bool) -> str:
+    """Over the rounds in which the cores stayed so for both runs, and how many those were."""
+
+    def stayed(sample: Sample) -> bool:
+        return (sample.line_before < CLOSE_LINE) == (sample.line_after < CLOSE_LINE) == close
+
+    ratios = [b.seconds / a.seconds for a, b in zip(ours, theirs) if stayed(a) and stayed(b)]
+    return f"{statistics.median(ratios):.2f} [{len(ratios)}]" if ratios else ""
 
 
 def lead_in(job: Job, times: dict[str, list[float]]) -> Lead:
@@ -64,7 +83,8 @@ def lead_in(job: Job, times: dict[str, list[float]]) -> Lead:
 def case_row(job: Job, case: Case) -> list[str]:
     cold = replace(job.setup, footprint=footprint_past_cache(job.setup.cpus[0]))
     variants = (cold, replace(job.setup, reads=True))
-    times = measure_case(job, job.setup, case, job.rounds)
+    samples = sample_case(job, job.setup, case, 3 * job.rounds)
+    times = times_of(samples)
     lead = lead_in(job, times)
     # A copy of a few bytes says nothing about a stream between two cores.
     has_floor = case.test == "latency" or case.size >= KIB
@@ -76,7 +96,11 @@ def case_row(job: Job, case: Case) -> list[str]:
         str(lead),
         verdict(lead.median >= TARGETS[case], TARGETS[case]),
         *(
-            f"{lead_in(job, measure_case(job, setup, case, job.few_rounds)).median:.2f}"
+            lead_by_placement(samples[job.libraries[0].name], samples[lead.rival], close)
+            for close in (True, False)
+        ),
+        *(
+            f"{lead_in(job, times_of(sample_case(job, setup, case, job.few_rounds))).median:.2f}"
             for setup in variants
         ),
     ]
@@ -97,10 +121,11 @@ def start_row(job: Job) -> list[str]:
     ours, theirs = (statistics.median(times[name]) for name in (job.libraries[0].name, lead.rival))
     figures = [f"{ours * 1e3:.2f} ms", f"{theirs * 1e3:.2f} ms ({lead.rival})", "", str(lead)]
     met = lead.median >= START_TARGET
-    return ["tcp, init to first reply", *figures, verdict(met, START_TARGET), "", ""]
+    return ["tcp, init to first reply", *figures, verdict(met, START_TARGET), *[""] * 4]
 
 
 def run(job: Job) -> str:
     compile_program(BUILD / FLOOR, [], ("floor.c", "pair.c"))
-    header = ["Case", "Laneway", "Better UCX", "Floor", "Ratio", "Target", "Rotating", "Read"]
+    header = ["Case", "Laneway", "Better UCX", "Floor", "Ratio", "Target"]
+    header += ["Close", "Apart", "Rotating", "Read"]
     return table(header, [*(case_row(job, case) for case in TARGETS), start_row(job)])

@@ -33,6 +33,7 @@ test_unit_internals_test_SOURCES = \
 	test/unit/schedule_test.c \
 	test/unit/shim.c \
 	test/unit/shim.h \
+	test/unit/shortcuts_test.cc \
 	test/unit/tcp_test.c \
 	test/unit/timer_test.c \
 	test/unit/token_test.c

@@ -33,6 +33,16 @@ const char *shim_lane_name(ucp_ep_h ep)
     return name;
 }
 
+bool shim_is_dormant(ucp_ep_h ep)
+{
+    bool is_dormant;
+
+    REQUIRE(ucp_worker_enter(ep->worker));
+    is_dormant = ep->peer == NULL;
+    ucp_worker_leave(ep->worker);
+    return is_dormant;
+}
+
 unsigned shim_polled_count(ucp_worker_h worker)
 {
     unsigned count;

@@ -17,6 +17,8 @@ void shim_raise_key_rights(ucp_rkey_h key);
 /** The name of the lane that carries @a ep, or "none". */
 const char *shim_lane_name(ucp_ep_h ep);
 
+bool shim_is_dormant(ucp_ep_h ep);
+
 /** How many of its shared-memory connections @a worker polls. */
 unsigned shim_polled_count(ucp_worker_h worker);
 

@@ -233,3 +233,45 @@ CASE(tcp_stall, counts_a_closed_window_only_once_its_probes_get_no_answer)
 {
     with_connection(close_window);
 }
+
+static void count_received(uct_conn_t *conn, UCS_UNUSED const void *data, size_t length)
+{
+    ((bench_t *)conn->owner)->drained += length;
+}
+
+static void turn_until_received(bench_t *bench, int peer)
+{
+    uint64_t deadline = ucs_time_now() + 20 * UCS_SEC;
+
+    bench->drained = 0;
+    REQUIRE_EQ(write(peer, "note", 4), 4);
+    while (bench->drained < 4) {
+        REQUIRE(ucs_time_now() < deadline);
+        ucs_loop_turn(&bench->loop);
+    }
+}
+
+CASE(tcp_aside, is_not_polled_and_is_still_heard)
+{
+    static const uct_conn_events_t events = {.received = count_received};
+    bench_t bench = {0};
+    uct_conn_t *conn;
+    int peer;
+    int fd;
+
+    bench_open(&bench);
+    conn = make_conn(&bench, &events, &fd, &peer);
+    turn_until_received(&bench, peer);
+
+    uct_conn_set_aside(conn, true);
+    turn_until_received(&bench, peer);
+    REQUIRE(TAILQ_EMPTY(&bench.loop.pollers));
+
+    uct_conn_set_aside(conn, false);
+    turn_until_received(&bench, peer);
+    REQUIRE(!TAILQ_EMPTY(&bench.loop.pollers));
+
+    uct_conn_close(conn);
+    close(peer);
+    bench_close(&bench);
+}

@@ -86,6 +86,10 @@ static void *run_application(void *arg)
             increment(player, false);
             ucs_token_leave(token);
             spin(i % 64);
+            if (ucs_token_enter_quickly(token)) {
+                increment(player, false);
+                ucs_token_leave_quickly(token);
+            }
         }
     }
     return NULL;

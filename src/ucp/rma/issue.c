@@ -197,6 +197,12 @@ static bool send_get(ucp_request_t *get)
     return false;
 }
 
+/* A longer one may be for the lane's device, or for rails. */
+static size_t longest_framed_get(const uct_conn_t *lane)
+{
+    return lane->ops->transfer != NULL ? UCP_FRAME_PAYLOAD_SMALL : UCP_STRIPE_MIN - 1;
+}
+
 bool ucp_rma_try_small_get(ucp_ep_t *ep, ucp_request_t *get)
 {
     const ucp_rkey_t *key = get->rma.key;
@@ -204,8 +210,8 @@ bool ucp_rma_try_small_get(ucp_ep_t *ep, ucp_request_t *get)
     ucp_peer_t *peer = ep->peer;
     ucp_get_frame_t header;
 
-    if (length > UCP_FRAME_PAYLOAD_SMALL || peer->channel.lane == NULL || !may_ask(peer) ||
-        ucp_rkey_state(key) != UCP_RKEY_FRAMED || key->is_gpu ||
+    if (peer->channel.lane == NULL || length > longest_framed_get(peer->channel.lane) ||
+        !may_ask(peer) || ucp_rkey_state(key) != UCP_RKEY_FRAMED || key->is_gpu ||
         !ucp_data_is_contiguous(&get->data) || !TAILQ_EMPTY(&ep->rma) || ep->direct_count != 0) {
         return false;
     }
