@@ -20,6 +20,9 @@
 #define TURNS_ALONE   64
 #define TURNS_IN_PAIR 4
 
+/* A socket among several is the busy one after this many reads in a row. */
+#define STREAK_MIN 16
+
 static void set_blocked(uct_tcp_conn_t *tcp, bool blocked)
 {
     if (tcp->blocked != blocked) {
@@ -138,6 +141,7 @@ static unsigned receive(uct_tcp_conn_t *tcp)
             return count + 1;
         }
         if (!tcp->aside) {
+            tcp->iface->streak = tcp->iface->busy == tcp ? tcp->iface->streak + 1 : 1;
             tcp->iface->busy = tcp;
         }
         count++;
@@ -196,7 +200,7 @@ static unsigned poll_busy_socket(ucs_poller_t *poller)
         ucs_poller_stop(loop, poller);
         return 0;
     }
-    if (busy == NULL || iface->blocked_count != 0) {
+    if (busy == NULL || iface->blocked_count != 0 || (iface->conn_count > 1 && iface->streak < STREAK_MIN)) {
         ucs_loop_request_check(loop);
         return 0;
     }
