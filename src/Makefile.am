@@ -25,7 +25,6 @@ src_libstateless_la_SOURCES = \
 	src/ucs/sys/copy.h \
 	src/ucs/sys/host.c \
 	src/ucs/sys/host.h \
-	src/ucs/sys/huge_pages.h \
 	src/ucs/sys/numa.c \
 	src/ucs/sys/numa.h \
 	src/ucs/sys/time.h \

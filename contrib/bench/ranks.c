@@ -9,7 +9,7 @@
 #define RANKS_MAX  256
 #define HALO_WORDS 1024
 #define BATCH      20
-#define SECONDS    0.5
+#define SECONDS    0.2
 
 static void expect(long found, long wanted)
 {

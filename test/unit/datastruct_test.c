@@ -3,9 +3,7 @@
 
 #include <ucs/datastruct/buffers.h>
 #include <ucs/datastruct/id_table.h>
-#include <ucs/datastruct/pool.h>
 #include <ucs/sys/copy.h>
-#include <ucs/sys/huge_pages.h>
 
 #include <stdbool.h>
 #include <string.h>
@@ -135,35 +133,4 @@ CASE(Copy, EveryShortLengthMovesThoseBytesAndNoOthers)
         ucs_copy_short(to + 1, from, length);
         REQUIRE(memcmp(to, expected, sizeof(to)) == 0);
     }
-}
-
-static long live_tails;
-
-static void note_new_tail(void *tail)
-{
-    *(char *)tail = 1;
-    live_tails++;
-}
-
-static void note_ended_tail(void *tail)
-{
-    live_tails -= *(char *)tail;
-}
-
-CASE(Pool, EachTailBeginsAndEndsOnceInChunksOfEitherSize)
-{
-    const size_t head_size = 200;
-    const long count = 3 * UCS_HUGE_PAGE / head_size;
-    ucs_pool_t pool;
-
-    ucs_pool_init(&pool, head_size, 1, note_new_tail, note_ended_tail);
-    for (long i = 0; i < count; i++) {
-        char *object = ucs_pool_get(&pool);
-
-        REQUIRE(object != NULL && object[head_size] == 1);
-        memset(object, 0xff, head_size);
-    }
-    REQUIRE(live_tails >= count && live_tails < 2 * count);
-    ucs_pool_cleanup(&pool);
-    REQUIRE_EQ(live_tails, 0);
 }

@@ -121,6 +121,17 @@ CASE(Limits, ACallerPastTheLastPeerIsTurnedAway)
     ucp_cleanup(context);
 }
 
+CASE(Limits, ACallerThatHasAnUnusedEndpointHereIsNoNewPeer)
+{
+    ucp_worker_h workers[2];
+    ucp_context_h context = open_workers(workers, 2);
+
+    connect_to(workers[0], workers[1]);
+    add_to_peer_count(workers[0], UCP_PEERS_MAX);
+    REQUIRE_EQ(flush(connect_to(workers[1], workers[0])), UCS_OK);
+    ucp_cleanup(context);
+}
+
 CASE(Limits, APeerThatKeepsMovingIsDeclined)
 {
     ucp_worker_h workers[2];

@@ -13,11 +13,16 @@ static ucp_dormant_t *find(const ucp_worker_t *worker, uint64_t worker_id)
     return dormant;
 }
 
+bool ucp_dormant_exists(const ucp_worker_t *worker, uint64_t worker_id)
+{
+    return find(worker, worker_id) != NULL;
+}
+
 /* An unclaimed stream may be what a peer of that id has left behind. */
 bool ucp_dormant_suits(ucp_worker_t *worker, uint64_t worker_id)
 {
     return worker_id != ucp_worker_id(worker) && TAILQ_EMPTY(&worker->streams.unclaimed) &&
-           find(worker, worker_id) == NULL &&
+           !ucp_dormant_exists(worker, worker_id) &&
            ucp_peer_find(worker, (ucp_peer_key_t){worker_id, false}) == NULL;
 }
 

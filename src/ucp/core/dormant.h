@@ -23,6 +23,8 @@ typedef struct ucp_dormant {
 /** Whether nothing is known of that worker, so that a new endpoint to it can be dormant. */
 bool ucp_dormant_suits(ucp_worker_t *worker, uint64_t worker_id);
 
+bool ucp_dormant_exists(const ucp_worker_t *worker, uint64_t worker_id);
+
 /** Returns NULL when out of memory. */
 ucp_ep_t *ucp_dormant_create(ucp_worker_t *worker, const ucp_peer_address_t *address);
 

@@ -158,12 +158,12 @@ static UCS_ALWAYS_INLINE size_t take_expected(ucp_worker_t *worker, ucp_peer_t *
 
     ucs_copy_words(&header, data, sizeof(header));
     length = ucp_frame_length(&header.frame);
-    if (!ucp_channel_can_accept(&peer->channel, &header.frame, UCP_FRAME_TAG) ||
-        length > UCP_FRAME_PAYLOAD_MAX || sizeof(header) + length > available ||
-        (receive = ucp_match_find_posted(&worker->match, header.tag)) == NULL ||
-        !ucp_data_is_contiguous(&receive->data) || length > receive->data.length ||
-        (receive->flags & UCP_REQUEST_RELEASED) ||
-        !ucp_flow_try_charge(peer, UCP_ACCOUNT_PAYLOAD, ucp_credit_cost(length))) {
+    if (ucs_unlikely(!ucp_channel_can_accept(&peer->channel, &header.frame, UCP_FRAME_TAG) ||
+                     length > UCP_FRAME_PAYLOAD_MAX || sizeof(header) + length > available ||
+                     (receive = ucp_match_find_posted(&worker->match, header.tag)) == NULL ||
+                     !ucp_data_is_contiguous(&receive->data) || length > receive->data.length ||
+                     (receive->flags & UCP_REQUEST_RELEASED) ||
+                     !ucp_flow_try_charge(peer, UCP_ACCOUNT_PAYLOAD, ucp_credit_cost(length)))) {
         return 0;
     }
     ucp_channel_accept(&peer->channel, sizeof(header) + length);

@@ -2,15 +2,13 @@
 
 #include "posted.h"
 
-#include <ucs/sys/huge_pages.h>
-
 #include <stdlib.h>
 
 #define INITIAL_BITS 8
 
 static ucp_request_list_t *make_receive_buckets(unsigned bits)
 {
-    ucp_request_list_t *buckets = ucs_allocate_table(sizeof(*buckets) << bits);
+    ucp_request_list_t *buckets = malloc(sizeof(*buckets) << bits);
 
     for (size_t i = 0; buckets != NULL && i < (size_t)1 << bits; i++) {
         TAILQ_INIT(&buckets[i]);
@@ -20,7 +18,7 @@ static ucp_request_list_t *make_receive_buckets(unsigned bits)
 
 static ucp_message_list_t *make_message_buckets(unsigned bits)
 {
-    ucp_message_list_t *buckets = ucs_allocate_table(sizeof(*buckets) << bits);
+    ucp_message_list_t *buckets = malloc(sizeof(*buckets) << bits);
 
     for (size_t i = 0; buckets != NULL && i < (size_t)1 << bits; i++) {
         TAILQ_INIT(&buckets[i]);

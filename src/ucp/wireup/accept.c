@@ -249,9 +249,14 @@ static void take_rail(ucp_caller_t *caller)
 static void answer_hello(ucp_caller_t *caller)
 {
     ucp_greeting_t welcome = {.flags = ucp_wireup_own_flags(caller->worker)};
-    const ucp_peer_t *peer = channel_for(caller);
+    const ucp_peer_t *peer;
     ucs_reason_t why;
 
+    /* It has proven the secret, and we have its address. Without memory, it counts as new. */
+    if (ucp_dormant_exists(caller->worker, caller->handshake.in.sender)) {
+        ucp_peer_get(caller->worker, key_of(caller));
+    }
+    peer = channel_for(caller);
     if (peer == NULL || peer->wireup.remotes == NULL) {
         welcome.flags |= UCP_GREETS_WANTS_ADDRESS;
     }

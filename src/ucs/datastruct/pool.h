@@ -18,7 +18,6 @@ typedef struct ucs_pool {
     struct ucs_pool_chunk *chunks;
     size_t head_size;
     size_t stride;
-    size_t size;                  /* of all chunks */
     ucs_pool_hook_t init_tail;    /* once per object, when the pool grows; may be NULL */
     ucs_pool_hook_t cleanup_tail; /* once per object, when the pool ends; may be NULL */
 } ucs_pool_t;

@@ -7,7 +7,6 @@
 
 #include <errno.h>
 #include <netinet/tcp.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 
@@ -200,16 +199,13 @@ static unsigned poll_busy_socket(ucs_poller_t *poller)
         ucs_poller_stop(loop, poller);
         return 0;
     }
-    if (busy == NULL || iface->blocked_count != 0 || (iface->conn_count > 1 && iface->streak < STREAK_MIN)) {
+    if (busy == NULL || iface->blocked_count != 0 ||
+        (iface->conn_count > 1 && iface->streak < STREAK_MIN)) {
         ucs_loop_request_check(loop);
         return 0;
     }
 
     ucs_loop_check_every(loop, iface->conn_count == 1 ? TURNS_ALONE : TURNS_IN_PAIR);
-    /* Unlike a read, this takes no lock that the kernel needs to deliver the next packet. */
-    if (poll(&(struct pollfd){.fd = busy->socket.fd, .events = POLLIN}, 1, 0) == 0) {
-        return 0;
-    }
     uct_conn_pin(&busy->conn);
     count = receive(busy);
     uct_conn_unpin(&busy->conn);

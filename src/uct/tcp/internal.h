@@ -30,8 +30,8 @@ typedef struct uct_tcp_conn {
 typedef struct uct_tcp_iface {
     uct_iface_t iface;
     ucs_poller_t poller;
-    uct_tcp_conn_t *busy; /* the last to receive; it may be polled on every turn, without epoll */
-    uint64_t streak; /* its reads since another's */
+    uct_tcp_conn_t *busy; /* the last to receive; it may be read on every turn, without epoll */
+    uint64_t streak;      /* its reads since another's */
     unsigned conn_count;  /* without those that are set aside */
     unsigned blocked_count;
     unsigned listener_count;

@@ -23,6 +23,7 @@ bool uct_verbs_sendq_init(uct_verbs_sendq_t *sendq, struct ibv_qp *qp, uct_verbs
         .depth = 1U << (31 - __builtin_clz(depth)),
         .inline_max = ucs_min(asked->max_inline_data, granted->max_inline_data),
     };
+    /* At most half the depth: RC transfers wait while that much is outstanding. */
     sendq->signal_interval =
         sendq->depth >= 2 * SIGNAL_INTERVAL ? SIGNAL_INTERVAL : sendq->depth / SIGNALS_PER_DEPTH;
     sendq->sent = calloc(sendq->depth, sizeof(*sendq->sent));

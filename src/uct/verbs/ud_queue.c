@@ -347,7 +347,8 @@ bool uct_ud_send(uct_ud_conn_t *ud, uint64_t receiver_id, const void *header, si
                      uct_verbs_sendq_outstanding(&queue->sendq) + spare >= queue->sendq.depth)) {
         return wait_for_room(ud);
     }
-    if (length <= queue->sendq.inline_max && queue->batch.count == 0) {
+    /* A control datagram, which is for receiver 0, asks for its completion through the batch. */
+    if (length <= queue->sendq.inline_max && queue->batch.count == 0 && receiver_id != 0) {
         aim(&station->short_send.request, ud);
         fill(station->short_send.bytes, receiver_id, header, header_length, payload,
              payload_length);
