@@ -28,7 +28,7 @@ const char usage[] =
 #define BATCH_SECONDS  0.01
 #define SETTLE_SECONDS 0.2
 #define REQUEST_SIZE   256
-#define MATCHES        1000000
+#define CHASED_LOADS   1000000
 
 enum {
     TAG_GO = 1
@@ -339,12 +339,16 @@ static void measure_matching(const setup_t *setup, void (*add)(matching_t *, ucp
         add(&matching, tag);
     }
 
-    double start = now();
-    unsigned count = 0;
-    while (count < MATCHES && (++count % 1024 != 0 || now() - start < 10 * BATCH_SECONDS)) {
+    /* The first pass warms up. */
+    double start = 0;
+    uint64_t count = 0;
+    for (; count <= setup->count || count % 1024 != 0 || now() - start < 10 * BATCH_SECONDS;
+         count++) {
+        start = count == setup->count ? now() : start;
         match(&matching, (setup->at_random ? next_random(&random) >> 32 : count) % setup->count);
     }
-    printf("{\"library\": \"%s\", \"seconds\": %.6e}\n", loaded_library(), (now() - start) / count);
+    printf("{\"library\": \"%s\", \"seconds\": %.6e}\n", loaded_library(),
+           (now() - start) / (double)(count - setup->count));
 }
 
 static void measure_posted(const setup_t *setup)
@@ -373,11 +377,11 @@ static void measure_chase(const setup_t *setup)
     }
 
     double start = now();
-    for (unsigned i = 0; i < MATCHES; i++) {
+    for (unsigned i = 0; i < CHASED_LOADS; i++) {
         at = next[at];
     }
     printf("{\"library\": \"%s\", \"seconds\": %.6e}\n", loaded_library(),
-           (now() - start) / MATCHES);
+           (now() - start) / CHASED_LOADS);
     free((void *)next);
 }
 

@@ -64,7 +64,7 @@ static void withdraw_all(model_t *model)
     for (unsigned i = 0; i < STEPS; i++) {
         REQUIRE_EQ(model->receives[i].roster == &withdrawn, model->posted[i]);
     }
-    REQUIRE_EQ(model->match.exact_receive_count, 0);
+    REQUIRE_EQ(model->match.indexed_receive_count, 0);
 }
 
 SEEDED_CASE(Match, AgreesWithANaiveSearch, 50)

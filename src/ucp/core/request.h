@@ -105,7 +105,7 @@ struct ucp_request {
                 struct {
                     ucp_tag_t tag;
                     ucp_tag_t mask;
-                    uint64_t sequence; /* orders posted receives */
+                    uint64_t sequence; /* orders indexed receives */
                 };
                 ucp_am_envelope_t am;
             };

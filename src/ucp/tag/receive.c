@@ -83,9 +83,8 @@ static UCS_NOINLINE ucs_status_ptr_t enter_and_receive(ucp_worker_t *worker, voi
 static UCS_ALWAYS_INLINE bool only_posts(const ucp_worker_t *worker,
                                          const ucp_request_param_t *param)
 {
-    return worker->match.message_count == 0 && (worker->features & UCP_FEATURE_TAG) &&
+    return TAILQ_EMPTY(&worker->match.messages) && (worker->features & UCP_FEATURE_TAG) &&
            !(param->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL) &&
-           !ucp_match_is_crowded(&worker->match) &&
            ((param->op_attr_mask & UCP_OP_ATTR_FIELD_REQUEST) ||
             !ucs_pool_is_empty(&worker->requests));
 }
@@ -108,7 +107,7 @@ ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void *buffer, size_t coun
     receive->message.tag = tag;
     receive->message.mask = tag_mask;
     ucp_data_init_contiguous(&receive->data, buffer, length);
-    ucp_match_insert(&worker->match, receive);
+    ucp_match_post(&worker->match, receive);
     ucp_worker_leave_quickly(worker);
     return receive + 1;
 }
