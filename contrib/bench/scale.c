@@ -335,9 +335,10 @@ static void measure_matching(const setup_t *setup, void (*add)(matching_t *, ucp
     matching_t matching = {.worker = open_worker(open_context(UCP_FEATURE_TAG))};
     check(ucp_worker_get_address(matching.worker, &address, &length), "ucp_worker_get_address");
     matching.ep = open_endpoint(matching.worker, address);
-    for (ucp_tag_t tag = 0; tag < setup->count; tag++) {
-        add(&matching, tag);
-    }
+    ucp_tag_t tags = 0;
+    do {
+        add(&matching, tags++);
+    } while (tags < setup->count);
 
     /* The first pass warms up. */
     double start = 0;
@@ -345,7 +346,7 @@ static void measure_matching(const setup_t *setup, void (*add)(matching_t *, ucp
     for (; count <= setup->count || count % 1024 != 0 || now() - start < 10 * BATCH_SECONDS;
          count++) {
         start = count == setup->count ? now() : start;
-        match(&matching, (setup->at_random ? next_random(&random) >> 32 : count) % setup->count);
+        match(&matching, (setup->at_random ? next_random(&random) >> 32 : count) % tags);
     }
     printf("{\"library\": \"%s\", \"seconds\": %.6e}\n", loaded_library(),
            (now() - start) / (double)(count - setup->count));
