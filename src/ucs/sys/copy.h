@@ -8,6 +8,13 @@
 
 #define UCS_COPY_SHORT_MAX ((size_t)128)
 
+/* At -O1, GCC sees a constant NULL source without seeing the length of 0, and warns. */
+#ifdef __clang__
+#define ucs_is_constant_null(pointer) 0
+#else
+#define ucs_is_constant_null(pointer) (__builtin_constant_p((pointer) == NULL) && (pointer) == NULL)
+#endif
+
 /* For a length from one @a unit to two. */
 static UCS_ALWAYS_INLINE void ucs_copy_ends(char *to, const char *from, size_t length, size_t unit)
 {
@@ -18,6 +25,9 @@ static UCS_ALWAYS_INLINE void ucs_copy_ends(char *to, const char *from, size_t l
 /** As ucs_copy(), for at most UCS_COPY_SHORT_MAX bytes. It makes no call. */
 static UCS_ALWAYS_INLINE void ucs_copy_short(void *to, const void *from, size_t length)
 {
+    if (ucs_is_constant_null(from)) {
+        return;
+    }
     if (length >= 8 && length <= 16) {
         ucs_copy_ends(to, from, length, 8);
     } else if (length > 64) {
@@ -41,12 +51,9 @@ static UCS_ALWAYS_INLINE void ucs_copy(void *destination, const void *source, si
     char *to = destination;
     const char *from = source;
 
-#ifndef __clang__
-    /* At -O1, GCC sees a constant NULL here without seeing the length of 0, and warns. */
-    if (__builtin_constant_p(source == NULL) && source == NULL) {
+    if (ucs_is_constant_null(source)) {
         return;
     }
-#endif
     if (length >= 8 && length <= 16) {
         ucs_copy_ends(to, from, length, 8);
     } else if (length > 16 && length <= 32) {
