@@ -1,6 +1,7 @@
 // IPC from stream-ordered pools. A pool's buffers share one import of it, and no other pool's do.
 #include "cases.h"
 
+#include <algorithm>
 #include <deque>
 #include <memory>
 
@@ -55,6 +56,23 @@ void await_no_imports(Rank &rank)
     rank.barrier();
 }
 
+std::vector<CUmemoryPool> make_pools(size_t count)
+{
+    std::vector<CUmemoryPool> pools(count);
+    std::generate(pools.begin(), pools.end(), make_shareable_pool);
+    return pools;
+}
+
+// CUDA wants the importer to let go first.
+void destroy_pools(Rank &rank, const std::vector<CUmemoryPool> &pools)
+{
+    rank.finish();
+    CHECK_CUDA(cuStreamSynchronize, nullptr);
+    for (CUmemoryPool pool : pools) {
+        CHECK_CUDA(cuMemPoolDestroy, pool);
+    }
+}
+
 } // namespace
 
 CASE(pool_is_imported_once_for_many_buffers, with_ipc(DOUBLE))
@@ -77,20 +95,20 @@ CASE(pool_is_imported_once_for_many_buffers, with_ipc(DOUBLE))
 
 CASE(pools_in_use_together_are_told_apart, with_ipc())
 {
-    send_many(rank, {make_shareable_pool(), make_shareable_pool(), make_shareable_pool()}, 30);
+    const std::vector<CUmemoryPool> pools = make_pools(3);
+    send_many(rank, pools, 30);
     if (!gpu_is_real()) {
         CHECK_EQ(driver_counts().pool_imports, rank.is(1) ? 3 : 0);
     }
+    destroy_pools(rank, pools);
 }
 
 CASE(more_pools_are_in_use_than_are_remembered, with_ipc(DOUBLE))
 {
-    std::vector<CUmemoryPool> pools(70);
-    for (CUmemoryPool &pool : pools) {
-        pool = make_shareable_pool();
-    }
+    const std::vector<CUmemoryPool> pools = make_pools(70);
     send_many(rank, pools, 2 * pools.size());
     await_no_imports(rank);
+    destroy_pools(rank, pools);
 }
 
 CASE(pool_stays_imported_while_its_buffers_come_and_go, with_ipc(DOUBLE))
