@@ -16,7 +16,10 @@
 /* How far ahead a writer claims slots: past the one that the reader polls, and its neighbours. */
 #define CLAIM_DISTANCE 6
 
-/* Of a chunk, this much is on its way while the reader makes sense of the first line. */
+/*
+ * Of a chunk that ends a pause, this much is on its way while the reader makes sense of the first
+ * line. In a stream the processor is ahead by itself, and asking as well only slows it.
+ */
 #define PREFETCH_MAX UCS_KIB
 
 /* Slots read in one turn, so that one busy peer cannot keep the caller from the others. */
@@ -136,7 +139,7 @@ size_t uct_shm_write(uct_conn_t *conn, const struct iovec *iov, unsigned count)
 }
 
 /* Returns true if the owner has had enough for this turn. */
-static UCS_ALWAYS_INLINE bool read_slot(uct_shm_conn_t *shm, bool may_pause)
+static UCS_ALWAYS_INLINE bool read_slot(uct_shm_conn_t *shm, bool may_pause, size_t prefetch)
 {
     static const ucs_reason_t impossible = {"the peer wrote an impossible length to the ring"};
     uct_conn_t *conn = &shm->conn;
@@ -152,7 +155,7 @@ static UCS_ALWAYS_INLINE bool read_slot(uct_shm_conn_t *shm, bool may_pause)
         uct_conn_fail(conn, UCS_ERR_IO_ERROR, &impossible);
         return true;
     }
-    for (size_t at = UCS_CACHE_LINE; at < ucs_min(length, PREFETCH_MAX); at += UCS_CACHE_LINE) {
+    for (size_t at = UCS_CACHE_LINE; at < ucs_min(length, prefetch); at += UCS_CACHE_LINE) {
         __builtin_prefetch(data + at);
     }
     if (ucs_likely(may_pause && conn->events->offered != NULL)) {
@@ -229,7 +232,7 @@ static UCS_NOINLINE void read_slot_by_slot(uct_shm_conn_t *shm)
     uint32_t first_slot = shm->slots_read;
     uint32_t first_byte = shm->bytes_read;
 
-    while (!read_slot(shm, true) && shm->slots_read - first_slot < READ_BATCH &&
+    while (!read_slot(shm, true, 0) && shm->slots_read - first_slot < READ_BATCH &&
            shm->bytes_read - first_byte < UCT_SHM_RING_BYTES && !shm->conn.closed &&
            uct_shm_has_data(shm)) {
     }
@@ -245,7 +248,7 @@ void uct_shm_read(uct_shm_conn_t *shm)
 
     shm->quiet = false;
     if (ends_pause) {
-        read_slot(shm, true);
+        read_slot(shm, true, PREFETCH_MAX);
         __builtin_prefetch(&shm->in->slots[shm->slots_read % UCT_SHM_SLOTS]);
     } else if (!read_short_slots(shm)) {
         read_slot_by_slot(shm);
@@ -257,6 +260,6 @@ void uct_shm_read(uct_shm_conn_t *shm)
 void uct_shm_read_rest(uct_shm_conn_t *shm)
 {
     for (unsigned i = 0; i < UCT_SHM_SLOTS && !shm->conn.closed && uct_shm_has_data(shm); i++) {
-        read_slot(shm, false);
+        read_slot(shm, false, 0);
     }
 }
