@@ -67,7 +67,7 @@ def parse_arguments() -> argparse.Namespace:
         "--rounds",
         type=int,
         default=10,
-        help="the targets take thrice as many, and sweeps half; default: %(default)s",
+        help="the targets take thrice as many, and the slower runs half; default: %(default)s",
     )
     add("--cpus", type=parse_cpus, help="default: the first two on different cores")
     add("--out", type=Path, default=BUILD / "report", help="default: build/report")

@@ -24,7 +24,7 @@ class Job:
 
     @property
     def few_rounds(self) -> int:
-        """For the runs that take many sizes."""
+        """For the slower runs."""
         return (self.rounds + 1) // 2
 
 

@@ -37,7 +37,7 @@ def measure_curve(job: Job, case: Case) -> list[tuple[float, float]]:
         library.name: partial(measure_sizes, setup, library, case, SIZES)
         for library in job.libraries
     }
-    results = interleave([runs], job.few_rounds)
+    results = interleave([runs], job.rounds)
 
     points: list[tuple[float, float]] = []
     for index, size in enumerate(SIZES):
