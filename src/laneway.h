@@ -19,7 +19,7 @@ typedef struct laneway_setting {
     const char *name;          /**< Without a prefix: "TLS". */
     const char *value;         /**< The value in force. */
     const char *default_value; /**< The value when nothing sets it. */
-    const char *source;        /**< "default", "ucp_config_modify" or the variable that set it. */
+    const char *source;        /**< "default", "ucp_config_modify", a variable or "PATH:LINE". */
     const char *description;   /**< One sentence. */
 } laneway_setting_t;
 

@@ -18,6 +18,7 @@ for name in "${!LANEWAY_@}"; do
         unset "$name"
     fi
 done
+export LANEWAY_CONFIG_FILE=/dev/null
 
 export PATH=$PATH:/usr/sbin:/sbin
 limit=(timeout --verbose --kill-after=10 "${LANEWAY_TEST_TIMEOUT:-1800}")

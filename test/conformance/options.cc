@@ -222,11 +222,11 @@ CASE(option_vast_alignment_is_refused, refusals())
     check_contains(rank.take_log(), "am_alignment");
 }
 
-CASE(option_configuration_file_is_refused, refusals().from(Start::CLOSED))
+CASE(option_file_of_another_kind_is_refused, refusals().from(Start::CLOSED))
 {
     ucp_config_t *config = nullptr;
-    CHECK_STATUS(ucp_config_read(nullptr, "/proc/self/status", &config), UCS_ERR_UNSUPPORTED);
-    check_contains(rank.take_log(), "error: ");
+    CHECK_STATUS(ucp_config_read(nullptr, "/proc/self/cmdline", &config), UCS_ERR_INVALID_PARAM);
+    check_contains(rank.take_log(), "error: /proc/self/cmdline:1: ");
 }
 
 CASE(query_memory_info, Options().on(BASELINE))

@@ -1,8 +1,8 @@
-/* The settings target. An input is lines of NAME=VALUE, as ucp_config_modify() would get them. */
+/* The settings target. An input is lines of NAME=VALUE: for ucp_config_modify(), and as a file. */
 #include "fuzz.h"
 
 #include <ucs/config/ignored.h>
-#include <ucs/config/settings.h>
+#include <ucs/config/sources.h>
 #include <ucs/sys/time.h>
 
 #include <stdio.h>
@@ -64,17 +64,35 @@ static void set(ucs_settings_t *settings, ucs_ignored_t **ignored, const char *n
     }
 }
 
+static void read_as_file(const char *text, size_t length)
+{
+    static ucs_settings_t settings;
+    ucs_reading_t reading = {.settings = &settings, .prefix = "MPI"};
+    char *copy = malloc(length + 1);
+    ucs_reason_t why = {""};
+
+    REQUIRE(copy != NULL);
+    ucs_settings_init(&settings);
+    REQUIRE(ucs_read_file_text(&reading, "file", memcpy(copy, text, length), length, &why) ==
+                UCS_OK ||
+            strncmp(why.text, "file:", strlen("file:")) == 0);
+    check_ranges(&settings);
+    free(copy);
+}
+
 static void run_settings(input_t *input)
 {
     static const char *const devices[] = {"eth0", "mlx5_0:1", "mlx5_0:2"};
     static ucs_settings_t settings;
-    char *text = calloc(1, input->length + 1);
+    size_t length = input->length;
+    char *text = calloc(1, length + 1);
     ucs_ignored_t *ignored = NULL;
     ucs_reason_t why = {""};
     char *rest = text;
 
     REQUIRE(text != NULL);
-    take_bytes(input, text, input->length);
+    take_bytes(input, text, length);
+    read_as_file(text, length);
     ucs_settings_init(&settings);
     for (unsigned i = 0; i < LINES_MAX && rest != NULL; i++) {
         char *value = strsep(&rest, "\n");
@@ -103,6 +121,7 @@ static void make_settings_seeds(void)
         "NET_DEVICES=^mlx5_0:1,eth0",      "RNDV_THRESH=intra:1.5KiB,inter:inf",
         "PEER_TIMEOUT=2.5min\nLINGER=0",   "TCP_PORT_RANGE=4000-4100",
         "IB_TRAFFIC_CLASS=0x6a\nIB_SL=-1", "TCP_TX_SEG_SIZE=8k",
+        "export UCX_TLS = 'tcp' # x\r\n",  "[a]\nCPU model=b\nMPI_UCX_LINGER: 1",
     };
     static const char *const edges[] = {"0", "255", "65536", "1T", "18446744073709551616"};
     static ucs_settings_t defaults;

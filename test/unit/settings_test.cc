@@ -35,6 +35,7 @@ class Settings : public testing::Test
     void SetUp() override
     {
         environ = empty_environment;
+        export_variable("LANEWAY_CONFIG_FILE", "/dev/null");
         ASSERT_EQ(read(), UCS_OK);
     }
 
@@ -325,10 +326,9 @@ TEST_F(Settings, AnUnknownLanewayVariableGetsOneWarning)
         "[^\n]* warning: ignoring LANEWAY_tls,[^\n]* LANEWAY_TLS\nwarn:$");
 }
 
-TEST_F(Settings, AFileThatExistsIsRefused)
+TEST_F(Settings, TheProgramsFileMayBeEmptyOrAbsent)
 {
-    EXPECT_EQ(read(nullptr, "/dev/null"), UCS_ERR_UNSUPPORTED);
-    expect_said("/dev/null");
+    EXPECT_EQ(read(nullptr, "/dev/null"), UCS_OK);
     EXPECT_EQ(read(nullptr, "/dev/null/absent"), UCS_OK);
 }
 

@@ -1,4 +1,5 @@
-/* Settings: read from the environment, changed by the program, then given to ucp_init(). */
+/* Settings: read from the environment and files, changed by the program, then given to ucp_init().
+ */
 #ifndef UCP_API_CONFIG_H
 #define UCP_API_CONFIG_H
 
@@ -12,8 +13,9 @@ UCS_API_BEGIN
  * Reads the settings. Free the result with ucp_config_release().
  *
  * @param env_prefix NULL, or a word such as "MPI" that makes MPI_UCX_TLS override UCX_TLS.
- * @param filename   NULL. A file that does not exist is ignored.
- * @return UCS_ERR_INVALID_PARAM for a bad value; UCS_ERR_UNSUPPORTED if the file exists.
+ * @param filename   NULL, or a settings file, which ranks beneath the environment. One that does
+ *                   not exist is ignored.
+ * @return UCS_ERR_INVALID_PARAM for a bad value or line; UCS_ERR_IO_ERROR for an unreadable file.
  */
 ucs_status_t ucp_config_read(const char *env_prefix, const char *filename, ucp_config_t **config_p);
 

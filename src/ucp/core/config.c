@@ -6,7 +6,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 ucs_status_t ucp_config_read(const char *env_prefix, const char *filename, ucp_config_t **config_p)
 {
@@ -17,19 +16,12 @@ ucs_status_t ucp_config_read(const char *env_prefix, const char *filename, ucp_c
     if (config_p == NULL) {
         return ucs_refuse(UCS_ERR_INVALID_PARAM, "ucp_config_read: config_p is NULL");
     }
-    /* Passing over a file that is there would drop the user's settings in silence. */
-    if (filename != NULL && access(filename, F_OK) == 0) {
-        return ucs_refuse(
-            UCS_ERR_UNSUPPORTED,
-            "ucp_config_read: cannot use %s: settings come from the environment, not from files",
-            filename);
-    }
 
     config = calloc(1, sizeof(*config));
     if (config == NULL) {
         return ucs_refuse(UCS_ERR_NO_MEMORY, "ucp_config_read: out of memory");
     }
-    status = ucs_settings_read(&config->settings, env_prefix, &why);
+    status = ucs_settings_read(&config->settings, env_prefix, filename, &why);
     if (status == UCS_OK) {
         status = ucs_ignored_read(&config->ignored, env_prefix, &why);
     }

@@ -126,7 +126,7 @@ static ucs_status_t configure(ucp_context_t *context, const ucp_params_t *params
     }
     if (config != NULL) {
         context->settings = config->settings;
-    } else if ((status = ucs_settings_read(&context->settings, NULL, why)) != UCS_OK) {
+    } else if ((status = ucs_settings_read(&context->settings, NULL, NULL, why)) != UCS_OK) {
         return status;
     }
     ucs_log_set_level(context->settings.log_level);

@@ -312,9 +312,12 @@ static void store_text(ucs_setting_text_t *text, const char *value, const char *
 static ucs_status_t refuse(unsigned index, const char *value, const char *source,
                            const ucs_reason_t *problem, ucs_reason_t *why)
 {
-    const char *name = strcmp(source, SOURCE_PROGRAM) == 0 ? table[index].name : source;
+    bool is_from_file = strchr(source, ':') != NULL;
+    bool is_variable = !is_from_file && strcmp(source, SOURCE_PROGRAM) != 0;
 
-    return ucs_reason_set(why, UCS_ERR_INVALID_PARAM, "%s=%.*s%s: %s", name, QUOTED_MAX, value,
+    return ucs_reason_set(why, UCS_ERR_INVALID_PARAM, "%s%s%s=%.*s%s: %s",
+                          is_from_file ? source : "", is_from_file ? ": " : "",
+                          is_variable ? source : table[index].name, QUOTED_MAX, value,
                           strlen(value) > QUOTED_MAX ? "..." : "", problem->text);
 }
 
@@ -370,14 +373,14 @@ bool ucs_settings_has(const char *name)
 }
 
 ucs_status_t ucs_settings_set(ucs_settings_t *settings, const char *name, const char *value,
-                              const char *variable, ucs_reason_t *why)
+                              const char *source, ucs_reason_t *why)
 {
     unsigned index = find(name);
 
     if (index == UCS_SETTING_COUNT) {
         return UCS_OK;
     }
-    return set(settings, index, value, variable != NULL ? variable : SOURCE_PROGRAM, why);
+    return set(settings, index, value, source != NULL ? source : SOURCE_PROGRAM, why);
 }
 
 ucs_setting_info_t ucs_settings_info(const ucs_settings_t *settings, unsigned index)

@@ -36,7 +36,7 @@ typedef enum ucs_lane {
 /* One setting as it was given. */
 typedef struct ucs_setting_text {
     char value[UCS_SETTING_VALUE_MAX];   /* Without spaces and stray commas */
-    char source[UCS_SETTING_SOURCE_MAX]; /* "default", "ucp_config_modify" or a variable */
+    char source[UCS_SETTING_SOURCE_MAX]; /* As in laneway_setting_t */
 } ucs_setting_text_t;
 
 /* Plain data without pointers to free: copy it by assignment. */
@@ -78,8 +78,12 @@ typedef struct ucs_setting_info {
 /** The lane's name as settings and reports spell it. */
 const char *ucs_lane_name(ucs_lane_t lane);
 
-/** Reads defaults, then the environment. @a prefix is the client's ("MPI"), or NULL. */
-ucs_status_t ucs_settings_read(ucs_settings_t *settings, const char *prefix, ucs_reason_t *why);
+/**
+ * Reads the environment, and beneath it the settings files. @a prefix ("MPI") and @a filename are
+ * the client's, or NULL.
+ */
+ucs_status_t ucs_settings_read(ucs_settings_t *settings, const char *prefix, const char *filename,
+                               ucs_reason_t *why);
 
 /** Gives every setting its default. */
 void ucs_settings_init(ucs_settings_t *settings);
@@ -89,12 +93,12 @@ bool ucs_settings_has(const char *name);
 
 /**
  * Sets the setting called @a name, which has no prefix. An empty value restores the default, and an
- * unknown name is ignored. @a variable is where the value came from, or NULL for the program.
+ * unknown name is ignored. @a source is a variable, "PATH:LINE", or NULL for the program.
  *
  * @return UCS_ERR_INVALID_PARAM for a bad value, which changes nothing.
  */
 ucs_status_t ucs_settings_set(ucs_settings_t *settings, const char *name, const char *value,
-                              const char *variable, ucs_reason_t *why);
+                              const char *source, ucs_reason_t *why);
 
 /** Describes the setting at @a index, from 0 to UCS_SETTING_COUNT - 1. */
 ucs_setting_info_t ucs_settings_info(const ucs_settings_t *settings, unsigned index);
