@@ -90,8 +90,11 @@ static bool map_region(ucp_peer_t *peer, ucp_rkey_t *key, uint64_t length)
     int fd = peer->conn->ops->take_fd(peer->conn);
     void *mapping = NULL;
 
-    /* A key that disagrees with its region is left to the target, which checks each access. */
-    if (length == key->window.length &&
+    /*
+     * A key that disagrees with its region is left to the target, which checks each access. With
+     * an odd address, an atomic that looks aligned would not be so in the mapping.
+     */
+    if (length == key->window.length && key->window.address % sizeof(uint64_t) == 0 &&
         (fd < 0 || ucs_shared_memory_map(fd, length, &mapping, &why) != UCS_OK)) {
         warn_of_frames(peer, why.text);
     }

@@ -61,6 +61,8 @@ static bool access_directly(ucp_request_t *request)
     } else {
         access_by_copy(request);
     }
+    /* A flush or fence that waited for this access has made its own barrier already. */
+    ucs_weak_order_fence();
     ucp_rma_note_unframed(request->peer, request->kind, request->data.length);
     ucp_request_complete(request, UCS_OK);
     return true;

@@ -61,6 +61,8 @@ static UCS_ALWAYS_INLINE void ucp_rma_apply(ucp_request_kind_t kind, const ucp_r
         ucp_apply_put(target, buffer, length);
     } else if (kind == UCP_REQUEST_GET) {
         memmove(buffer, target, length);
+        /* The get may be of a flag, and the caller's next access of what that guards. */
+        atomic_thread_fence(memory_order_acquire);
     } else {
         ucp_word_t old = ucp_apply_atomic(target, length, op->operation, op->operand, op->swap);
 

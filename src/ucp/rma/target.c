@@ -117,6 +117,7 @@ void ucp_rma_handle_get(ucp_peer_t *peer, const ucp_any_frame_t *frame,
         return;
     }
     source = locate(peer, &get, UCP_RIGHT_READ);
+    ucs_weak_order_fence(); /* Frames take effect in their order. */
     if (source != NULL && get.home != NULL) {
         reply_from_gpu(peer, &get, source);
     } else if (source != NULL) {
@@ -149,6 +150,7 @@ void ucp_rma_handle_atomic(ucp_peer_t *peer, const ucp_any_frame_t *frame,
         status = ucp_gpu_apply_atomic(atomic.home, target, atomic.length, operation, operand, swap,
                                       &old);
     } else {
+        ucs_weak_order_fence(); /* A compare-and-swap that fails may be only a load. */
         old = ucp_apply_atomic(target, atomic.length, operation, operand, swap);
     }
     if (succeeds(peer, &atomic, status) && atomic.request_id != 0) {

@@ -31,6 +31,18 @@ static UCS_ALWAYS_INLINE void ucs_prefetch_for_write(const void *address)
 #endif
 }
 
+/** Keeps the order of accesses, as cores and devices see it, that x86 keeps by itself. */
+static UCS_ALWAYS_INLINE void ucs_weak_order_fence(void)
+{
+#if defined(__x86_64__)
+    __asm__ volatile("" ::: "memory");
+#elif defined(__aarch64__)
+    __asm__ volatile("dmb osh" ::: "memory");
+#else
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+#endif
+}
+
 static inline uint64_t ucs_min(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;

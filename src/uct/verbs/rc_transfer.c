@@ -123,6 +123,8 @@ void uct_rc_revoke(uct_conn_t *conn)
     conn->revocations++;
     if (rc->stamp != NULL) {
         atomic_store((_Atomic uint32_t *)rc->stamp->bytes, conn->revocations);
+        /* The device must see this before the buffers' next contents. */
+        ucs_weak_order_fence();
     }
 }
 
