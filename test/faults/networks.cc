@@ -64,3 +64,22 @@ CASE(small_mtu_in_the_middle_of_the_only_link,
     }
     rank.barrier();
 }
+
+// The probe arrives and the peer's kernel stays in touch, so only the peer can tell.
+CASE(small_mtu_on_the_way_back_of_the_only_link,
+     on_links().set("TLS", "tcp").set("PEER_TIMEOUT", "1s"))
+{
+    const Links links(rank, 1);
+    if (rank.is(0)) {
+        lose_large_packets();
+    } else {
+        run("ip link set link0 mtu 9000 gso_max_segs 1");
+    }
+    rank.meet();
+    rank.part();
+    if (rank.is(0)) {
+        Op().flush(rank.peer()).fails(UCS_ERR_UNREACHABLE);
+        check_contains(rank.take_log(), "check the MTU on the way back");
+    }
+    rank.barrier();
+}

@@ -320,8 +320,12 @@ static void caller_failed(uct_conn_t *conn, ucs_status_t status, const ucs_reaso
 
 static void caller_timed_out(ucs_timer_t *timer)
 {
-    drop(ucs_container_of(timer, ucp_caller_t, deadline),
-         "it did not finish the handshake in time");
+    ucp_caller_t *caller = ucs_container_of(timer, ucp_caller_t, deadline);
+
+    /* If the path loses our full-size answer, only a reset gets through to end the caller's wait.
+     */
+    caller->handshake.conn->is_abandoned = true;
+    drop(caller, "it did not finish the handshake in time");
 }
 
 static const uct_conn_events_t caller_events = {

@@ -170,6 +170,9 @@ static void attempt_failed(uct_conn_t *conn, ucs_status_t status, const ucs_reas
         ucp_candidate_reject(candidate, why->text);
     } else if (ucp_candidate_loses_large_packets(candidate)) {
         ucp_candidate_give_up(candidate); /* the listener has tired of waiting for them */
+    } else if (ucp_candidate_loses_large_answers(candidate)) {
+        ucp_candidate_reject(candidate, "it connected, but the peer's full-size answer never came "
+                                        "(check the MTU on the way back)");
     } else if (candidate->tries < TRIES_MAX) {
         ucp_candidate_retry(dialler->peer, candidate, RETRY_DELAY << candidate->tries, why->text);
     } else {

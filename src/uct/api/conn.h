@@ -217,6 +217,7 @@ struct uct_conn {
     bool is_in_process;  /* the peer is a worker of this very process */
     bool may_be_refusal; /* its failure: a device that refuses an access ends the connection */
     bool is_trusted;     /* set by the owner: the peer has proven the secret */
+    bool is_abandoned;   /* set by the owner: its close must not wait behind undelivered bytes */
     bool closed;
     unsigned pins;
     uint32_t revocations;

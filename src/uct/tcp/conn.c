@@ -248,6 +248,11 @@ static void tcp_destroy(uct_conn_t *conn)
     tcp_set_aside(conn, true);
     iface->blocked_count -= tcp->blocked;
     ucs_loop_unwatch(iface->iface.host->loop, &tcp->socket);
+    if (conn->is_abandoned && !uct_tcp_delivered(conn)) {
+        const struct linger reset = {.l_onoff = 1, .l_linger = 0};
+
+        setsockopt(tcp->socket.fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
+    }
     ucs_fd_close(tcp->socket.fd);
     free(tcp);
 }
