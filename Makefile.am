@@ -31,6 +31,11 @@ EXTRA_DIST += \
 	examples/server.c \
 	examples/tags.c
 
+dist_man_MANS = docs/laneway.1
+
+completiondir = $(datadir)/bash-completion/completions
+dist_completion_DATA = contrib/completion/laneway
+
 # Public headers. Like the library, they go in a folder of their own, so as not to shadow UCX.
 
 pkginclude_HEADERS = src/laneway.h src/laneway_gpu.h

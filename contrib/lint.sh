@@ -43,7 +43,7 @@ check_tidy() {
 }
 
 check_shell() {
-    files '*.sh' .ci/run | xargs shellcheck
+    files '*.sh' .ci/run contrib/completion/laneway | xargs shellcheck
 }
 
 check_python() {

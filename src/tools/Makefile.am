@@ -2,7 +2,36 @@
 noinst_LTLIBRARIES += src/tools/libcommands.la
 src_tools_libcommands_la_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS) $(CUDA_CPPFLAGS)
 src_tools_libcommands_la_SOURCES = \
+	src/tools/clock.h \
 	src/tools/commands.h \
+	src/tools/doctor/doctor.c \
+	src/tools/doctor/exam.c \
+	src/tools/doctor/exam.h \
+	src/tools/doctor/findings.c \
+	src/tools/doctor/findings.h \
+	src/tools/doctor/host.c \
+	src/tools/doctor/host.h \
+	src/tools/doctor/judge_host.c \
+	src/tools/doctor/judge_pair.c \
+	src/tools/doctor/judge_path.c \
+	src/tools/doctor/networks.c \
+	src/tools/doctor/options.c \
+	src/tools/doctor/options.h \
+	src/tools/doctor/packets.c \
+	src/tools/doctor/packets.h \
+	src/tools/doctor/passage.c \
+	src/tools/doctor/print.c \
+	src/tools/doctor/record.c \
+	src/tools/doctor/record.h \
+	src/tools/doctor/report.c \
+	src/tools/doctor/report.h \
+	src/tools/doctor/steps.c \
+	src/tools/doctor/steps.h \
+	src/tools/doctor/survey.c \
+	src/tools/doctor/talk.c \
+	src/tools/doctor/talk.h \
+	src/tools/doctor/trial.c \
+	src/tools/doctor/trial.h \
 	src/tools/error.c \
 	src/tools/error.h \
 	src/tools/info.c \
@@ -10,12 +39,18 @@ src_tools_libcommands_la_SOURCES = \
 	src/tools/json.h \
 	src/tools/library.c \
 	src/tools/library.h \
+	src/tools/pair/control.c \
+	src/tools/pair/control.h \
+	src/tools/pair/local.c \
+	src/tools/pair/local.h \
+	src/tools/pair/net.c \
+	src/tools/pair/net.h \
 	src/tools/perftest/buffers.c \
 	src/tools/perftest/buffers.h \
-	src/tools/perftest/control.c \
-	src/tools/perftest/control.h \
 	src/tools/perftest/cpus.c \
 	src/tools/perftest/cpus.h \
+	src/tools/perftest/dialect.c \
+	src/tools/perftest/dialect.h \
 	src/tools/perftest/gpu.h \
 	src/tools/perftest/gpu_paths.c \
 	src/tools/perftest/gpu_paths.h \
@@ -29,8 +64,6 @@ src_tools_libcommands_la_SOURCES = \
 	src/tools/perftest/memory.h \
 	src/tools/perftest/meter.c \
 	src/tools/perftest/meter.h \
-	src/tools/perftest/net.c \
-	src/tools/perftest/net.h \
 	src/tools/perftest/operations.c \
 	src/tools/perftest/options.c \
 	src/tools/perftest/options.h \

@@ -149,7 +149,7 @@ static void print_text(const json_t *report)
         }
     }
 
-    puts("\nSettings (LANEWAY_NAME, else UCX_NAME)");
+    puts("\nSettings (LANEWAY_NAME, else UCX_NAME, else a settings file)");
     for (size_t i = 0; i < json_array_size(settings); i++) {
         const json_t *setting = json_array_get(settings, i);
         printf("  %s=%s (%s)\n      %s\n", tool_json_get_text(setting, "name"),

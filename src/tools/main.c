@@ -14,6 +14,7 @@ static const struct {
     const char *summary;
     int (*run)(int argc, char **argv);
 } commands[] = {
+    {"doctor", "Find out what works between two hosts, and why the rest does not", tool_doctor},
     {"info", "Show devices, their capabilities, and settings", tool_info},
     {"perftest", "Measure latency and bandwidth between two processes", tool_perftest},
     {"run", "Run a UCP program on Laneway", tool_run},
@@ -65,7 +66,7 @@ int main(int argc, char **argv)
 
     int status = dispatch(argc, argv);
 
-    if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_SUCCESS) {
+    if ((fflush(stdout) != 0 || ferror(stdout)) && tool_error()[0] == '\0') {
         tool_set_error("cannot write the output");
         status = EXIT_FAILURE;
     }

@@ -1,6 +1,7 @@
 # Two emulated guests with Soft-RoCE, and what runs in them.
 
 EXTRA_DIST += \
+	test/guests/doctor.sh \
 	test/guests/image.sh \
 	test/guests/info.sh \
 	test/guests/init.sh \

@@ -1,6 +1,6 @@
 #!/bin/bash
-# Inside one guest, from the build folder: what `laneway info` finds on Soft-RoCE, and under the
-# interposer's profiles. Nothing is sent.
+# Inside one guest, from the build folder: what `laneway info` and a lone `laneway doctor` find on
+# Soft-RoCE, and under the interposer's profiles. Nothing is sent.
 
 # shellcheck source=test/tools/lib.sh
 . "$LANEWAY_TEST_SRCDIR/test/tools/lib.sh"
@@ -172,6 +172,45 @@ missing_module() {
     expect_empty err
 }
 
+# doctor_under STATUS PROFILE [MODIFIERS]
+doctor_under() {
+    diagnose "$1" env "LD_PRELOAD=$LANEWAY_TEST_PRELOAD" "LANEWAY_TEST_PROFILE=$2" \
+        "LANEWAY_TEST_DEVICE=${3:-}" laneway doctor
+}
+
+doctor_no_srq() {
+    doctor_under 0 e810
+    expect_finding note no_srq 'rxe0:1 has no shared receive queue.*LANEWAY_RC_RING_BUDGET'
+    doctor_under 3 '' srq_refused
+    expect_problems no_srq 'advertised but refused.*firmware'
+}
+
+doctor_meaningless_traffic_class() {
+    export UCX_IB_TRAFFIC_CLASS=106
+    doctor_under 0 mlx5_ib
+    expect_finding note traffic_class_meaningless '106 means nothing to rxe0:1.*LANEWAY_IB_SL'
+    doctor_under 0 ''
+    expect_json out 'all(.findings[]; .cause != "traffic_class_meaningless")'
+}
+
+doctor_absent_gid() {
+    UCX_TLS=rc UCX_IB_GID_INDEX=200 diagnose 4 laneway doctor
+    expect_problems wrong_gid "no GID at index 200.*10\.77\.1\.$NODE v2.*LANEWAY_IB_GID_INDEX=auto"
+}
+
+doctor_low_memlock() {
+    local limit
+    install_copy
+    for limit in 0 65536; do
+        diagnose 3 prlimit --memlock="$limit" setpriv --reuid 65534 --regid 65534 --clear-groups \
+            laneway doctor
+        expect_problems low_memlock " $((limit / 1024)) KiB.*ulimit -l unlimited"
+    done
+}
+
+for name in no_srq meaningless_traffic_class absent_gid low_memlock; do
+    run_case "doctor_$name" "doctor_$name"
+done
 for name in soft_roce mlx5_ib bond_without_devx e810 efa iwarp odd_device no_queue_pairs_left \
     bad_gid_index small_memlock zero_memlock lifted_memlock no_permission missing_module; do
     run_case "info_$name" "$name"

@@ -1,13 +1,13 @@
 #!/bin/bash
 # Inside both guests, from the build folder: the test programs, with the interposer preloaded.
-# GTEST_FILTER names cases, and may also list the suites "interposer", "info" and "mpi".
+# GTEST_FILTER names cases, and may also list the suites "interposer", "info", "doctor" and "mpi".
 set -u
 here=$(dirname "$(realpath "$0")")
 
 readonly INTERPOSER=test/interposer/.libs/libinterposer.so
 
 # On guest_tcp, two cases show that the guests themselves are sound.
-readonly EVERYTHING=(interposer info mpi 'rc.*' 'rc_nosrq.*' 'ud.*' 'choice.*'
+readonly EVERYTHING=(interposer info doctor mpi 'rc.*' 'rc_nosrq.*' 'ud.*' 'choice.*'
     guest_tcp.tag_expected guest_tcp.leave_by_exit_after_one_send)
 
 # rc_nosrq differs from rc only in where it receives. So it leaves to rc the scenarios about
@@ -19,7 +19,7 @@ readonly SAME_AS_ON_RC=('rc_nosrq.'{'traffic_class_*','service_level_*','gid_*',
     'rc_nosrq.gpu_*')
 
 # A sanitizer about doubles the time. So it runs on rc_nosrq only the cases that strain its rings...
-readonly SANITIZED_SUBSET=(interposer info mpi 'rc.*' 'ud.*' 'choice.*'
+readonly SANITIZED_SUBSET=(interposer info doctor mpi 'rc.*' 'ud.*' 'choice.*'
     'rc_nosrq.'{'tag_many_*','leave_*','peer_*','sweep_*','forced_*',endpoint_both_sides_dial_at_once})
 
 # ...and leaves out those about the layers above the lanes, which it checks outside the guests.
@@ -82,9 +82,11 @@ export GTEST_FILTER
 status=0
 run_in_step test/conformance/conformance_test
 GTEST_FILTER=$GTEST_FILTER$scenarios_left_out run_in_step test/rdma/rdma_test
-if [[ :$GTEST_FILTER: == *:mpi:* ]]; then
-    "$here/mpi.sh" || status=1
-fi
+for suite in mpi doctor; do
+    if [[ :$GTEST_FILTER: == *:$suite:* ]]; then
+        "$here/$suite.sh" || status=1
+    fi
+done
 run_alone interposer env "LD_PRELOAD=$LANEWAY_TEST_PRELOAD" test/interposer/self_test
 run_alone info "$here/info.sh"
 exit "$status"

@@ -18,7 +18,7 @@ version() {
 help_texts() {
     local command
     laneway --help >top
-    for command in info perftest run; do
+    for command in doctor info perftest run; do
         expect_match top "^  $command "
         laneway "$command" --help >out
         expect_match out "^Usage: laneway $command"

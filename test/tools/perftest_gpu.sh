@@ -1,5 +1,6 @@
 #!/bin/bash
-# laneway perftest with GPU memory, on the double of the driver. contrib/gpu.sh runs the kernels.
+# laneway perftest and doctor with GPU memory, on the double of the driver. contrib/gpu.sh runs
+# the kernels.
 
 # shellcheck source=test/tools/lib.sh
 . "$LANEWAY_TEST_SRCDIR/test/tools/lib.sh"
@@ -99,6 +100,12 @@ kernels_need_a_real_gpu() {
     expect_json out '.outstanding == 7 and .memory == ["cuda", "cuda"] and .results == []'
 }
 
+doctor_tries_gpu_memory() {
+    LANEWAY_GPU_IPC_THRESH=0 diagnose 0 on_double laneway doctor --local
+    expect_json out 'all(.hosts[]; .gpu) and all(.paths[]; .checks.gpu == "ok")'
+    expect_json out '[.paths[] | [.lane, .gpu_path]] | unique == [["shm", "ipc"], ["tcp", "staging"]]'
+}
+
 for test in "${transfers[@]}"; do
     for path in ipc shared_staging staging; do
         run_case "verified/$path/$test" verified "$path" "$test"
@@ -108,7 +115,8 @@ done
 for test in tag_lat ucp_am_bw stream_bw ucp_put_lat ucp_put_bw ucp_get; do
     run_case "detects_fault/$test" detects_fault "$test" host,cuda
 done
-for name in counts_both_sides text_formats modes loads_driver_on_demand kernels_need_a_real_gpu; do
+for name in counts_both_sides text_formats modes loads_driver_on_demand kernels_need_a_real_gpu \
+    doctor_tries_gpu_memory; do
     run_case "$name" "$name"
 done
 finish

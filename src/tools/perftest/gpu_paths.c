@@ -43,6 +43,16 @@ static const char *make_printable(char *text, size_t size)
     return text;
 }
 
+/* A name also ends up in CSV, where a comma or a leading '=' would mean something. */
+static const char *make_word(char *text, size_t size)
+{
+    text[size - 1] = '\0';
+    for (char *letter = text; *letter != '\0'; letter++) {
+        *letter = isalnum((unsigned char)*letter) ? *letter : '_';
+    }
+    return text;
+}
+
 static json_t *find(const json_t *paths, const char *name)
 {
     for (size_t i = 0; i < json_array_size(paths); i++) {
@@ -58,7 +68,7 @@ static void add_side(json_t *paths, packed_paths_t *packed, bool is_client)
 {
     for (size_t i = 0; i < MAX_PATHS && packed->paths[i].name[0] != '\0'; i++) {
         struct packed_path *entry = &packed->paths[i];
-        const char *name = make_printable(entry->name, sizeof(entry->name));
+        const char *name = make_word(entry->name, sizeof(entry->name));
         json_t *path = find(paths, name);
 
         if (path == NULL) {
@@ -82,7 +92,7 @@ json_t *perf_gpu_paths_gather(perf_team_t *team)
     /* The counts are the peer's, not the endpoint's, so they cover all threads. */
     laneway_ep_gpu_paths(team->sessions->ep, pack_path, &packed);
     if (!perf_team_exchange(team, PERF_FRAME_GPU_PATHS, &packed, sizeof(packed)) ||
-        !perf_control_check_length(team->control, sizeof(packed))) {
+        !tool_control_check_length(team->control, sizeof(packed))) {
         return NULL;
     }
 

@@ -1,19 +1,10 @@
 #include "meter.h"
 
 #include <string.h>
-#include <time.h>
 
 /* A clock read is about 1% of this. */
 #define MIN_GROUP_NS 2500
 #define MAX_GROUP    4096
-
-uint64_t perf_now_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * PERF_NS_PER_SECOND + (uint64_t)now.tv_nsec;
-}
 
 void perf_meter_start(perf_meter_t *meter, bool ping_pong, uint64_t outstanding)
 {
@@ -21,7 +12,7 @@ void perf_meter_start(perf_meter_t *meter, bool ping_pong, uint64_t outstanding)
     meter->ping_pong = ping_pong;
     meter->group = outstanding;
     meter->until_sample = outstanding;
-    meter->start_ns = perf_now_ns();
+    meter->start_ns = tool_now_ns();
     meter->sample_ns = meter->start_ns;
 }
 
@@ -34,7 +25,7 @@ static void record(perf_meter_t *meter, uint64_t span_ns, uint64_t iterations)
 
 void perf_meter_sample(perf_meter_t *meter)
 {
-    uint64_t now = perf_now_ns();
+    uint64_t now = tool_now_ns();
     uint64_t span_ns = now - meter->sample_ns;
 
     meter->iterations += meter->group;
@@ -56,7 +47,7 @@ void perf_meter_sample(perf_meter_t *meter)
 
 void perf_meter_stop(perf_meter_t *meter)
 {
-    uint64_t now = perf_now_ns();
+    uint64_t now = tool_now_ns();
     uint64_t unsampled = meter->group - meter->until_sample;
 
     record(meter, meter->lead_ns + (now - meter->sample_ns), meter->lead_iterations + unsampled);
@@ -83,7 +74,7 @@ double perf_meter_seconds(const perf_meter_t *meter)
     /* A coarse clock may not tick during a short run, and rates divide by this. */
     uint64_t span_ns = meter->sample_ns > meter->start_ns ? meter->sample_ns - meter->start_ns : 1;
 
-    return (double)span_ns / (double)PERF_NS_PER_SECOND;
+    return (double)span_ns / (double)TOOL_NS_PER_SECOND;
 }
 
 static double count_messages(const perf_meter_t *meter)
@@ -98,5 +89,5 @@ double perf_meter_seconds_per_message(const perf_meter_t *meter)
 
 double perf_meter_latency(const perf_meter_t *meter)
 {
-    return (double)meter->thread_ns / (double)PERF_NS_PER_SECOND / count_messages(meter);
+    return (double)meter->thread_ns / (double)TOOL_NS_PER_SECOND / count_messages(meter);
 }

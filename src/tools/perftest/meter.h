@@ -8,10 +8,9 @@
 
 #include "histogram.h"
 
-#include <stdbool.h>
+#include <tools/clock.h>
 
-#define PERF_NS_PER_MS     UINT64_C(1000000)
-#define PERF_NS_PER_SECOND UINT64_C(1000000000)
+#include <stdbool.h>
 
 typedef struct perf_meter {
     uint64_t until_sample; /* iterations left in the current group */
@@ -25,9 +24,6 @@ typedef struct perf_meter {
     uint64_t thread_ns;         /* once stopped: the time taken, added up over merged meters */
     perf_histogram_t latencies; /* picoseconds per message */
 } perf_meter_t;
-
-/** Monotonic time. */
-uint64_t perf_now_ns(void);
 
 /** @a outstanding is how many operations the loop keeps in flight. */
 void perf_meter_start(perf_meter_t *meter, bool ping_pong, uint64_t outstanding);

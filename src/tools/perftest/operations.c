@@ -9,8 +9,8 @@
 #include <poll.h>
 #include <sched.h>
 
-#define CHECK_INTERVAL_NS    (100 * PERF_NS_PER_MS)
-#define PROGRESS_INTERVAL_NS PERF_NS_PER_SECOND
+#define CHECK_INTERVAL_NS    (100 * TOOL_NS_PER_MS)
+#define PROGRESS_INTERVAL_NS TOOL_NS_PER_SECOND
 
 /* Only to look at the endpoint again. A missed wakeup would show as a latency this long. */
 #define MAX_SLEEP_MS 1000

@@ -1,6 +1,7 @@
 #include "options.h"
 
 #include <tools/error.h>
+#include <tools/pair/net.h>
 
 #include <ctype.h>
 #include <errno.h>
@@ -140,17 +141,6 @@ static bool find_name(const char *text, const char *const *names, size_t count, 
     return false;
 }
 
-static bool parse_port(const char *text, uint16_t *port)
-{
-    uint64_t value = 0;
-
-    if (scan_list(text, ',', false, &value, 1) != 1 || value > UINT16_MAX) {
-        return bad_value("-p", text, "a port up to 65535");
-    }
-    *port = (uint16_t)value;
-    return true;
-}
-
 static bool parse_sizes(const char *text, perf_plan_t *plan)
 {
     size_t count = scan_list(text, ',', true, plan->pieces, PERF_MAX_PIECES);
@@ -241,7 +231,7 @@ static bool parse_option(int option, const char *text, perf_options_t *options)
     case 'c':
         return parse_cpus(text, &options->cpus);
     case 'p':
-        return parse_port(text, &options->port);
+        return tool_net_parse_port(text, &options->port);
     case OPTION_BIND:
         options->bind_address = text;
         return true;

@@ -1,33 +1,24 @@
 /* laneway perftest: picks this process's role. */
-#include "net.h"
 #include "options.h"
 #include "sides.h"
 
 #include <tools/commands.h>
 #include <tools/error.h>
 #include <tools/library.h>
+#include <tools/pair/net.h>
 
 #include <stdlib.h>
-
-/* Bad settings should show now, not when a client arrives. */
-static bool try_library(void)
-{
-    tool_library_t library;
-    bool ok = tool_library_open(&library, UCP_FEATURE_TAG);
-
-    tool_library_close(&library);
-    return ok;
-}
 
 static bool serve_one_client(const perf_options_t *options)
 {
     perf_plan_t plan;
 
-    if (!try_library()) {
+    if (!tool_library_try()) {
         return false;
     }
 
-    perf_control_t *control = perf_net_accept(options->bind_address, options->port, &plan);
+    tool_control_t *control =
+        tool_net_accept(&perf_dialect, options->bind_address, options->port, &plan);
     if (control == NULL) {
         return false;
     }

@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* How long a failed run waits for its endpoint to close. */
-#define ABORT_TIMEOUT_NS PERF_NS_PER_SECOND
+#define ABORT_TIMEOUT_NS TOOL_NS_PER_SECOND
 
 /* Threads may outnumber the CPUs. A wait this long suggests that the one it needs is not running.
  */
@@ -78,7 +78,7 @@ static bool exchange_keys(perf_session_t *session)
     size_t length;
 
     if (!perf_team_exchange(team, PERF_FRAME_REGION, &base, sizeof(base)) ||
-        !perf_control_check_length(team->control, sizeof(base))) {
+        !tool_control_check_length(team->control, sizeof(base))) {
         return false;
     }
     memcpy(&base, team->control->body, sizeof(base));
@@ -171,8 +171,8 @@ static void abort_endpoint(perf_session_t *session)
     ucs_status_ptr_t request = start_close(session, UCP_EP_CLOSE_FLAG_FORCE);
 
     if (UCS_PTR_IS_PTR(request)) {
-        uint64_t deadline_ns = perf_now_ns() + ABORT_TIMEOUT_NS;
-        while (ucp_request_check_status(request) == UCS_INPROGRESS && perf_now_ns() < deadline_ns) {
+        uint64_t deadline_ns = tool_now_ns() + ABORT_TIMEOUT_NS;
+        while (ucp_request_check_status(request) == UCS_INPROGRESS && tool_now_ns() < deadline_ns) {
             ucp_worker_progress(session->worker);
         }
         ucp_request_free(request);

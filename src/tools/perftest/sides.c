@@ -1,10 +1,10 @@
 #include "sides.h"
 
 #include "gpu_paths.h"
-#include "net.h"
 #include "session.h"
 
 #include <tools/error.h>
+#include <tools/pair/net.h>
 
 typedef struct phase {
     const char *name;
@@ -121,7 +121,7 @@ static bool lead(perf_team_t *team, perf_report_t *report)
     perf_packed_plan_t packed;
     size_t length = perf_plan_pack(team->plan, &packed);
 
-    if (!perf_control_send(team->control, PERF_FRAME_PLAN, &packed, length) ||
+    if (!tool_control_send(team->control, PERF_FRAME_PLAN, &packed, length) ||
         !perf_team_connect(team)) {
         return false;
     }
@@ -134,7 +134,7 @@ static bool lead(perf_team_t *team, perf_report_t *report)
     return run_sizes(team, report);
 }
 
-bool perf_run_client(const perf_options_t *options, perf_control_t *control)
+bool perf_run_client(const perf_options_t *options, tool_control_t *control)
 {
     perf_report_t report;
     bool ok = false;
@@ -143,10 +143,12 @@ bool perf_run_client(const perf_options_t *options, perf_control_t *control)
     perf_report_init(&report, options->format, &options->plan);
     perf_team_t *team = perf_team_create(&options->plan, true);
     if (team == NULL) {
-        perf_control_destroy(control);
+        tool_control_destroy(control);
     } else {
         team->sessions->show_progress = !options->final_only;
-        team->control = control != NULL ? control : perf_net_connect(options->host, options->port);
+        team->control = control != NULL
+                            ? control
+                            : tool_net_connect(&perf_dialect, options->host, options->port);
         ok = team->control != NULL && lead(team, &report);
         if (team->sessions->ep != NULL) {
             perf_report_update_lanes(&report, team->sessions->ep);
@@ -158,12 +160,12 @@ bool perf_run_client(const perf_options_t *options, perf_control_t *control)
     return ok;
 }
 
-bool perf_run_server(const perf_plan_t *plan, perf_control_t *control)
+bool perf_run_server(const perf_plan_t *plan, tool_control_t *control)
 {
     perf_team_t *team = perf_team_create(plan, false);
 
     if (team == NULL) {
-        perf_control_destroy(control);
+        tool_control_destroy(control);
         return false;
     }
 

@@ -70,21 +70,21 @@ perf_team_t *perf_team_create(const perf_plan_t *plan, bool is_client)
 
 bool perf_team_exchange(perf_team_t *team, perf_frame_type_t type, const void *body, size_t length)
 {
-    perf_read_result_t result;
+    tool_read_result_t result;
 
-    if (!perf_control_send(team->control, type, body, length)) {
+    if (!tool_control_send(team->control, type, body, length)) {
         return false;
     }
 
     /* The peer may need this worker's progress to get that far. */
-    while ((result = perf_control_read(team->control, type)) == PERF_READ_AGAIN) {
+    while ((result = tool_control_read(team->control, type)) == TOOL_READ_AGAIN) {
         if (ucp_worker_progress(team->library.worker) == 0) {
-            perf_control_sleep(team->control, 1);
+            tool_control_sleep(team->control, 1);
         }
     }
 
     /* A callback may have failed in the meantime, and recorded why. */
-    return result == PERF_READ_DONE && !team->failed;
+    return result == TOOL_READ_DONE && !team->failed;
 }
 
 bool perf_team_barrier(perf_team_t *team)
@@ -98,7 +98,7 @@ static bool compare_places(perf_team_t *team)
 
     perf_cpus_place(place);
     if (!perf_team_exchange(team, PERF_FRAME_PLACE, place, sizeof(place)) ||
-        !perf_control_check_length(team->control, sizeof(place))) {
+        !tool_control_check_length(team->control, sizeof(place))) {
         return false;
     }
     team->shares_cpu = place[0] != '\0' && memcmp(place, team->control->body, sizeof(place)) == 0;
@@ -148,7 +148,7 @@ void perf_team_destroy(perf_team_t *team)
     }
 
     /* First, so that the peer learns the cause of a failure before it sees the effects. */
-    perf_control_destroy(team->control);
+    tool_control_destroy(team->control);
     team->control = NULL;
 
     for (size_t i = 0; i < team->plan->threads; i++) {

@@ -2,7 +2,7 @@
 #ifndef PERF_TEAM_H
 #define PERF_TEAM_H
 
-#include "control.h"
+#include "dialect.h"
 #include "plan.h"
 
 #include <tools/library.h>
@@ -17,7 +17,7 @@ struct perf_session;
 typedef struct perf_team {
     const perf_plan_t *plan;
     bool is_client;
-    perf_control_t *control;
+    tool_control_t *control;
     tool_library_t library;
     int wakeup_fd;                 /* the worker's, if the plan sleeps */
     bool shares_cpu;               /* the peer cannot run while this side spins */

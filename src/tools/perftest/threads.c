@@ -33,7 +33,7 @@ bool perf_team_check(perf_team_t *team)
 {
     /* The peer's last words can be read only once, so they are kept under the same lock. */
     pthread_mutex_lock(&team->lock);
-    if (!team->failed && !perf_control_check_peer(team->control)) {
+    if (!team->failed && !tool_control_check_peer(team->control)) {
         fail_locked(team);
     }
     pthread_mutex_unlock(&team->lock);
