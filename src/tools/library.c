@@ -30,15 +30,6 @@ bool tool_library_open(tool_library_t *library, uint64_t features)
     return tool_library_read_settings(library) && tool_library_start(library, features);
 }
 
-bool tool_library_try(void)
-{
-    tool_library_t library;
-    bool ok = tool_library_open(&library, UCP_FEATURE_TAG);
-
-    tool_library_close(&library);
-    return ok;
-}
-
 void tool_library_close(tool_library_t *library)
 {
     if (library->worker != NULL) {

@@ -20,9 +20,6 @@ bool tool_library_read_settings(tool_library_t *library);
 bool tool_library_set(tool_library_t *library, const char *name, const char *value);
 bool tool_library_start(tool_library_t *library, uint64_t features);
 
-/** Opens and closes. A server's bad settings should show at once, not when a client arrives. */
-bool tool_library_try(void);
-
 /** Releases the members that are not NULL. */
 void tool_library_close(tool_library_t *library);
 

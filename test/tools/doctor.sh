@@ -39,6 +39,14 @@ make_hosts() {
 near=
 far=
 
+# On the far host, of the interfaces control and data.
+swap_names() {
+    printf 'link set %s\n' 'data down' 'control down' 'data name spare' 'control name data' \
+        'spare name control' 'data up' 'control up' | on_host "$far" ip -batch -
+    wait_until link_is_up "$near" control
+    wait_until link_is_up "$near" data
+}
+
 # filter HOST RULE...: for arriving packets.
 filter() {
     printf '%s\n' 'flush ruleset' 'table inet wire { chain arriving {' \
@@ -121,11 +129,7 @@ two_networks() {
 networks_that_do_not_meet() {
     local host
     make_hosts control data
-    # The names mislead, so the subnets must decide.
-    printf 'link set %s\n' 'data down' 'control down' 'data name spare' 'control name data' \
-        'spare name control' 'data up' 'control up' | on_host "$far" ip -batch -
-    wait_until link_is_up "$near" control
-    wait_until link_is_up "$near" data
+    swap_names # They mislead, so the subnets must decide.
     for host in "$near" "$far"; do
         filter "$host" 'ip saddr 10.9.0.0/24 ip daddr 10.9.1.0/24 drop' \
             'ip saddr 10.9.1.0/24 ip daddr 10.9.0.0/24 drop'
@@ -197,6 +201,50 @@ only_the_doctor_is_let_in() {
     expect_problems blocked_port 'LANEWAY_TCP_PORT_RANGE=40000-40999'
     export UCX_TCP_PORT_RANGE=40000-40999
     examine 0 10
+}
+
+routed_network_with_crossed_names() {
+    make_hosts control data
+    swap_names
+    printf '%s\n' 'address flush dev control' 'address add 10.9.2.2/24 dev control' \
+        'route add 10.9.1.0/24 dev control' | on_host "$far" ip -batch -
+    on_host "$near" ip route add 10.9.2.0/24 dev data
+    filter "$far" 'ip saddr 10.9.1.1 ip daddr 10.9.2.2 drop'
+    examine 3
+    expect_problems one_way_loss "from the client's data to the server's control"
+}
+
+client_behind_nat() {
+    local router=
+    make_hosts
+    new_host router
+    link_hosts "$near" "$router" inner
+    link_hosts "$router" "$far" outer
+    add_address "$near" inner 172.17.0.2/16
+    add_address "$router" inner 172.17.0.1/16
+    add_address "$router" outer 10.9.0.1/24
+    add_address "$far" outer 10.9.0.2/24
+    on_host "$near" ip route add default via 172.17.0.1
+    on_host "$router" sysctl -qw net.ipv4.ip_forward=1
+    on_host "$router" nft 'add table ip nat
+        add chain ip nat out { type nat hook postrouting priority 100; }
+        add rule ip nat out oifname outer masquerade'
+    examine 3
+    expect_problems nat "client's inner, which is behind NAT and appears as 10\.9\.0\.1"
+    expect_json out '[.chosen[].works] == [true, false]'
+}
+
+too_few_ports() {
+    UCX_TLS=tcp UCX_TCP_PORT_RANGE=40000 diagnose 4 laneway doctor --local
+    expect_json out 'all(.findings[]; .cause != "blocked_port")'
+    expect_finding problem device_unusable TCP_PORT_RANGE
+}
+
+server_without_a_lane() {
+    start_server 127.0.0.1 env UCX_TLS=rc laneway
+    diagnose 4 laneway doctor 127.0.0.1 -p "$port"
+    expect_finding problem device_unusable 'On the server, .*no RDMA device'
+    expect_server_status 4
 }
 
 own_port_is_blocked() {
@@ -289,7 +337,8 @@ for name in alone alone_without_a_lane both_sides_here colour_only_on_a_terminal
     two_networks networks_that_do_not_meet dead_link small_mtu_on_the_way \
     only_the_doctor_is_let_in own_port_is_blocked no_lane_in_common cross_memory_attach_refused \
     corruption other_release other_doctor_protocol server_quits text_from_a_peer_stays_text \
-    strangers_are_dropped; do
+    strangers_are_dropped routed_network_with_crossed_names client_behind_nat too_few_ports \
+    server_without_a_lane; do
     run_case "$name" "$name"
 done
 run_case loss_towards_the_server loss_one_way client server

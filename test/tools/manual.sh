@@ -62,6 +62,12 @@ completion() {
     completes 'laneway perftest -t tag_sync_l' tag_sync_lat
     completes 'laneway perftest -m cuda-' cuda-managed
     completes 'laneway run --report -- lanewa' laneway
+
+    # shellcheck disable=SC2016 # The name must stay unexpanded.
+    local name='odd$(touch ran)'
+    install /dev/null "$name"
+    PATH=$PWD:$PATH completes 'laneway run odd' "$name"
+    [ ! -e ran ]
 }
 
 for name in settings_table man_page_has_every_option doctor_page_has_every_cause \

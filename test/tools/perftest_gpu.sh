@@ -100,8 +100,10 @@ kernels_need_a_real_gpu() {
     expect_json out '.outstanding == 7 and .memory == ["cuda", "cuda"] and .results == []'
 }
 
+# Without a device file, the library believes only in a driver that is loaded.
 doctor_tries_gpu_memory() {
-    LANEWAY_GPU_IPC_THRESH=0 diagnose 0 on_double laneway doctor --local
+    LANEWAY_GPU_IPC_THRESH=0 diagnose 0 env "LD_PRELOAD=$DOUBLE/libcuda.so.1" \
+        "ASAN_OPTIONS=${ASAN_OPTIONS:+$ASAN_OPTIONS:}verify_asan_link_order=0" laneway doctor --local
     expect_json out 'all(.hosts[]; .gpu) and all(.paths[]; .checks.gpu == "ok")'
     expect_json out '[.paths[] | [.lane, .gpu_path]] | unique == [["shm", "ipc"], ["tcp", "staging"]]'
 }

@@ -132,6 +132,8 @@ run_case key_with_a_space refused 'set UCX_TLS=tcp\n' '1: a key cannot have a sp
 run_case open_quote refused 'UCX_TLS="tcp\n"\n' '1: the quote is not closed'
 run_case after_quote refused 'UCX_TLS="tcp",shm\n' '1: text follows'
 run_case two_on_a_line refused 'export UCX_OTHER=1 UCX_TLS=tcp\n' '1: put each setting on a line'
+run_case two_commands refused 'export UCX_OTHER="1"; export UCX_TLS=tcp\n' "1: text follows a ';'"
+run_case list_with_semicolons refused 'UCX_TLS=self;tcp\n' "1: text follows a ';'"
 run_case open_section refused '[section\n' '1: expected \[SECTION\]'
 run_case utf_16 refused '\xff\xfeT\0L\0S\0=\0' '1: .*save the file as UTF-8'
 

@@ -4,7 +4,6 @@
 
 #include <tools/commands.h>
 #include <tools/error.h>
-#include <tools/library.h>
 #include <tools/pair/local.h>
 #include <tools/pair/net.h>
 
@@ -44,7 +43,8 @@ static bool run_server(tool_control_t *control, json_t *opening, int *status)
 {
     bool ok;
 
-    talk = (doctor_talk_t){.control = control, .side = DOCTOR_SERVER};
+    talk.control = control;
+    talk.side = DOCTOR_SERVER;
     ok = doctor_serve(&talk, opening, status);
     tool_control_destroy(control);
     return ok;
@@ -66,6 +66,11 @@ static bool run_local_server(tool_control_t *control, void *opening)
 {
     int unused;
 
+    if (!doctor_survey(&talk.hosts[DOCTOR_SERVER])) {
+        json_decref(*(json_t **)opening);
+        tool_control_destroy(control);
+        return false;
+    }
     return run_server(control, *(json_t **)opening, &unused);
 }
 
@@ -92,7 +97,7 @@ static int serve_one_client(const doctor_options_t *options)
     json_t *opening = NULL;
     int status = 0;
 
-    if (tool_library_try()) {
+    if (doctor_survey(&talk.hosts[DOCTOR_SERVER])) {
         control = tool_net_accept(&doctor_dialect, options->bind_address, options->port, &opening);
     }
     if (control == NULL || !run_server(control, opening, &status)) {

@@ -7,14 +7,38 @@
 #include <string.h>
 #include <unistd.h>
 
-static bool greet_server(doctor_talk_t *talk)
+/* Empty on a socket pair. A server that listens on both families sees IPv4 as mapped. */
+static const char *control_address(const doctor_talk_t *talk, bool of_peer, char text[NI_MAXHOST])
 {
+    static const char mapped[] = "::ffff:";
+    struct sockaddr_storage name = {0};
+    socklen_t length = sizeof(name);
+    int fd = talk->control->fd;
+
+    if ((of_peer ? getpeername(fd, (struct sockaddr *)&name, &length)
+                 : getsockname(fd, (struct sockaddr *)&name, &length)) != 0 ||
+        name.ss_family == AF_UNIX ||
+        getnameinfo((struct sockaddr *)&name, length, text, NI_MAXHOST, NULL, 0, NI_NUMERICHOST) !=
+            0) {
+        return "";
+    }
+    text[strcspn(text, "%")] = '\0';
+    return text + (strncmp(text, mapped, strlen(mapped)) == 0 ? strlen(mapped) : 0);
+}
+
+static bool greet_server(doctor_talk_t *talk, doctor_exam_t *exam)
+{
+    char text[NI_MAXHOST];
     json_t *reply = doctor_trade(talk,
                                  json_pack("{si so}", "patience", (int)talk->patience, "host",
                                            doctor_host_pack(&talk->hosts[DOCTOR_CLIENT])),
                                  NULL);
     bool was_heard = reply != NULL;
+    const char *seen_as = tool_json_get_text(reply, "client_address");
 
+    if (strcmp(seen_as, control_address(talk, false, text)) != 0) {
+        doctor_set_name(exam->client_seen_as, seen_as);
+    }
     doctor_host_unpack(reply, &talk->hosts[DOCTOR_SERVER]);
     json_decref(reply);
     return was_heard;
@@ -42,18 +66,11 @@ static bool try_both_ways(doctor_talk_t *talk, const unsigned ports[DOCTOR_SIDES
            try_one_way(talk, ports, order, DOCTOR_SERVER, &outcomes[DOCTOR_SERVER]);
 }
 
-static bool control_has_address(const doctor_talk_t *talk, bool of_server, const char *address)
+static bool control_has_address(const doctor_talk_t *talk, bool of_peer, const char *address)
 {
-    struct sockaddr_storage name;
-    socklen_t length = sizeof(name);
     char text[NI_MAXHOST];
-    int fd = talk->control->fd;
 
-    return (of_server ? getpeername(fd, (struct sockaddr *)&name, &length)
-                      : getsockname(fd, (struct sockaddr *)&name, &length)) == 0 &&
-           getnameinfo((struct sockaddr *)&name, length, text, sizeof(text), NULL, 0,
-                       NI_NUMERICHOST) == 0 &&
-           strcmp(text, address) == 0;
+    return strcmp(control_address(talk, of_peer, text), address) == 0;
 }
 
 /* A path that fails gets the further trials that tell its possible causes apart. */
@@ -63,7 +80,7 @@ static bool look_closer(doctor_talk_t *talk, const doctor_exam_t *exam, doctor_p
     const doctor_port_t *server = doctor_end(exam, path, DOCTOR_SERVER);
     doctor_outcome_t outcome;
 
-    if (strcmp(client->lane, "tcp") == 0) {
+    if (strcmp(client->lane, "tcp") == 0 && !path->plain[0].not_started) {
         path->carries_control = control_has_address(talk, false, client->address) &&
                                 control_has_address(talk, true, server->address);
         return doctor_say(talk, json_pack("{s[ii]}", "packets", (int)path->ports[0],
@@ -143,7 +160,8 @@ bool doctor_examine(doctor_talk_t *talk, doctor_exam_t *exam)
     static const unsigned any_ports[DOCTOR_SIDES] = {DOCTOR_ANY_PORT, DOCTOR_ANY_PORT};
 
     *exam = (doctor_exam_t){.hosts = talk->hosts};
-    if (!greet_server(talk) || !try_both_ways(talk, any_ports, (doctor_order_t){0}, exam->chosen)) {
+    if (!greet_server(talk, exam) ||
+        !try_both_ways(talk, any_ports, (doctor_order_t){0}, exam->chosen)) {
         return false;
     }
     if (exam->chosen[0].foreign_address || exam->chosen[1].foreign_address) {
@@ -199,17 +217,25 @@ static bool obey(doctor_talk_t *talk, const json_t *message)
                            : tool_fail("the client gave an unknown order");
 }
 
+static bool greet_client(doctor_talk_t *talk)
+{
+    json_t *reply = doctor_host_pack(&talk->hosts[DOCTOR_SERVER]);
+    char text[NI_MAXHOST];
+
+    json_object_set_new(reply, "client_address", tool_json_text(control_address(talk, true, text)));
+    return doctor_say(talk, reply);
+}
+
 bool doctor_serve(doctor_talk_t *talk, json_t *opening, int *status)
 {
     json_int_t patience = json_integer_value(json_object_get(opening, "patience"));
-    doctor_host_t *own = &talk->hosts[DOCTOR_SERVER];
     bool ok = (patience >= 1 && patience <= DOCTOR_PATIENCE_MAX) ||
               tool_fail("the client's timeout is out of range");
 
     talk->patience = (unsigned)patience;
     doctor_host_unpack(json_object_get(opening, "host"), &talk->hosts[DOCTOR_CLIENT]);
     json_decref(opening);
-    ok = ok && doctor_survey(own) && doctor_say(talk, doctor_host_pack(own));
+    ok = ok && greet_client(talk);
 
     for (bool is_dismissed = false; ok && !is_dismissed;) {
         json_t *message = doctor_hear(talk, NULL);

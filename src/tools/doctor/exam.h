@@ -13,6 +13,9 @@ typedef struct doctor_path {
     bool was_marked;
     doctor_outcome_t marked[DOCTOR_SIDES];
 
+    bool is_expected; /* A failure is a fault. Hosts on several networks have pairs that never meet.
+                       */
+
     /* Gathered only for a path that fails. */
     bool works_with_any_gid;
     bool carries_control; /* The doctors themselves talk between these two addresses. */
@@ -22,6 +25,7 @@ typedef struct doctor_path {
 typedef struct doctor_exam {
     const doctor_host_t *hosts;            /* DOCTOR_SIDES of them */
     doctor_outcome_t chosen[DOCTOR_SIDES]; /* With the user's own settings */
+    char client_seen_as[64];               /* By the server, if that is not the client's address */
     doctor_path_t *paths;
     size_t path_count;
 } doctor_exam_t;

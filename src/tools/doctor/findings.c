@@ -14,6 +14,7 @@ static const char *const cause_names[] = {
     [DOCTOR_LANE_AT_ONE_END] = "rdma_at_one_end",
     [DOCTOR_LOW_MEMLOCK] = "low_memlock",
     [DOCTOR_MTU_MISMATCH] = "mtu_mismatch",
+    [DOCTOR_NAT] = "nat",
     [DOCTOR_NO_ANSWER] = "no_answer",
     [DOCTOR_NO_COMMON_LANE] = "no_common_lane",
     [DOCTOR_NO_SERVER] = "no_server",

@@ -22,6 +22,7 @@ typedef enum doctor_cause {
     DOCTOR_LANE_AT_ONE_END,
     DOCTOR_LOW_MEMLOCK,
     DOCTOR_MTU_MISMATCH,
+    DOCTOR_NAT,
     DOCTOR_NO_ANSWER,
     DOCTOR_NO_COMMON_LANE,
     DOCTOR_NO_SERVER,
@@ -78,9 +79,8 @@ typedef struct doctor_passage {
 
 doctor_passage_t doctor_passage(const doctor_path_t *path);
 
-/** Whether a failure of @a path is a fault. Hosts on several networks have pairs that never meet.
- */
-bool doctor_path_is_expected(const doctor_exam_t *exam, const doctor_path_t *path);
+/** Sets each path's is_expected. */
+void doctor_find_expected_paths(doctor_exam_t *exam);
 
 bool doctor_is_unreachable(const doctor_exam_t *exam);
 

@@ -8,8 +8,8 @@
 
 bool doctor_is_unreachable(const doctor_exam_t *exam)
 {
-    return !doctor_works(&exam->chosen[DOCTOR_CLIENT]) &&
-           !doctor_works(&exam->chosen[DOCTOR_SERVER]);
+    return !doctor_carries_data(&exam->chosen[DOCTOR_CLIENT]) &&
+           !doctor_carries_data(&exam->chosen[DOCTOR_SERVER]);
 }
 
 static bool judge_versions(json_t *findings, const doctor_exam_t *exam)

@@ -69,6 +69,16 @@ static void blame_firewall(doctor_finding_t *finding, const view_t *view)
                            "on the host, and name it as in LANEWAY_TCP_PORT_RANGE=40000-40999.");
 }
 
+static void blame_nat(doctor_finding_t *finding, const view_t *view)
+{
+    finding->cause = DOCTOR_NAT;
+    doctor_summarise(finding, "The server cannot dial %s, which is behind NAT and appears as %s.",
+                     view->names[DOCTOR_CLIENT], view->exam->client_seen_as);
+    doctor_advise(finding,
+                  "Give the client an address that the server can reach, as a container "
+                  "gets with --network host. Until then the client must always dial first.");
+}
+
 static void blame_silence(doctor_finding_t *finding, const view_t *view)
 {
     finding->cause = DOCTOR_NO_ANSWER;
@@ -114,6 +124,9 @@ static void explain_no_connection(doctor_finding_t *finding, const view_t *view)
         blame_one_way(finding, view, DOCTOR_CLIENT);
     } else if (passage.small[1] == DOCTOR_NO && passage.small[0] == DOCTOR_YES) {
         blame_one_way(finding, view, DOCTOR_SERVER);
+    } else if (view->exam->client_seen_as[0] != '\0' && !view->is_rdma &&
+               path->plain[DOCTOR_CLIENT].passed > DOCTOR_STEP_CONNECT) {
+        blame_nat(finding, view);
     } else if (small_pass && strcmp(view->ends[0]->lane, "tcp") == 0) {
         blame_firewall(finding, view);
     } else if (small_pass || strcmp(view->ends[0]->lane, "shm") == 0) {
@@ -153,7 +166,14 @@ static void judge_outcome(json_t *findings, const view_t *view, doctor_side_t si
     const doctor_outcome_t *outcome = &view->path->plain[side];
     doctor_finding_t finding = {DOCTOR_PROBLEM, DOCTOR_TRANSFER_FAILED, outcome->reason, "", ""};
 
-    if (outcome->passed == DOCTOR_STEP_CONNECT) {
+    if (outcome->not_started) {
+        finding.cause = DOCTOR_DEVICE_UNUSABLE;
+        doctor_summarise(&finding, "A trial between %s and %s could not be set up.", view->names[0],
+                         view->names[1]);
+        doctor_advise(&finding,
+                      "Run again with LANEWAY_LOG_LEVEL=error, for the library's own words. "
+                      "Each worker needs a port of TCP_PORT_RANGE, and free memory.");
+    } else if (outcome->passed == DOCTOR_STEP_CONNECT) {
         explain_no_connection(&finding, view);
     } else if (!doctor_works(outcome)) {
         explain_broken_transfer(&finding, view, side, outcome);
@@ -215,7 +235,6 @@ static void judge_detours(json_t *findings, const view_t *view)
 
 void doctor_judge_path(json_t *findings, const doctor_exam_t *exam, const doctor_path_t *path)
 {
-    bool is_expected = doctor_path_is_expected(exam, path);
     view_t view = {.exam = exam, .path = path};
 
     for (doctor_side_t side = 0; side < DOCTOR_SIDES; side++) {
@@ -226,14 +245,14 @@ void doctor_judge_path(json_t *findings, const doctor_exam_t *exam, const doctor
     view.is_rdma = doctor_port_is_rdma(view.ends[0]);
 
     for (doctor_side_t side = 0; side < DOCTOR_SIDES; side++) {
-        if (is_expected || path->plain[side].corrupt) {
+        if (path->is_expected || path->plain[side].corrupt) {
             judge_outcome(findings, &view, side);
         }
-        if (is_expected && path->was_marked && doctor_works(&path->plain[side])) {
+        if (path->is_expected && path->was_marked && doctor_works(&path->plain[side])) {
             judge_class(findings, &view, &path->marked[side]);
         }
     }
-    if (is_expected && doctor_path_connects(path)) {
+    if (path->is_expected && doctor_path_connects(path)) {
         judge_detours(findings, &view);
     }
 }

@@ -3,6 +3,10 @@
 
 #include <string.h>
 
+/* Affinities. Each outweighs all that is below it. */
+#define SAME_NAME    4
+#define SAME_NETWORK 8
+
 /* An RDMA lane asks the peer over TCP what has arrived, and says so in these words. */
 static const struct {
     const char *words;
@@ -70,34 +74,49 @@ doctor_passage_t doctor_passage(const doctor_path_t *path)
  */
 static unsigned affinity(const doctor_exam_t *exam, const doctor_path_t *path)
 {
-    enum {
-        SAME_NAME = DOCTOR_SIDES + 1,
-        SAME_NETWORK = 2 * SAME_NAME
-    };
     const doctor_port_t *a = doctor_end(exam, path, DOCTOR_CLIENT);
     const doctor_port_t *b = doctor_end(exam, path, DOCTOR_SERVER);
     unsigned by_design =
         (a->network[0] != '\0' && strcmp(a->network, b->network) == 0 ? SAME_NETWORK : 0) +
         (strcmp(a->device, b->device) == 0 ? SAME_NAME : 0);
 
-    return by_design != 0 ? by_design
-                          : (unsigned)(path->plain[0].passed > DOCTOR_STEP_CONNECT) +
-                                (path->plain[1].passed > DOCTOR_STEP_CONNECT);
+    doctor_passage_t passage = doctor_passage(path);
+
+    if (by_design != 0) {
+        return by_design;
+    }
+    return (unsigned)(passage.small[0] == DOCTOR_YES || passage.small[1] == DOCTOR_YES) +
+           (path->plain[0].passed > DOCTOR_STEP_CONNECT) +
+           (path->plain[1].passed > DOCTOR_STEP_CONNECT);
 }
 
-bool doctor_path_is_expected(const doctor_exam_t *exam, const doctor_path_t *path)
+static bool has_likelier_rival(const doctor_exam_t *exam, const doctor_path_t *path)
 {
-    if (!doctor_is_unreachable(exam) && (doctor_end(exam, path, DOCTOR_CLIENT)->last_resort ||
-                                         doctor_end(exam, path, DOCTOR_SERVER)->last_resort)) {
-        return false;
-    }
     for (size_t i = 0; i < exam->path_count; i++) {
         const doctor_path_t *other = &exam->paths[i];
 
-        if ((other->ports[0] == path->ports[0] || other->ports[1] == path->ports[1]) &&
+        if (other->is_expected &&
+            (other->ports[0] == path->ports[0] || other->ports[1] == path->ports[1]) &&
             affinity(exam, other) > affinity(exam, path)) {
-            return false;
+            return true;
         }
     }
-    return true;
+    return false;
+}
+
+/* The likeliest pairs go first, since only one that is expected can excuse another. */
+void doctor_find_expected_paths(doctor_exam_t *exam)
+{
+    for (int level = SAME_NETWORK + SAME_NAME; level >= 0; level--) {
+        for (size_t i = 0; i < exam->path_count; i++) {
+            doctor_path_t *path = &exam->paths[i];
+            bool is_last_resort = doctor_end(exam, path, DOCTOR_CLIENT)->last_resort ||
+                                  doctor_end(exam, path, DOCTOR_SERVER)->last_resort;
+
+            if (affinity(exam, path) == (unsigned)level) {
+                path->is_expected = (!is_last_resort || doctor_is_unreachable(exam)) &&
+                                    !has_likelier_rival(exam, path);
+            }
+        }
+    }
 }

@@ -96,17 +96,16 @@ static json_t *describe_trial(const doctor_exam_t *exam, const doctor_path_t *pa
     if (is_marked && outcome.dropped_class) {
         outcome = (doctor_outcome_t){.reason = "it connects only without the traffic class"};
     }
-    if (is_marked) {
+    if (is_marked || doctor_path_connects(path)) {
         passage = (doctor_passage_t){{DOCTOR_UNKNOWN}, {DOCTOR_UNKNOWN}};
     }
-    return json_pack("{ss ss ss ss ss sb sb sb so so so ss ss}", "from", doctor_side_name(from),
-                     "lane", here->lane, "device", here->device, "peer_lane", there->lane,
-                     "peer_device", there->device, "traffic_class", is_marked, "expected",
-                     doctor_path_is_expected(exam, path), "works", doctor_works(&outcome), "checks",
-                     list_checks(exam, &outcome, passage.small[from], passage.full_size[from]),
-                     "latency_us", figure(outcome.latency * 1e6), "bytes_per_second",
-                     figure(outcome.bandwidth), "gpu_path", outcome.gpu_path, "reason",
-                     outcome.reason);
+    return json_pack(
+        "{ss ss ss ss ss sb sb sb so so so ss ss}", "from", doctor_side_name(from), "lane",
+        here->lane, "device", here->device, "peer_lane", there->lane, "peer_device", there->device,
+        "traffic_class", is_marked, "expected", path->is_expected, "works", doctor_works(&outcome),
+        "checks", list_checks(exam, &outcome, passage.small[from], passage.full_size[from]),
+        "latency_us", figure(outcome.latency * 1e6), "bytes_per_second", figure(outcome.bandwidth),
+        "gpu_path", outcome.gpu_path, "reason", outcome.reason);
 }
 
 static void add_path(json_t *report, const doctor_exam_t *exam, const doctor_path_t *path)
@@ -128,10 +127,11 @@ json_t *doctor_report_host(const doctor_host_t *host)
     return conclude(report, !doctor_host_has_lane(host));
 }
 
-json_t *doctor_report_exam(const doctor_exam_t *exam)
+json_t *doctor_report_exam(doctor_exam_t *exam)
 {
     json_t *report = create_report();
 
+    doctor_find_expected_paths(exam);
     add_host(report, &exam->hosts[DOCTOR_CLIENT], "client", "the client");
     add_host(report, &exam->hosts[DOCTOR_SERVER], "server", "the server");
     for (size_t i = 0; i < exam->path_count; i++) {
@@ -142,7 +142,7 @@ json_t *doctor_report_exam(const doctor_exam_t *exam)
 
         json_array_append_new(json_object_get(report, "chosen"),
                               json_pack("{ss sb ss ss ss ss}", "from", doctor_side_name(from),
-                                        "works", doctor_works(chosen), "lane", chosen->lane,
+                                        "works", doctor_carries_data(chosen), "lane", chosen->lane,
                                         "device", chosen->device, "remote", chosen->remote,
                                         "reason", chosen->reason));
     }

@@ -12,7 +12,7 @@ typedef enum doctor_status {
 } doctor_status_t;
 
 json_t *doctor_report_host(const doctor_host_t *host);
-json_t *doctor_report_exam(const doctor_exam_t *exam);
+json_t *doctor_report_exam(doctor_exam_t *exam);
 
 /** For a conversation that @a error ended. NULL if that says nothing about the hosts. */
 json_t *doctor_report_breakdown(const doctor_host_t *host, const char *error, unsigned port);

@@ -21,13 +21,21 @@ const doctor_field_t doctor_order_fields[] = {
 };
 
 static const doctor_field_t outcome_fields[] = {
-    OUTCOME(passed, DOCTOR_COUNT),     OUTCOME(reason, DOCTOR_TEXT),
-    OUTCOME(corrupt, DOCTOR_FLAG),     OUTCOME(foreign_address, DOCTOR_FLAG),
-    OUTCOME(lane, DOCTOR_NAME),        OUTCOME(device, DOCTOR_NAME),
-    OUTCOME(remote, DOCTOR_TEXT),      OUTCOME(dropped_class, DOCTOR_FLAG),
-    OUTCOME(passed_over, DOCTOR_TEXT), OUTCOME(latency, DOCTOR_REAL),
-    OUTCOME(bandwidth, DOCTOR_REAL),   OUTCOME(gpu_path, DOCTOR_NAME),
-    OUTCOME(gpu_refusal, DOCTOR_TEXT), {0},
+    OUTCOME(passed, DOCTOR_COUNT),
+    OUTCOME(reason, DOCTOR_TEXT),
+    OUTCOME(not_started, DOCTOR_FLAG),
+    OUTCOME(corrupt, DOCTOR_FLAG),
+    OUTCOME(foreign_address, DOCTOR_FLAG),
+    OUTCOME(lane, DOCTOR_NAME),
+    OUTCOME(device, DOCTOR_NAME),
+    OUTCOME(remote, DOCTOR_TEXT),
+    OUTCOME(dropped_class, DOCTOR_FLAG),
+    OUTCOME(passed_over, DOCTOR_TEXT),
+    OUTCOME(latency, DOCTOR_REAL),
+    OUTCOME(bandwidth, DOCTOR_REAL),
+    OUTCOME(gpu_path, DOCTOR_NAME),
+    OUTCOME(gpu_refusal, DOCTOR_TEXT),
+    {0},
 };
 
 static bool confine_to_port(tool_library_t *library, const doctor_host_t *host,
@@ -316,11 +324,11 @@ bool doctor_run_trial(doctor_talk_t *talk, const doctor_order_t *order, doctor_o
     }
 
     json_t *card = doctor_trade(talk, own_card, NULL);
+    const json_t *error = json_object_get(card, "error");
     bool ok = card != NULL;
 
+    outcome->not_started = !is_ready || error != NULL;
     if (ok && is_ready) {
-        const json_t *error = json_object_get(card, "error");
-
         is_ready = error != NULL ? tool_fail("the %s failed: %s", talk->control->peer,
                                              tool_json_get_text(card, "error"))
                                  : meet(&rig, card, outcome);

@@ -30,6 +30,7 @@ typedef struct doctor_order {
 typedef struct doctor_outcome {
     unsigned passed; /* The number of steps */
     char reason[512];
+    bool not_started;     /* A side could not start the library, or get its memory. */
     bool corrupt;         /* A payload arrived changed. */
     bool foreign_address; /* The library cannot read the peer's address. */
     char lane[16];        /* These three are the dialler's path. */
@@ -50,6 +51,11 @@ extern const doctor_field_t doctor_order_fields[];
  * false only if the conversation has broken down.
  */
 bool doctor_run_trial(doctor_talk_t *talk, const doctor_order_t *order, doctor_outcome_t *outcome);
+
+static inline bool doctor_carries_data(const doctor_outcome_t *outcome)
+{
+    return outcome->passed >= DOCTOR_STEP_GPU;
+}
 
 static inline bool doctor_works(const doctor_outcome_t *outcome)
 {

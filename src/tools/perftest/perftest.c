@@ -9,11 +9,21 @@
 
 #include <stdlib.h>
 
+/* Bad settings should show now, not when a client arrives. */
+static bool try_library(void)
+{
+    tool_library_t library;
+    bool ok = tool_library_open(&library, UCP_FEATURE_TAG);
+
+    tool_library_close(&library);
+    return ok;
+}
+
 static bool serve_one_client(const perf_options_t *options)
 {
     perf_plan_t plan;
 
-    if (!tool_library_try()) {
+    if (!try_library()) {
         return false;
     }
 

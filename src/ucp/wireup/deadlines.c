@@ -35,17 +35,13 @@ bool ucp_candidate_loses_large_packets(const ucp_candidate_t *candidate)
            !conn->ops->delivered(conn);
 }
 
-/* The listener has dropped us again, after a long wait in which none of its answer has come. */
-bool ucp_candidate_loses_large_answers(const ucp_candidate_t *candidate)
+/* A crowded listener that never read the probe looks the same, so this only chooses words. */
+bool ucp_candidate_waited_for_answer(const ucp_candidate_t *candidate)
 {
-    const ucp_peer_t *peer = candidate->attempt->dialler->peer;
     const ucp_handshake_t *handshake = &candidate->attempt->handshake;
 
-    return candidate->state == UCP_CANDIDATE_TRYING && candidate->tries >= 2 &&
-           handshake->conn->caps.can_fail_alone && !candidate->device->transport->needs_sideline &&
-           handshake->in_received == 0 && age_of(candidate) >= UCP_RACE_HEAD_START_REACHED &&
-           ucs_loop_now(&peer->worker->loop) - peer->wireup.dialled_at >=
-               peer->worker->context->settings.peer_timeout_ns;
+    return candidate->state == UCP_CANDIDATE_TRYING && handshake->conn->caps.can_fail_alone &&
+           handshake->in_received == 0 && age_of(candidate) >= UCP_RACE_HEAD_START_REACHED;
 }
 
 void ucp_candidate_give_up(ucp_candidate_t *candidate)

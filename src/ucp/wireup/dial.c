@@ -168,13 +168,14 @@ static void attempt_failed(uct_conn_t *conn, ucs_status_t status, const ucs_reas
     } else if (status != UCS_ERR_CONNECTION_RESET) {
         candidate->refused = conn->refused;
         ucp_candidate_reject(candidate, why->text);
-    } else if (ucp_candidate_loses_large_packets(candidate)) {
-        ucp_candidate_give_up(candidate); /* the listener has tired of waiting for them */
-    } else if (ucp_candidate_loses_large_answers(candidate)) {
-        ucp_candidate_reject(candidate, "it connected, but the peer's full-size answer never came "
-                                        "(check the MTU on the way back)");
+    } else if (ucp_candidate_loses_large_packets(candidate) ||
+               (conn->outlook == UCT_OUTLOOK_HOPELESS && conn->trouble != NULL)) {
+        ucp_candidate_give_up(candidate); /* the listener has tired of waiting for what is lost */
     } else if (candidate->tries < TRIES_MAX) {
         ucp_candidate_retry(dialler->peer, candidate, RETRY_DELAY << candidate->tries, why->text);
+    } else if (ucp_candidate_waited_for_answer(candidate)) {
+        ucp_candidate_reject(candidate, "it connected, but the peer's full-size answer never came "
+                                        "(check the MTU on the way back)");
     } else {
         candidate->refused = true;
         ucp_candidate_reject(

@@ -80,7 +80,7 @@ void ucp_candidate_give_up(ucp_candidate_t *candidate);
 
 /* These two only for a candidate that has an attempt. */
 bool ucp_candidate_loses_large_packets(const ucp_candidate_t *candidate);
-bool ucp_candidate_loses_large_answers(const ucp_candidate_t *candidate);
+bool ucp_candidate_waited_for_answer(const ucp_candidate_t *candidate);
 void ucp_candidate_check_deadline(ucp_candidate_t *candidate, uint64_t now);
 
 #endif

@@ -61,8 +61,24 @@ static ucs_status_t read_section(ucs_syntax_reader_t *reader, char *line, ucs_re
     return UCS_OK;
 }
 
+/* "A=1; B=2" is two commands to a shell, and "A=x;y" a list to some. Neither holds a comment. */
+static bool continues_after_semicolon(char *end)
+{
+    return end[0] == ';' && strchr(BLANKS, end[-1]) == NULL && !has_nothing_more(end + 1);
+}
+
+static ucs_status_t refuse_semicolon(ucs_reason_t *why)
+{
+    return ucs_reason_set(why, UCS_ERR_INVALID_PARAM,
+                          "text follows a ';': use a comma in a list, a line for each setting, and "
+                          "a space before a comment");
+}
+
+/* @a text follows the sign, so the byte before it may be read. */
 static ucs_status_t read_value(char *text, const char **value, ucs_reason_t *why)
 {
+    char *end = text + strcspn(text, COMMENT_MARKS);
+
     if (text[0] == '"' || text[0] == '\'') {
         char *close = strchr(text + 1, text[0]);
 
@@ -72,12 +88,18 @@ static ucs_status_t read_value(char *text, const char **value, ucs_reason_t *why
         if (!has_nothing_more(close + 1)) {
             return ucs_reason_set(why, UCS_ERR_INVALID_PARAM, "text follows the closing quote");
         }
+        if (continues_after_semicolon(close + 1)) {
+            return refuse_semicolon(why);
+        }
         *close = '\0';
         *value = text + 1;
         return UCS_OK;
     }
 
-    end_before_blanks(text, text + strcspn(text, COMMENT_MARKS));
+    if (continues_after_semicolon(end)) {
+        return refuse_semicolon(why);
+    }
+    end_before_blanks(text, end);
     /* Or the second of "export A=1 B=2" would vanish into a value that nothing looks at. */
     if (strchr(text + strcspn(text, BLANKS), '=') != NULL) {
         return ucs_reason_set(why, UCS_ERR_INVALID_PARAM, "put each setting on a line of its own");
