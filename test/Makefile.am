@@ -60,6 +60,8 @@ test_harness_libharness_la_SOURCES = \
 	test/harness/op.cc \
 	test/harness/op.h \
 	test/harness/payload.h \
+	test/harness/process.cc \
+	test/harness/process.h \
 	test/harness/rank.cc \
 	test/harness/rank.h \
 	test/harness/region.cc \
@@ -114,8 +116,6 @@ test_faults_faults_test_SOURCES = \
 	test/faults/messages.cc \
 	test/faults/nat.cc \
 	test/faults/networks.cc \
-	test/faults/process.cc \
-	test/faults/process.h \
 	test/faults/sandbox.cc \
 	test/faults/slow_peer.cc \
 	test/faults/strangers.cc

@@ -1,10 +1,10 @@
 // Signals, the user's own epoll, and the wakeup calls when they cannot work.
 #include "harness/case.h"
+#include "harness/process.h"
 #include "sleeper.h"
 
 #include <cerrno>
 #include <csignal>
-#include <filesystem>
 #include <sys/epoll.h>
 #include <sys/wait.h>
 #include <thread>
@@ -16,11 +16,6 @@ namespace
 constexpr ucp_tag_t TAG = 7;
 
 ucp_worker_h signalled_worker;
-
-size_t count_descriptors()
-{
-    return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
-}
 
 ucp_worker_params_t reporting_to(int epoll_fd, void *user_data, unsigned events)
 {
@@ -177,7 +172,7 @@ CASE(wakeup_reports_edges_to_the_users_epoll, Options().on(FAULTS).from(Start::C
 CASE(wakeup_leaks_no_descriptor, Options().on(BASELINE).from(Start::CLOSED).logs())
 {
     rank.open();
-    const size_t before = count_descriptors();
+    const size_t before = open_descriptors().size();
     ucp_worker_h worker = nullptr;
     for (const int not_an_epoll : {-1, STDERR_FILENO}) {
         const ucp_worker_params_t params = reporting_to(not_an_epoll, nullptr, UCP_WAKEUP_RX);
@@ -193,7 +188,7 @@ CASE(wakeup_leaks_no_descriptor, Options().on(BASELINE).from(Start::CLOSED).logs
     CHECK_EQ(fds[0], fds[1]);
     CHECK_OK(ucp_worker_arm(worker));
     ucp_worker_destroy(worker);
-    CHECK_EQ(count_descriptors(), before);
+    CHECK_EQ(open_descriptors().size(), before);
 }
 
 CASE(wakeup_needs_its_feature, Options().on(BASELINE).from(Start::CLOSED).logs())

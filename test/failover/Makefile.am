@@ -11,8 +11,7 @@ test_failover_failover_test_SOURCES = $(failover_sources) \
 	test/failover/absent_peers.cc \
 	test/failover/soak.cc \
 	test/failover/triggers.cc \
-	test/failover/verdicts.cc \
-	test/faults/process.cc
+	test/failover/verdicts.cc
 test_failover_failover_test_CPPFLAGS = $(suite_cppflags)
 test_failover_failover_test_LDADD = $(suite_libraries)
 test_failover_failover_test_LDFLAGS = -no-install

@@ -1,7 +1,7 @@
 // A cut while one side is leaving, or is not there to progress.
 #include "scene.h"
 
-#include "faults/process.h"
+#include "harness/process.h"
 
 #include <csignal>
 #include <unistd.h>

@@ -7,7 +7,7 @@
 #include "report.h"
 #include "scene.h"
 
-#include "faults/process.h"
+#include "harness/process.h"
 
 #include <algorithm>
 #include <csignal>

@@ -1,7 +1,7 @@
 // What is reported, when a peer is given up, and when nothing must move.
 #include "scene.h"
 
-#include "faults/process.h"
+#include "harness/process.h"
 
 #include <csignal>
 #include <sched.h>

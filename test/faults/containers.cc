@@ -3,7 +3,7 @@
 #include "harness/guests.h"
 #include "harness/links.h"
 #include "harness/listening.h"
-#include "process.h"
+#include "harness/process.h"
 
 #include <cerrno>
 #include <csignal>

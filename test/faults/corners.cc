@@ -1,6 +1,6 @@
 // Moments when two rare things meet: a death in mid-frame, a limit during set-up, an early exit.
 #include "harness/case.h"
-#include "process.h"
+#include "harness/process.h"
 
 #include <csignal>
 #include <cstring>

@@ -1,7 +1,7 @@
 // Connecting, sending and closing, over and over, leaves nothing behind at either end.
 #include "harness/case.h"
 #include "harness/listening.h"
-#include "process.h"
+#include "harness/process.h"
 
 #include <algorithm>
 #include <fcntl.h>

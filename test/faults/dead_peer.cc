@@ -1,6 +1,6 @@
 // A peer that is killed, or has left.
 #include "harness/case.h"
-#include "process.h"
+#include "harness/process.h"
 
 #include <algorithm>
 #include <csignal>

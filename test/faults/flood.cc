@@ -1,6 +1,6 @@
 // A receiver that is flooded and does not receive.
 #include "harness/case.h"
-#include "process.h"
+#include "harness/process.h"
 
 namespace
 {

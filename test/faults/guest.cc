@@ -1,6 +1,6 @@
 // The library as a guest in its process. That it prints nothing is checked in every case.
 #include "harness/case.h"
-#include "process.h"
+#include "harness/process.h"
 
 #include <algorithm>
 #include <csignal>

@@ -1,7 +1,7 @@
 // What can go wrong around a listener: bad parameters, departures, strangers and crowds.
 #include "harness/case.h"
 #include "harness/listening.h"
-#include "process.h"
+#include "harness/process.h"
 
 #include <cerrno>
 #include <csignal>

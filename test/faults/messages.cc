@@ -1,7 +1,7 @@
 // Active messages and streams when the peer goes, floods, or the call is wrong.
 #include "harness/case.h"
 #include "harness/mailbox.h"
-#include "process.h"
+#include "harness/process.h"
 
 #include <csignal>
 

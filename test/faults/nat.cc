@@ -5,7 +5,7 @@
 #include "harness/case.h"
 #include "harness/guests.h"
 #include "harness/listening.h"
-#include "process.h"
+#include "harness/process.h"
 
 #include <fcntl.h>
 #include <sched.h>

@@ -1,7 +1,7 @@
 // A peer that is alive but makes no call, or cannot run at all.
 #include "call_counts.h"
 #include "harness/case.h"
-#include "process.h"
+#include "harness/process.h"
 
 #include <csignal>
 #include <thread>

@@ -1,7 +1,7 @@
 // Connections that are not from a peer. Rank 1 finds the listening sockets among its own
 // descriptors, and rank 0 connects to those.
 #include "harness/case.h"
-#include "process.h"
+#include "harness/process.h"
 
 #include <cerrno>
 #include <cstring>

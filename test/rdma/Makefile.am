@@ -6,7 +6,6 @@ endif
 
 test_rdma_rdma_test_SOURCES = \
 	test/conformance/sleeper.cc \
-	test/faults/process.cc \
 	test/rdma/addressing.cc \
 	test/rdma/closing.cc \
 	test/rdma/connections.cc \

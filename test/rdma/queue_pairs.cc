@@ -1,6 +1,6 @@
 // What must hold for each queue pair: its type's inline limit, the traffic class, and its memory.
-#include "faults/process.h"
 #include "harness/listening.h"
+#include "harness/process.h"
 #include "second_link.h"
 
 #include <fstream>

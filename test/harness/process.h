@@ -1,8 +1,8 @@
 // What the kernel says about a process on this host.
-#ifndef TEST_FAULTS_PROCESS_H
-#define TEST_FAULTS_PROCESS_H
+#ifndef TEST_HARNESS_PROCESS_H
+#define TEST_HARNESS_PROCESS_H
 
-#include "harness/rank.h"
+#include "rank.h"
 
 #include <sys/types.h>
 

@@ -1,10 +1,13 @@
 #include "process.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <csignal>
 #include <dirent.h>
 #include <fcntl.h>
+#include <linux/netlink.h>
 #include <malloc.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #ifdef __SANITIZE_ADDRESS__
@@ -33,12 +36,22 @@ std::vector<int> numbered_entries(const std::string &folder)
     return numbers;
 }
 
+// The listing's own has gone. So will that of a getifaddrs() on the library's service thread, which
+// is a netlink socket that subscribes to nothing.
+static bool is_passing(int fd)
+{
+    sockaddr_nl name{};
+    socklen_t length = sizeof(name);
+    if (getsockname(fd, reinterpret_cast<sockaddr *>(&name), &length) != 0) {
+        return errno == EBADF;
+    }
+    return name.nl_family == AF_NETLINK && name.nl_groups == 0;
+}
+
 std::vector<int> open_descriptors()
 {
     std::vector<int> fds = numbered_entries("/proc/self/fd");
-    // One of them was the listing's own.
-    fds.erase(std::remove_if(fds.begin(), fds.end(), [](int fd) { return fcntl(fd, F_GETFD) < 0; }),
-              fds.end());
+    fds.erase(std::remove_if(fds.begin(), fds.end(), is_passing), fds.end());
     return fds;
 }
 
