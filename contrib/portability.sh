@@ -6,7 +6,7 @@
 #   clang   builds with clang and -Werror, and runs the doctor
 #   bare    the same with gcc and without verbs, CUDA or libnuma
 #   arm64   cross-compiles, and runs the conformance suite under qemu-user
-#   deb     builds the Debian package, and uses it from a folder that also holds libucx0's files
+#   deb     builds the Debian package, checks that it shares nothing with UCX's, and runs it
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
 
@@ -42,7 +42,8 @@ check_bare() {
 fetch_arm_packages() {
     local package state=$ARM_ROOT.apt
     local apt=(apt-get -qq -oAPT::Architecture=arm64 -oAPT::Architectures=arm64
-        "-oDir::State::Lists=$state/lists" "-oDir::Cache=$state" -oDir::State::Status=/dev/null)
+        "-oDir::State::Lists=$state/lists" "-oDir::Cache=$state" -oDir::State::Status=/dev/null
+        "-oAPT::Sandbox::User=$(id -un)")
 
     [ ! -d "$ARM_ROOT" ] || return 0
     rm -rf "$state"
@@ -65,7 +66,7 @@ check_arm64() {
         LDFLAGS="-L$ARM_ROOT/usr/lib/$ARM -Wl,-rpath-link,$libraries" \
         contrib/configure.sh arm64 --host="$ARM" --enable-werror --with-verbs --without-cuda)
     "${MAKE[@]}" -C "$folder" all test/conformance/conformance_test >/dev/null
-    if ! LANEWAY_TEST_EMULATED=1 "$ISOLATED" qemu-aarch64 -L "/usr/$ARM" \
+    if ! "$ISOLATED" qemu-aarch64 -L "/usr/$ARM" \
         -E "LD_LIBRARY_PATH=$libraries" "$folder/test/conformance/conformance_test" \
         --gtest_brief=1 | tee "$folder/conformance.log"; then
         return 1
