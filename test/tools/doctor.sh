@@ -315,7 +315,7 @@ text_from_a_peer_stays_text() {
     start_false_server hostile
     diagnose 4 laneway doctor 127.0.0.1 -p "$port"
     expect_json out '[.. | strings] | all(test("^[ -~]*$")) and any(contains("reboot"))'
-    expect_json out '[.findings[].remedy, .hosts[].devices[].device] | all(contains("$(") | not)'
+    expect_json out '[.findings[].remedy, .hosts[].devices[].device] | all(test("[$]\\(") | not)'
 
     start_false_server hostile
     laneway doctor 127.0.0.1 -p "$port" >out 2>&1 || true
