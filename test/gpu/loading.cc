@@ -12,20 +12,26 @@ namespace
 
 constexpr const char *DEVICE_FILE = "/dev/nvidiactl";
 
-// An empty /dev, which only this process sees.
+void create_file(const char *path)
+{
+    CHECK(close(open(path, O_CREAT | O_WRONLY | O_CLOEXEC, 0600)) == 0);
+}
+
+// A /dev without devices, which only this process sees.
 void hide_devices()
 {
     if (unshare(CLONE_NEWNS) != 0 || mount("", "/", "", MS_REC | MS_PRIVATE, nullptr) != 0 ||
         mount("dev", "/dev", "tmpfs", 0, nullptr) != 0) {
         skip("mount namespaces are not available");
     }
+    create_file("/dev/null"); // The tests' settings file.
 }
 
 void have_device_file()
 {
     if (!gpu_is_real()) {
         hide_devices();
-        CHECK(close(open(DEVICE_FILE, O_CREAT | O_WRONLY | O_CLOEXEC, 0600)) == 0);
+        create_file(DEVICE_FILE);
     }
 }
 
