@@ -65,7 +65,9 @@ check_arm64() {
         CPPFLAGS="-isystem $ARM_ROOT/usr/include" CXXFLAGS=-O1 \
         LDFLAGS="-L$ARM_ROOT/usr/lib/$ARM -Wl,-rpath-link,$libraries" \
         contrib/configure.sh arm64 --host="$ARM" --enable-werror --with-verbs --without-cuda)
-    "${MAKE[@]}" -C "$folder" all test/conformance/conformance_test >/dev/null
+    # One after the other: `all` starts a make of its own, which would race for the same objects.
+    "${MAKE[@]}" -C "$folder" all >/dev/null
+    "${MAKE[@]}" -C "$folder" test/conformance/conformance_test >/dev/null
     if ! "$ISOLATED" qemu-aarch64 -L "/usr/$ARM" \
         -E "LD_LIBRARY_PATH=$libraries" "$folder/test/conformance/conformance_test" \
         --gtest_brief=1 | tee "$folder/conformance.log"; then
