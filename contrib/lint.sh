@@ -88,28 +88,12 @@ check_dist() {
         sed 's/$/: not in the distribution/' | grep .
 }
 
-if [ $# -eq 0 ]; then
-    set -- "${CHECKS[@]}"
-fi
-for check in "$@"; do
-    if ! declare -F "check_$check" >/dev/null; then
-        echo "$0: unknown check '$check'; the checks are: ${CHECKS[*]}" >&2
-        exit 2
-    fi
-done
+# shellcheck source=contrib/checks.sh
+. contrib/checks.sh
+choose_checks "$@"
 
 # shellcheck source=contrib/packages.sh
 . contrib/packages.sh lint || exit
 git rev-parse --git-dir >/dev/null || exit
 
-failed=0
-for check in "$@"; do
-    if "check_$check"; then
-        echo "ok $check"
-    else
-        echo "not ok $check"
-        failed=$((failed + 1))
-    fi
-done
-echo "$(($# - failed)) passed, $failed failed"
-exit $((failed > 0))
+run_checks

@@ -29,14 +29,16 @@ build_and_try() {
     "$ISOLATED" "$folder/install/bin/laneway" doctor --local
 }
 
-check_clang() {
+check_clang() (
+    set -e
     install_packages clang
     CC=clang CXX=clang++ build_and_try clang
-}
+)
 
-check_bare() {
+check_bare() (
+    set -e
     build_and_try bare --without-verbs --without-cuda --without-numa
-}
+)
 
 # Unpacked under build/, so that this machine's own packages stay as they are.
 fetch_arm_packages() {
@@ -56,7 +58,8 @@ fetch_arm_packages() {
     mv "$state/root" "$ARM_ROOT"
 }
 
-check_arm64() {
+check_arm64() (
+    set -e
     local folder libraries=$ARM_ROOT/usr/lib/$ARM:$ARM_ROOT/lib/$ARM
 
     install_packages "g++-$ARM" qemu-user
@@ -74,9 +77,10 @@ check_arm64() {
         return 1
     fi
     ! grep -q SKIPPED "$folder/conformance.log"
-}
+)
 
-check_deb() {
+check_deb() (
+    set -e
     local package root=$PWD/build/package/root
 
     install_packages libucx0 libucx-dev
@@ -91,36 +95,14 @@ check_deb() {
         return 1
     fi
     "$ISOLATED" "$root/usr/bin/laneway" perftest --local -t tag_lat -n 1000 --verify -f
-}
+)
 
-if [ $# -eq 0 ]; then
-    set -- "${CHECKS[@]}"
-fi
-for check in "$@"; do
-    if ! declare -F "check_$check" >/dev/null; then
-        echo "$0: unknown check '$check'; the checks are: ${CHECKS[*]}" >&2
-        exit 2
-    fi
-done
+# shellcheck source=contrib/checks.sh
+. contrib/checks.sh
+choose_checks "$@"
 
 # shellcheck source=contrib/packages.sh
 . contrib/packages.sh test || exit
 mkdir -p build
 
-failed=0
-for check in "$@"; do
-    # Not the condition of an `if`, where the shell would ignore `set -e`.
-    (
-        set -e
-        "check_$check"
-    )
-    # shellcheck disable=SC2181
-    if [ $? -eq 0 ]; then
-        echo "ok $check"
-    else
-        echo "not ok $check"
-        failed=$((failed + 1))
-    fi
-done
-echo "$(($# - failed)) passed, $failed failed"
-exit $((failed > 0))
+run_checks
