@@ -13,6 +13,17 @@ void lose_large_packets()
         " iifname link0 meta length > 1500 drop; }; }' | nft -f -");
 }
 
+void check_dial_fails(Rank &rank, const char *words)
+{
+    rank.meet();
+    rank.part();
+    if (rank.is(0)) {
+        Op().flush(rank.peer()).fails(UCS_ERR_UNREACHABLE);
+        check_contains(rank.take_log(), words);
+    }
+    rank.barrier();
+}
+
 } // namespace
 
 // As in a pod, with an extra interface that leads only to its own node.
@@ -56,13 +67,7 @@ CASE(small_mtu_in_the_middle_of_the_only_link,
 {
     const Links links(rank, 1);
     lose_large_packets();
-    rank.meet();
-    rank.part();
-    if (rank.is(0)) {
-        Op().flush(rank.peer()).fails(UCS_ERR_UNREACHABLE);
-        check_contains(rank.take_log(), "check the MTU");
-    }
-    rank.barrier();
+    check_dial_fails(rank, "check the MTU");
 }
 
 // The probe arrives and the peer's kernel stays in touch, so only the peer can tell.
@@ -75,11 +80,5 @@ CASE(small_mtu_on_the_way_back_of_the_only_link,
     } else {
         run("ip link set link0 mtu 9000 gso_max_segs 1");
     }
-    rank.meet();
-    rank.part();
-    if (rank.is(0)) {
-        Op().flush(rank.peer()).fails(UCS_ERR_UNREACHABLE);
-        check_contains(rank.take_log(), "check the MTU on the way back");
-    }
-    rank.barrier();
+    check_dial_fails(rank, "check the MTU on the way back");
 }
