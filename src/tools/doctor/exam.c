@@ -26,9 +26,15 @@ static const char *control_address(const doctor_talk_t *talk, bool of_peer, char
     return text + (strncmp(text, mapped, strlen(mapped)) == 0 ? strlen(mapped) : 0);
 }
 
-static bool greet_server(doctor_talk_t *talk, doctor_exam_t *exam)
+static bool control_has_address(const doctor_talk_t *talk, bool of_peer, const char *address)
 {
     char text[NI_MAXHOST];
+
+    return strcmp(control_address(talk, of_peer, text), address) == 0;
+}
+
+static bool greet_server(doctor_talk_t *talk, doctor_exam_t *exam)
+{
     json_t *reply = doctor_trade(talk,
                                  json_pack("{si so}", "patience", (int)talk->patience, "host",
                                            doctor_host_pack(&talk->hosts[DOCTOR_CLIENT])),
@@ -36,7 +42,7 @@ static bool greet_server(doctor_talk_t *talk, doctor_exam_t *exam)
     bool was_heard = reply != NULL;
     const char *seen_as = tool_json_get_text(reply, "client_address");
 
-    if (strcmp(seen_as, control_address(talk, false, text)) != 0) {
+    if (!control_has_address(talk, false, seen_as)) {
         doctor_set_name(exam->client_seen_as, seen_as);
     }
     doctor_host_unpack(reply, &talk->hosts[DOCTOR_SERVER]);
@@ -64,13 +70,6 @@ static bool try_both_ways(doctor_talk_t *talk, const unsigned ports[DOCTOR_SIDES
 {
     return try_one_way(talk, ports, order, DOCTOR_CLIENT, &outcomes[DOCTOR_CLIENT]) &&
            try_one_way(talk, ports, order, DOCTOR_SERVER, &outcomes[DOCTOR_SERVER]);
-}
-
-static bool control_has_address(const doctor_talk_t *talk, bool of_peer, const char *address)
-{
-    char text[NI_MAXHOST];
-
-    return strcmp(control_address(talk, of_peer, text), address) == 0;
 }
 
 /* A path that fails gets the further trials that tell its possible causes apart. */

@@ -80,11 +80,12 @@ static unsigned affinity(const doctor_exam_t *exam, const doctor_path_t *path)
         (a->network[0] != '\0' && strcmp(a->network, b->network) == 0 ? SAME_NETWORK : 0) +
         (strcmp(a->device, b->device) == 0 ? SAME_NAME : 0);
 
-    doctor_passage_t passage = doctor_passage(path);
-
     if (by_design != 0) {
         return by_design;
     }
+
+    doctor_passage_t passage = doctor_passage(path);
+
     return (unsigned)(passage.small[0] == DOCTOR_YES || passage.small[1] == DOCTOR_YES) +
            (path->plain[0].passed > DOCTOR_STEP_CONNECT) +
            (path->plain[1].passed > DOCTOR_STEP_CONNECT);

@@ -1,5 +1,4 @@
-/* Settings: read from the environment and files, changed by the program, then given to ucp_init().
- */
+/* Settings: from the environment and files, changed by the program, then given to ucp_init(). */
 #ifndef UCP_API_CONFIG_H
 #define UCP_API_CONFIG_H
 

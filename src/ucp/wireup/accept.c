@@ -322,8 +322,7 @@ static void caller_timed_out(ucs_timer_t *timer)
 {
     ucp_caller_t *caller = ucs_container_of(timer, ucp_caller_t, deadline);
 
-    /* If the path loses our full-size answer, only a reset gets through to end the caller's wait.
-     */
+    /* If the path loses our full-size answer, only a reset can end the caller's wait. */
     caller->handshake.conn->is_abandoned = true;
     drop(caller, "it did not finish the handshake in time");
 }

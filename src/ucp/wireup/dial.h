@@ -78,7 +78,7 @@ uct_conn_t *ucp_candidate_take(ucp_candidate_t *candidate);
 /** Ends a candidate that is under way as failed, and says how far it got. */
 void ucp_candidate_give_up(ucp_candidate_t *candidate);
 
-/* These two only for a candidate that has an attempt. */
+/* These three only for a candidate that has an attempt. */
 bool ucp_candidate_loses_large_packets(const ucp_candidate_t *candidate);
 bool ucp_candidate_waited_for_answer(const ucp_candidate_t *candidate);
 void ucp_candidate_check_deadline(ucp_candidate_t *candidate, uint64_t now);
