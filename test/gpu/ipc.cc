@@ -209,3 +209,47 @@ CASE(nothing_stays_mapped_after_the_end, on_gpu(DEVICE_MEMORY | GPU_IPC | PAIR |
     CHECK_EQ(driver_counts().imports_open, 0);
     CHECK_EQ(driver_counts().copies_waiting, 0);
 }
+
+// Whichever finishes first must leave the mapping to the other.
+CASE(buffer_is_read_by_two_workers_at_once, on_gpu(DEVICE_MEMORY | GPU_IPC | PAIR))
+{
+    const bool is_double = rank.lane.has(DOUBLE);
+    const size_t size = (is_double ? 1 : 256) * MIB;
+    Sibling sibling(rank);
+    const std::string address = rank.exchange(sibling.address());
+    const Buffer first(size, rank.is(0) ? TAG : BLANK);
+    const Buffer second(size, BLANK);
+    Op ops[2];
+    const auto progress_both_until = [&](auto holds) {
+        rank.progress_until([&] {
+            sibling.progress();
+            return holds();
+        });
+    };
+
+    if (rank.is(0)) {
+        Endpoint &other = rank.connect(address);
+        ops[0].send(rank.peer(), first, TAG);
+        ops[1].send(other, first, TAG);
+        progress_both_until([&] { return ops[0].done() && ops[1].done(); });
+        Op().close(other).succeeds();
+    } else {
+        progress_both_until([&] { return rank.has_message(TAG) && sibling.has_message(TAG); });
+        if (is_double) {
+            DRIVER(cuda_double_hold_copies)(true);
+        }
+        ops[0].recv(rank, first, TAG);
+        ops[1].recv(sibling, second, TAG);
+        if (is_double) {
+            progress_both_until([] { return driver_counts().copies_waiting == 2; });
+            DRIVER(cuda_double_hold_copies)(false);
+        }
+        progress_both_until([&] { return ops[0].done() && ops[1].done(); });
+        CHECK_EQ(gpu_paths(rank.peer())["ipc"].bytes, size);
+        second.check(TAG);
+    }
+    ops[0].succeeds();
+    ops[1].succeeds();
+    first.check(TAG);
+    rank.barrier();
+}

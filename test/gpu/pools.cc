@@ -156,7 +156,7 @@ CASE(pool_outlasts_a_pointer_that_cannot_be_freed, with_ipc(DOUBLE))
     DRIVER(cuda_double_fail)("cuMemFree", 0, 1);
     transfer_by(rank, Way::TAG, ends, "ipc");
     CHECK_EQ(driver_counts().faults_fired, rank.is(1) ? 1 : 0);
-    transfer_by(rank, Way::TAG, ends, "ipc");
+    transfer_by(rank, Way::TAG, Ends(rank, SIZE, pool_memory, pool_memory), "ipc");
     rank.finish();
     CHECK_EQ(driver_counts().imports_open, rank.is(1) ? 2 : 0);
 }

@@ -183,3 +183,15 @@ void Node::await_message(ucp_tag_t tag, Where where) const
 {
     progress_until([&] { return has_message(tag); }, where);
 }
+
+Sibling::Sibling(const Node &other)
+{
+    const ucp_worker_params_t params{};
+    CHECK_OK(ucp_worker_create(other.context, &params, &worker));
+}
+
+Sibling::~Sibling()
+{
+    ucp_worker_destroy(worker);
+    worker = nullptr;
+}

@@ -99,4 +99,12 @@ class Node
     std::deque<Endpoint> endpoints;
 };
 
+// A second worker in another node's context.
+struct Sibling : Node {
+    explicit Sibling(const Node &other);
+    Sibling(const Sibling &) = delete;
+    Sibling &operator=(const Sibling &) = delete;
+    ~Sibling();
+};
+
 #endif

@@ -201,22 +201,6 @@ void move_gid_and_back(Rank &rank, Trial &trial, int at)
     trial.await_best();
 }
 
-// A second worker in a rank's context.
-struct Sibling : Node {
-    explicit Sibling(const Rank &rank)
-    {
-        const ucp_worker_params_t params{};
-        CHECK_OK(ucp_worker_create(rank.context, &params, &worker));
-    }
-    Sibling(const Sibling &) = delete;
-    Sibling &operator=(const Sibling &) = delete;
-    ~Sibling()
-    {
-        ucp_worker_destroy(worker);
-        worker = nullptr;
-    }
-};
-
 void trade(Node &node, Endpoint &endpoint, const Buffer &sent)
 {
     Op send;

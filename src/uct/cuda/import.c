@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/queue.h>
 
 struct uct_gpu_import {
     uct_gpu_home_t *home;
@@ -12,7 +13,15 @@ struct uct_gpu_import {
     uct_cuda_peer_pool_t *pool;
     bool has_leaked; /* a pointer that could not be freed, which its pool must outlast */
     unsigned borrowers;
+    LIST_ENTRY(uct_gpu_import) link; /* while it is mapped from a pool */
 };
+
+/*
+ * The driver gives all who import one pointer of a pool the same mapping, and does not count them.
+ * So the last to leave frees it, and the lock covers the driver's calls too.
+ */
+static pthread_mutex_t pool_mappings_lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, uct_gpu_import) pool_mappings;
 
 static bool is_own(const uct_gpu_ticket_t *ticket)
 {
@@ -132,14 +141,29 @@ ucs_status_t uct_cuda_import(uct_gpu_home_t *home, const uct_gpu_ticket_t *ticke
     return UCS_OK;
 }
 
+static bool is_mapped_from_pool(CUdeviceptr base)
+{
+    const uct_gpu_import_t *import;
+
+    LIST_FOREACH (import, &pool_mappings, link) {
+        if (import->base == base) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* The exporter may free a pool's allocation only after every importer has, so none is kept. */
 static void unmap_from_pool(uct_gpu_import_t *import)
 {
     uct_cuda_visit_t visit = uct_cuda_enter(import->home);
 
-    if (uct_cuda.cuMemFree(import->base) != CUDA_SUCCESS) {
+    pthread_mutex_lock(&pool_mappings_lock);
+    LIST_REMOVE(import, link);
+    if (!is_mapped_from_pool(import->base) && uct_cuda.cuMemFree(import->base) != CUDA_SUCCESS) {
         import->has_leaked = true;
     }
+    pthread_mutex_unlock(&pool_mappings_lock);
     uct_cuda_leave(visit);
     import->base = 0;
 }
@@ -152,13 +176,18 @@ static ucs_status_t map_from_pool(uct_gpu_import_t *import, ucs_reason_t *why)
     CUdeviceptr base;
 
     memcpy(&data, import->ticket.handle, sizeof(data));
+    pthread_mutex_lock(&pool_mappings_lock);
     status =
         UCT_CUDA_TRY(why, cuMemPoolImportPointer, &base, uct_cuda_pool_handle(import->pool), &data);
+    if (status == UCS_OK) {
+        import->base = base;
+        LIST_INSERT_HEAD(&pool_mappings, import, link);
+    }
+    pthread_mutex_unlock(&pool_mappings_lock);
     uct_cuda_leave(visit);
     if (status != UCS_OK) {
         return status;
     }
-    import->base = base;
     status = check_size(import, why);
     if (status != UCS_OK) {
         unmap_from_pool(import);

@@ -107,8 +107,7 @@ static uct_cuda_peer_pool_t *find_peer_pool(const uct_gpu_home_t *home,
 {
     uct_cuda_peer_pool_t *pool;
 
-    LIST_FOREACH(pool, &peer_pools, link)
-    {
+    LIST_FOREACH (pool, &peer_pools, link) {
         if (pool->name == ticket->pool && pool->process == ticket->process && pool->home == home) {
             break;
         }

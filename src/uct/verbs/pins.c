@@ -114,8 +114,7 @@ void uct_verbs_void_pins(uct_verbs_adapter_t *adapter)
         ucs_regcache_shrink(adapter->cache);
     }
     pthread_mutex_lock(&adapter->pins_lock);
-    LIST_FOREACH(pin, &adapter->pins, link)
-    {
+    LIST_FOREACH (pin, &adapter->pins, link) {
         make_void(pin);
     }
     pthread_mutex_unlock(&adapter->pins_lock);

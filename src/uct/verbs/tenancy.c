@@ -68,8 +68,7 @@ void uct_verbs_adapter_ring(uct_verbs_adapter_t *adapter, bool has_gone)
     if (has_gone) {
         adapter->is_gone = true;
     }
-    LIST_FOREACH(tenant, &adapter->tenants, link)
-    {
+    LIST_FOREACH (tenant, &adapter->tenants, link) {
         tenant->has_news = true;
         eventfd_write(tenant->mailbox, 1);
         ucs_loop_request_check(tenant->loop);

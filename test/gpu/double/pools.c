@@ -146,6 +146,14 @@ CUresult cuMemPoolImportPointer(CUdeviceptr *ptr_out, CUmemoryPool pool,
     REQUIRE(pool != NULL && pool->is_imported && handle.type == HANDLE_POOL_POINTER &&
                 handle.owner == pool->name,
             INVALID_VALUE);
+    /* The driver does not count these: one free ends the mapping for all who asked. */
+    for (const mapping_t *mapping = mapping_from(0); mapping != NULL;
+         mapping = mapping_from(mapping->base + mapping->size)) {
+        if (mapping->pool == pool && mapping->store->segment == handle.segment) {
+            *ptr_out = mapping->base;
+            return CUDA_SUCCESS;
+        }
+    }
     store = store_attach(handle.segment, pool->device);
     REQUIRE(store != NULL, INVALID_VALUE);
     *ptr_out = place_in(pool, store);
