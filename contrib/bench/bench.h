@@ -36,6 +36,7 @@ typedef struct bench {
 
     bool leads;
     int socket;
+    int bare_socket;        /* TCP, for the staged test */
     _Atomic uint64_t *line; /* shared, and outside the library */
     ucp_context_h context;
     ucp_worker_h worker;
@@ -86,6 +87,11 @@ static inline void await_signal(const bench_t *bench)
 {
     finish(bench->worker, start_receive(bench->worker, NULL, 0, TAG_SIGNAL));
 }
+
+/* staged.c */
+
+void send_staged(bench_t *bench, uint64_t count);
+void receive_staged(bench_t *bench, uint64_t count);
 
 /* buffers.c */
 

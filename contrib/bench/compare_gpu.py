@@ -1,4 +1,4 @@
-"""Compares Laneway with UCX, a raw IPC copy and its own host rate, for two processes on one GPU."""
+"""Compares Laneway with UCX, raw copies and its own host rate, for two processes on one GPU."""
 
 from __future__ import annotations
 
@@ -54,7 +54,12 @@ def list_comparisons(laneway: Library, ucx: Library) -> list[Comparison]:
     for size in (MIB, 16 * MIB):
         case = Case("tcp", size, "stream", "cuda")
         host = (replace(case, memory="host"), laneway)
-        comparisons += [Comparison((case, laneway), host, "host", 0.8), with_ucx(case, 2.0)]
+        raw = (replace(case, test="staged"), laneway)
+        comparisons += [
+            Comparison((case, laneway), host, "host", 0.8),
+            Comparison((case, laneway), raw, "bare", None),
+            with_ucx(case, 2.0),
+        ]
     return comparisons
 
 

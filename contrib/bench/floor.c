@@ -5,15 +5,11 @@
 #include "pair.h"
 
 #include <err.h>
-#include <errno.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 const char usage[] = "Usage: floor shm|tcp latency|stream SIZE SECONDS CPU CPU FOOTPRINT";
@@ -67,47 +63,14 @@ static void copy_alone(side_t *side)
     memcpy(side->in + side->position, side->out + side->position, side->size);
 }
 
-static size_t count_moved(ssize_t result)
-{
-    if (result == 0 || (result < 0 && errno != EAGAIN)) {
-        err(EXIT_FAILURE, "the socket failed");
-    }
-    return result < 0 ? 0 : (size_t)result;
-}
-
 static void write_to_socket(side_t *side)
 {
-    for (size_t done = 0; done < side->size;) {
-        done += count_moved(send(side->socket, side->out + side->position + done, side->size - done,
-                                 MSG_DONTWAIT | MSG_NOSIGNAL));
-    }
+    send_all(side->socket, side->out + side->position, side->size);
 }
 
 static void read_from_socket(side_t *side)
 {
-    for (size_t done = 0; done < side->size;) {
-        done += count_moved(
-            recv(side->socket, side->in + side->position + done, side->size - done, MSG_DONTWAIT));
-    }
-}
-
-static void connect_on_loopback(int ends[2])
-{
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    struct sockaddr *any = (struct sockaddr *)&address;
-    socklen_t length = sizeof(address);
-    int listener = socket(AF_INET, SOCK_STREAM, 0);
-
-    ends[0] = socket(AF_INET, SOCK_STREAM, 0);
-    if (bind(listener, any, length) != 0 || listen(listener, 1) != 0 ||
-        getsockname(listener, any, &length) != 0 || connect(ends[0], any, length) != 0 ||
-        (ends[1] = accept(listener, NULL, NULL)) < 0) {
-        err(EXIT_FAILURE, "cannot connect on loopback");
-    }
-    for (int i = 0; i < 2; i++) {
-        setsockopt(ends[i], IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    }
-    close(listener);
+    receive_all(side->socket, side->in + side->position, side->size);
 }
 
 static void advance(side_t *side)

@@ -7,6 +7,7 @@
 
 #define STREAM_NON_BLOCKING 1U
 #define LAZY_PEER_ACCESS    1U
+#define EVENT_UNTIMED       2U
 
 /* Calls the driver's function @a name, whose parameters have the @a types in parentheses. */
 #define CALL(name, types, ...)                                                                     \
@@ -75,6 +76,29 @@ void gpu_start_copy(void *to, const void *from, size_t size)
 void gpu_finish_copies(void)
 {
     CALL(cuStreamSynchronize, (void *), stream);
+}
+
+void gpu_pin(void *memory, size_t size)
+{
+    CALL(cuMemHostRegister_v2, (void *, size_t, unsigned), memory, size, 0);
+}
+
+void *gpu_create_event(void)
+{
+    void *event;
+
+    CALL(cuEventCreate, (void **, unsigned), &event, EVENT_UNTIMED);
+    return event;
+}
+
+void gpu_record_event(void *event)
+{
+    CALL(cuEventRecord, (void *, void *), event, stream);
+}
+
+void gpu_await_event(void *event)
+{
+    CALL(cuEventSynchronize, (void *), event);
 }
 
 gpu_handle_t gpu_export(void *memory)

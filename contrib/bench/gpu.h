@@ -18,6 +18,13 @@ void gpu_free(void *memory);
 void gpu_start_copy(void *to, const void *from, size_t size);
 void gpu_finish_copies(void);
 
+void gpu_pin(void *memory, size_t size);
+
+/* An event marks the copies that have been started. Waiting for it spins. */
+void *gpu_create_event(void);
+void gpu_record_event(void *event);
+void gpu_await_event(void *event);
+
 /* CUDA IPC */
 gpu_handle_t gpu_export(void *memory);
 void *gpu_import(gpu_handle_t handle);

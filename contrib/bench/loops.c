@@ -268,6 +268,7 @@ static const loop_t loops[] = {
     {"tag", "latency", 0, tag_ping, tag_pong, true, true},
     {"tag", "stream", 0, tag_send_stream, tag_receive_stream, false, true},
     {"tag", "copy", 0, copy_stream, serve, true, false},
+    {"tag", "staged", 0, send_staged, receive_staged, false, true},
     {"am", "latency", UCP_FEATURE_AM, am_ping, am_pong, true, true},
     {"am", "stream", UCP_FEATURE_AM, am_send_stream, am_receive_stream, false, true},
     {"put", "latency", UCP_FEATURE_RMA, put_one_by_one, serve, false, true},

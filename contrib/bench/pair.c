@@ -1,6 +1,9 @@
 #include "pair.h"
 
 #include <err.h>
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -96,6 +99,47 @@ int reap_children(void)
         }
     }
     return EXIT_SUCCESS;
+}
+
+void connect_on_loopback(int ends[2])
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    struct sockaddr *any = (struct sockaddr *)&address;
+    socklen_t length = sizeof(address);
+    int listener = socket(AF_INET, SOCK_STREAM, 0);
+
+    ends[0] = socket(AF_INET, SOCK_STREAM, 0);
+    if (bind(listener, any, length) != 0 || listen(listener, 1) != 0 ||
+        getsockname(listener, any, &length) != 0 || connect(ends[0], any, length) != 0 ||
+        (ends[1] = accept(listener, NULL, NULL)) < 0) {
+        err(EXIT_FAILURE, "cannot connect on loopback");
+    }
+    for (int i = 0; i < 2; i++) {
+        setsockopt(ends[i], IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    }
+    close(listener);
+}
+
+static size_t count_moved(ssize_t result)
+{
+    if (result == 0 || (result < 0 && errno != EAGAIN)) {
+        err(EXIT_FAILURE, "the socket failed");
+    }
+    return result < 0 ? 0 : (size_t)result;
+}
+
+void send_all(int socket, const char *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        done += count_moved(send(socket, bytes + done, size - done, MSG_DONTWAIT | MSG_NOSIGNAL));
+    }
+}
+
+void receive_all(int socket, char *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        done += count_moved(recv(socket, bytes + done, size - done, MSG_DONTWAIT));
+    }
 }
 
 void *allocate_shared(size_t size)

@@ -30,6 +30,13 @@ int split(bool *is_parent);
 /** Waits for all children, and returns the status to exit with. */
 int reap_children(void);
 
+/** Both ends of a TCP connection, to be shared out by split(). */
+void connect_on_loopback(int ends[2]);
+
+/* These spin. */
+void send_all(int socket, const char *bytes, size_t size);
+void receive_all(int socket, char *bytes, size_t size);
+
 /** Zeroed memory that later children share. */
 void *allocate_shared(size_t size);
 

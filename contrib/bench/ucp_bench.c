@@ -11,6 +11,7 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #define CHECKED_COUNT 64         /* messages in a batch whose payloads are checked */
 #define MIN_COUNT     2          /* batches of large messages start shorter, down to this */
@@ -24,7 +25,8 @@
 const char usage[] =
     "Usage: ucp_bench OPERATION TEST SIZE,... SECONDS CPU CPU FOOTPRINT ignore|read MEMORY\n"
     "  OPERATION    tag, am, put or get\n"
-    "  TEST         latency or stream; or copy, from the other's GPU memory through CUDA IPC\n"
+    "  TEST         latency or stream; or without the library, copy (from the other's GPU memory\n"
+    "               through CUDA IPC) or staged (between GPUs through a socket)\n"
     "  FOOTPRINT    bytes that each side's send and receive buffers rotate through; 0 for none\n"
     "  ignore|read  what the receiver does with each payload\n"
     "  MEMORY       host, cuda, or for puts and gets, allocated (by ucp_mem_map)";
@@ -167,13 +169,18 @@ static size_t parse_sizes(char *text, size_t sizes[MAX_SIZES + 1])
     return largest;
 }
 
+static bool is_test(const bench_t *bench, const char *test)
+{
+    return strcmp(bench->loop->test, test) == 0;
+}
+
 static void check_choices(const bench_t *bench)
 {
     const bool on_gpu = bench->memory == MEMORY_CUDA;
 
     if (on_gpu ? bench->reads || (bench->loop->features & UCP_FEATURE_AM)
-               : strcmp(bench->loop->test, "copy") == 0) {
-        errx(2, "copy needs cuda, and am and read need host memory\n%s", usage);
+               : is_test(bench, "copy") || is_test(bench, "staged")) {
+        errx(2, "copy and staged need cuda, and am and read need host memory\n%s", usage);
     }
     if (bench->memory == MEMORY_ALLOCATED && !(bench->loop->features & UCP_FEATURE_RMA)) {
         errx(2, "allocated memory is for puts and gets\n%s", usage);
@@ -186,6 +193,7 @@ int main(int argc, char **argv)
         errx(2, "expected 9 arguments\n%s", usage);
     }
 
+    int bare_sockets[2] = {-1, -1};
     size_t sizes[MAX_SIZES + 1];
     const size_t largest_size = parse_sizes(argv[3], sizes);
     bench_t bench = {
@@ -198,7 +206,12 @@ int main(int argc, char **argv)
     check_choices(&bench);
 
     bench.line = allocate_shared(sizeof(*bench.line));
+    if (is_test(&bench, "staged")) {
+        connect_on_loopback(bare_sockets);
+    }
     bench.socket = split(&bench.leads);
+    bench.bare_socket = bare_sockets[bench.leads];
+    close(bare_sockets[!bench.leads]);
     pin(argv[bench.leads ? 5 : 6]);
     if (bench.memory == MEMORY_CUDA) {
         gpu_open();
