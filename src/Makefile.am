@@ -139,6 +139,7 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/gpu/gpu.h \
 	src/ucp/gpu/imports.c \
 	src/ucp/gpu/internal.h \
+	src/ucp/gpu/own_copies.c \
 	src/ucp/gpu/paths.c \
 	src/ucp/gpu/pull.c \
 	src/ucp/gpu/pull_pieces.c \

@@ -44,7 +44,7 @@ ucs_status_t laneway_window_error(laneway_window_h window, char *text, size_t si
 
 /**
  * Its kernels must have ended. Puts that no flush has followed may be lost. Destroying the worker
- * closes its windows; closing an endpoint only makes them fail.
+ * closes its windows, on the same terms; closing an endpoint only makes them fail.
  */
 void laneway_window_close(laneway_window_h window);
 

@@ -207,6 +207,49 @@ CASE(worker_is_destroyed_in_mid_transfer, interrupted().on(DOUBLE))
     CHECK_EQ(driver_counts().imports_open, 0);
 }
 
+// Within a process, no mapping keeps the source of a copy in being.
+CASE(sender_closes_by_force_under_a_copy_in_its_process,
+     on_gpu(DEVICE_MEMORY | GPU_IPC | DOUBLE).logs())
+{
+    Sibling sibling(rank);
+    Endpoint &endpoint = rank.connect(sibling.address());
+    const Buffer target(MIB, BLANK);
+    Op receive;
+    {
+        const Buffer source(MIB, TAG);
+        Op send;
+        hold_copies(rank, true);
+        send.send(endpoint, source, TAG);
+        receive.recv(sibling, target, TAG);
+        await_copy(rank);
+        Op().close(endpoint, UCP_EP_CLOSE_FLAG_FORCE).succeeds();
+        CHECK_STATUS(send.wait(), UCS_ERR_CANCELED);
+        check_no_copy_is_left(rank);
+    }
+    hold_copies(rank, false);
+    CHECK(UCS_STATUS_IS_ERR(receive.wait()));
+}
+
+CASE(region_is_unmapped_under_a_get_by_another_gpu_in_its_process,
+     on_gpu(PLAIN_MEMORY | GPU_IPC | DOUBLE))
+{
+    Sibling sibling(rank);
+    const Buffer source(MIB, TAG);
+    Region region(rank, source.bytes(), source.size(), 0);
+    const Remote remote(sibling.connect(rank.address()), region.describe());
+    start_gpu(1);
+    const Buffer target(MIB, BLANK);
+    Op get;
+    hold_copies(rank, true);
+    get.get(remote, 0, target);
+    await_copy(rank);
+    region.unmap();
+    check_no_copy_is_left(rank);
+    hold_copies(rank, false);
+    get.succeeds();
+    target.check(TAG);
+}
+
 CASE(failover_keeps_gpu_traffic_whole, without_driver(DOUBLE).set("TLS", "tcp").logs())
 {
     Links links(rank, 2, Ranking::FIRST_IS_BEST);

@@ -5,6 +5,8 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/mount.h>
+#include <sys/socket.h>
+#include <thread>
 #include <unistd.h>
 
 namespace
@@ -125,4 +127,28 @@ CASE(no_driver_is_silent, without_driver(DOUBLE))
     rank.meet();
     use_host_memory(rank);
     CHECK(!is_loaded("laneway_cuda.so"));
+}
+
+CASE(children_of_one_parent_use_ipc, without_driver().set("GPU_IPC_THRESH", "0"))
+{
+    load_driver();
+    rank.meet();
+    use_host_memory(rank);
+    rank.finish();
+    CHECK(is_loaded("laneway_cuda.so"));
+
+    int links[2];
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, links) == 0);
+    const auto play = [&](int index) {
+        Rank child(rank.lane, index, links[index]);
+        in_child(child, [&] {
+            mark_user_thread();
+            start_with(plain_memory);
+            child.meet();
+            transfer_by(child, Way::TAG, Ends(child, LARGE, plain_memory, plain_memory), "ipc");
+        });
+    };
+    std::thread first(play, 0);
+    play(1);
+    first.join();
 }

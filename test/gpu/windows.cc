@@ -222,7 +222,7 @@ CASE(window_puts_batches_into_gpu_memory, on_gpu(DEVICE_MEMORY))
     // Each size has another alignment. These regions fit in one mapping of VMM.
     for (const size_t size : {size_t{7}, size_t{20}, size_t{24}, size_t{64}}) {
         CHECK_EQ(check_batches(rank, {size, plain_memory, memory_in_use()}),
-                 rank.lane.has(GPU_IPC));
+                 rank.lane.has(GPU_IPC | PAIR));
     }
     CHECK(!check_batches(rank, {64, memory_in_use(), memory_in_use(), 0, LANEWAY_WINDOW_QUEUED}));
 }
@@ -257,6 +257,32 @@ CASE(window_signal_follows_its_puts, with_windows())
         check_signals(rank, size, plain_memory, 0);
         check_signals(rank, size, plain_memory, LANEWAY_WINDOW_QUEUED);
     }
+}
+
+CASE(window_signal_is_withheld_after_a_failed_put, with_windows(PAIR | DOUBLE).logs())
+{
+    const Buffer source(100, TAG);
+    const Facing facing(rank, source.size(), plain_memory, 0, LANEWAY_WINDOW_QUEUED);
+    if (rank.is(1)) {
+        DRIVER(cuda_double_fail)("copy", 0, 1);
+    }
+    rank.barrier();
+    if (rank.is(0)) {
+        Kernel(facing.job(Task::ONE_SIGNAL, source.bytes(), source.size())).wait(rank);
+        rank.progress_until(
+            [&] { return laneway_window_error(facing.window, nullptr, 0) != UCS_OK; });
+        facing.check_error(UCS_ERR_IO_ERROR, "a copy of GPU memory failed");
+        CHECK_STATUS(Op().flush(rank.peer()).wait(), UCS_ERR_IO_ERROR);
+    }
+    rank.barrier();
+    CHECK_EQ(facing.signal(), 0);
+    // Whoever has heard of the failure may write again.
+    rank.barrier();
+    uint64_t word = 7;
+    Op().put(facing.remote, 0, Data::of(word)).succeeds();
+    Op().flush(rank.peer()).succeeds();
+    rank.barrier();
+    CHECK_EQ(facing.signal(), word);
 }
 
 // Rank 1's kernel sends back what it finds when its wait ends. No host thread of the case helps.

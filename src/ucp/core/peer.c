@@ -141,6 +141,9 @@ void ucp_peer_revoke(ucp_peer_t *peer)
 {
     if (peer->conn != NULL && peer->conn->ops->revoke != NULL) {
         peer->conn->ops->revoke(peer->conn);
+        if (peer->gpu != NULL && peer->conn->is_in_process) {
+            ucp_gpu_recall(NULL, SIZE_MAX);
+        }
     }
 }
 

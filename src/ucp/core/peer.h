@@ -65,6 +65,7 @@ struct ucp_peer {
     TAILQ_HEAD(, ucp_rkey) attaching; /* keys to map; only the first is being asked for */
     bool attach_asked;
     size_t awaited_reply_bytes;
+    uint64_t failed_put_news; /* where our stream last told of a put that the GPU did not take */
 
     /* The eager message that is arriving in pieces goes to one of these. */
     ucp_request_t *arriving_request;

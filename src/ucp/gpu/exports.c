@@ -137,6 +137,7 @@ static ucs_status_t issue(ucp_gpu_peer_t *state, const uct_gpu_buffer_t *buffer,
             .size = buffer->size,
             .kind = buffer->kind,
         };
+        ucp_gpu_date_own_ticket(ticket);
         return UCS_OK;
     }
     status = uct_gpu->issue_ticket(buffer, ticket, with_descriptor ? &fd : NULL, why);

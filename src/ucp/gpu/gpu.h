@@ -83,6 +83,11 @@ void ucp_gpu_piece_end(ucp_peer_t *peer, const ucp_any_frame_t *frame);
 
 void ucp_gpu_handle_ticket(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload);
 
+/* own_copies.c */
+
+/** From here on, no worker of this process copies from that range on an earlier ticket. */
+void ucp_gpu_recall(const void *start, size_t length);
+
 /* serve.c */
 
 void ucp_gpu_handle_piece_ask(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload);

@@ -17,13 +17,18 @@ ucp_gpu_import_t *ucp_gpu_find_import(ucp_gpu_peer_t *state, uint64_t id, uct_gp
 }
 
 /* The mapping that is in the way has usually just been retired. */
-static ucs_status_t open_import(const ucp_worker_t *worker, ucp_gpu_import_t *import,
+static ucs_status_t open_import(ucp_worker_t *worker, ucp_gpu_import_t *import,
                                 const uct_gpu_ticket_t *ticket, int fd, ucs_reason_t *why)
 {
     ucs_status_t status = uct_gpu->import(import->key.home, ticket, fd, &import->mapping, why);
 
-    if (status == UCS_ERR_BUSY && worker->in_user_call && ucp_gpu_close_retired()) {
+    if (status == UCS_ERR_BUSY && import->mapping == NULL && worker->in_user_call &&
+        ucp_gpu_close_retired()) {
         status = uct_gpu->import(import->key.home, ticket, fd, &import->mapping, why);
+    }
+    if (status != UCS_OK && import->mapping != NULL) {
+        ucp_gpu_retire_import(worker, import->mapping);
+        import->mapping = NULL;
     }
     return status;
 }

@@ -61,6 +61,11 @@ typedef struct ucp_gpu_step {
     ucp_gpu_chunk_t *chunk;
     ucp_gpu_import_t *import;
     uint32_t stamp;
+    struct {
+        LIST_ENTRY(ucp_gpu_step) link;
+        uct_gpu_home_t *home; /* NULL unless it copies from this process's own memory */
+        const char *from;
+    } own;
 } ucp_gpu_step_t;
 
 typedef TAILQ_HEAD(ucp_gpu_step_list, ucp_gpu_step) ucp_gpu_step_list_t;
@@ -184,6 +189,19 @@ void ucp_gpu_ask_for_pieces(ucp_gpu_peer_t *state);
 ucp_gpu_copied_t ucp_gpu_piece_copied;
 void ucp_gpu_ask_for_tickets(ucp_gpu_peer_t *state);
 ucp_gpu_copied_t ucp_gpu_ticket_copied;
+
+/* own_copies.c */
+
+/** Marks a ticket for this very process with the recalls that it is to outlast. */
+void ucp_gpu_date_own_ticket(uct_gpu_ticket_t *ticket);
+
+/** Starts the copy of @a step. UCS_ERR_CANCELED, with no reason, if its source was recalled. */
+ucs_status_t ucp_gpu_start_own_copy(ucp_gpu_step_t *step, const uct_gpu_ticket_t *ticket,
+                                    uct_gpu_home_t *home, char *to, const char *from,
+                                    ucs_reason_t *why);
+
+/** Once that copy has ended. */
+void ucp_gpu_forget_own_copy(ucp_gpu_step_t *step);
 
 /* serve.c */
 

@@ -97,6 +97,9 @@ ucp_gpu_step_t *ucp_gpu_free_step(ucp_gpu_step_t *steps, unsigned count)
 
 void ucp_gpu_step_clear(ucp_gpu_peer_t *state, ucp_gpu_step_t *step)
 {
+    if (step->own.home != NULL) {
+        ucp_gpu_forget_own_copy(step);
+    }
     ucp_gpu_chunk_put(step->chunk);
     if (step->import != NULL) {
         ucp_gpu_give_back(state->peer->worker, step->import);

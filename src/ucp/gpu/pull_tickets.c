@@ -80,23 +80,35 @@ static void fall_back(ucp_gpu_peer_t *state, ucp_gpu_job_t *job, const ucs_reaso
     ucp_gpu_job_restage(state, job);
 }
 
-/* The @a import is borrowed, and has @a covered bytes from @a from on. */
+static bool is_own(const uct_gpu_ticket_t *ticket, const ucp_gpu_job_t *job)
+{
+    return ticket->process == uct_gpu->place(job->home)->process;
+}
+
+/* The step's import is borrowed, and has @a covered bytes from @a from on. */
 static void start_copy(ucp_gpu_peer_t *state, ucp_gpu_step_t *step, ucp_gpu_job_t *job,
-                       ucp_gpu_import_t *import, const char *from, size_t covered)
+                       const uct_gpu_ticket_t *ticket, const char *from, size_t covered)
 {
     char *sink = ucp_gpu_job_sink(state, job);
+    ucs_status_t status;
     ucs_reason_t why;
 
-    step->import = import;
     if (sink == NULL) {
         ucp_gpu_step_clear(state, step);
         return;
     }
     step->length = ucs_min(job->order.length - job->asked, covered);
-    if (uct_gpu->start_copy(job->home, UCT_GPU_WITHIN, sink + job->asked, from, step->length,
-                            &step->copy, &why) != UCS_OK) {
+    status = is_own(ticket, job)
+                 ? ucp_gpu_start_own_copy(step, ticket, job->home, sink + job->asked, from, &why)
+                 : uct_gpu->start_copy(job->home, UCT_GPU_WITHIN, sink + job->asked, from,
+                                       step->length, &step->copy, &why);
+    if (status != UCS_OK) {
         ucp_gpu_step_clear(state, step);
-        fall_back(state, job, &why);
+        if (status == UCS_ERR_CANCELED) {
+            ucp_gpu_job_restage(state, job);
+        } else {
+            fall_back(state, job, &why);
+        }
         return;
     }
     step->job = job;
@@ -117,9 +129,11 @@ static void use_ticket(ucp_gpu_peer_t *state, ucp_gpu_step_t *step, ucp_gpu_job_
     uint64_t offset;
     char *base;
 
-    /* Such a ticket names our own memory, so another process must not be believed. */
-    if (ticket->process == uct_gpu->place(job->home)->process &&
-        !state->peer->conn->is_in_process) {
+    /*
+     * Such a ticket is a bare address of ours. Another process must not be believed, and a kernel
+     * must not keep it past the region's end, when it may be another buffer's.
+     */
+    if (is_own(ticket, job) && (!state->peer->conn->is_in_process || job->window != NULL)) {
         ucp_gpu_job_restage(state, job);
         return;
     }
@@ -139,7 +153,8 @@ static void use_ticket(ucp_gpu_peer_t *state, ucp_gpu_step_t *step, ucp_gpu_job_
         give_to_window(state, job, import, base + offset, import->size - offset);
     } else {
         step->stamp = answer->stamp;
-        start_copy(state, step, job, import, base + offset, import->size - offset);
+        step->import = import;
+        start_copy(state, step, job, ticket, base + offset, import->size - offset);
     }
 }
 

@@ -1,6 +1,6 @@
 #include "region_memory.h"
 
-#include <uct/base/gpu_driver.h>
+#include <ucp/gpu/gpu.h>
 
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
@@ -170,6 +170,7 @@ void ucp_region_release_memory(ucp_region_t *region)
     /* No more copies start on it, but the last may be running, unless its context is gone. */
     if (region->home != NULL && uct_gpu->identify(ucp_region_start(region), &buffer) &&
         buffer.home == region->home) {
+        ucp_gpu_recall(ucp_region_start(region), region->window.length);
         uct_gpu->settle(region->home);
         if (region->allocated) {
             uct_gpu->release(ucp_region_start(region));

@@ -58,13 +58,26 @@ static void send_reply(ucp_peer_t *peer, const access_t *access, const void *dat
     ucp_peer_send(peer, &reply.frame, sizeof(reply), data);
 }
 
+/*
+ * A put that was sent before the news of a failed one may be the flag that vouches for it, so it
+ * fails too.
+ */
+static void put_to_gpu(ucp_peer_t *peer, const access_t *put, char *target, const void *payload)
+{
+    if (put->header->frame.ack < peer->failed_put_news) {
+        succeeds(peer, put, UCS_ERR_IO_ERROR);
+    } else if (!succeeds(peer, put, ucp_gpu_write(put->home, target, payload, put->length))) {
+        peer->failed_put_news = peer->channel.queued;
+    }
+}
+
 void ucp_put_frame_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void *payload)
 {
     access_t put = {.header = &frame->rma, .length = ucp_frame_length(&frame->frame)};
     char *target = locate(peer, &put, UCP_RIGHT_WRITE);
 
     if (target != NULL && put.home != NULL) {
-        succeeds(peer, &put, ucp_gpu_write(put.home, target, payload, put.length));
+        put_to_gpu(peer, &put, target, payload);
     } else if (target != NULL) {
         ucp_apply_put(target, payload, put.length);
     }

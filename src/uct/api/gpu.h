@@ -104,7 +104,8 @@ typedef struct uct_gpu_ops {
     bool (*needs_descriptor)(const uct_gpu_home_t *home, const uct_gpu_ticket_t *ticket);
     /**
      * Leaves @a fd open. UCS_ERR_BUSY while a freed buffer at the same address is mapped, and
-     * UCS_ERR_NO_ELEM if it needs a descriptor and has none.
+     * UCS_ERR_NO_ELEM if it needs a descriptor and has none. A failure that has left something
+     * mapped sets *import too, which is then good only for closing.
      */
     ucs_status_t (*import)(uct_gpu_home_t *home, const uct_gpu_ticket_t *ticket, int fd,
                            uct_gpu_import_t **import, ucs_reason_t *why);

@@ -5,6 +5,7 @@
 #include <ucs/sys/host.h>
 
 #include <dlfcn.h>
+#include <unistd.h>
 
 #define DRIVER_NAME "libcuda.so.1"
 
@@ -17,6 +18,16 @@ static const struct {
     const char *name;
     void **pointer;
 } calls[] = {UCT_CUDA_CALLS(ENTRY_FOR)};
+
+/* A child may start CUDA if its parent has not, and must not pass for its parent or a sibling. */
+static void rename_child(void)
+{
+    ucs_reason_t ignored;
+
+    if (ucs_random_bytes(&uct_cuda.process, sizeof(uct_cuda.process), &ignored) != UCS_OK) {
+        uct_cuda.process += (uint64_t)getpid();
+    }
+}
 
 ucs_status_t uct_cuda_open(ucs_reason_t *why)
 {
@@ -32,6 +43,9 @@ ucs_status_t uct_cuda_open(ucs_reason_t *why)
                                   "the CUDA driver lacks %s; it must be for CUDA 12.0 or later",
                                   calls[i].name);
         }
+    }
+    if (pthread_atfork(NULL, NULL, rename_child) != 0) {
+        return ucs_reason_set(why, UCS_ERR_NO_MEMORY, "out of memory");
     }
     return ucs_random_bytes(&uct_cuda.process, sizeof(uct_cuda.process), why);
 }

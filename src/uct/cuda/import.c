@@ -133,12 +133,12 @@ ucs_status_t uct_cuda_import(uct_gpu_home_t *home, const uct_gpu_ticket_t *ticke
     visit = uct_cuda_enter(home);
     status = open_any(import, fd, why);
     uct_cuda_leave(visit);
-    if (status != UCS_OK) {
+    if (status != UCS_OK && import->base == 0) {
         uct_cuda_close_import(import);
-        return status;
+    } else {
+        *import_p = import;
     }
-    *import_p = import;
-    return UCS_OK;
+    return status;
 }
 
 static bool is_mapped_from_pool(CUdeviceptr base)
