@@ -13,6 +13,8 @@ src_libstateless_la_SOURCES = \
 	src/ucs/async/loop.h \
 	src/ucs/datastruct/buffers.c \
 	src/ucs/datastruct/buffers.h \
+	src/ucs/datastruct/choice.c \
+	src/ucs/datastruct/choice.h \
 	src/ucs/datastruct/free_list.h \
 	src/ucs/datastruct/hash.h \
 	src/ucs/datastruct/id_table.c \
@@ -153,8 +155,6 @@ src_libucp_internal_la_SOURCES = \
 	src/ucp/gpu/window.h \
 	src/ucp/gpu/window_memory.c \
 	src/ucp/gpu/window_queue.c \
-	src/ucp/proto/copy_choice.c \
-	src/ucp/proto/copy_choice.h \
 	src/ucp/proto/direct.c \
 	src/ucp/proto/direct.h \
 	src/ucp/proto/eager.c \
@@ -269,6 +269,8 @@ src_libucp_internal_la_SOURCES = \
 	src/uct/self/self.h \
 	src/uct/shm/conn.c \
 	src/uct/shm/cross_memory.c \
+	src/uct/shm/fill.c \
+	src/uct/shm/fill.h \
 	src/uct/shm/iface.c \
 	src/uct/shm/internal.h \
 	src/uct/shm/polling.c \

@@ -12,14 +12,15 @@ test_unit_internals_test_SOURCES = \
 	test/unit/channel_end.c \
 	test/unit/channel_end.h \
 	test/unit/channel_test.c \
+	test/unit/choice_test.c \
 	test/unit/cluster.cc \
 	test/unit/cluster.h \
-	test/unit/copy_choice_test.c \
 	test/unit/credit_test.c \
 	test/unit/crowd_test.cc \
 	test/unit/datastruct_test.c \
 	test/unit/fake_lane.c \
 	test/unit/fake_lane.h \
+	test/unit/fill_test.c \
 	test/unit/guards_test.cc \
 	test/unit/handshake_test.c \
 	test/unit/limits_test.c \

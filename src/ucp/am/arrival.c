@@ -43,10 +43,10 @@ static UCS_ALWAYS_INLINE void take_message(ucp_peer_t *peer, const ucp_am_frame_
                                            const void *payload)
 {
     size_t payload_length = ucp_frame_length(&frame->frame);
-    size_t length = frame->data_length;
+    size_t length = ucp_am_frame_data_length(frame);
     ucp_am_message_t *message;
 
-    if (frame->flags & UCP_AM_FRAME_DATA_FOLLOWS) {
+    if (ucp_am_frame_flags(frame) & UCP_AM_FRAME_DATA_FOLLOWS) {
         message = admit(peer, frame, payload, payload_length, length);
         if (message != NULL) {
             peer->am.arriving = message;
@@ -102,7 +102,7 @@ void ucp_am_handle_announce(ucp_peer_t *peer, const ucp_any_frame_t *frame, cons
     *ucp_am_message_offer(message) = *offer;
     enqueue(peer, message);
 
-    if (!(frame->am.flags & UCP_AM_FRAME_FETCH)) {
+    if (!(ucp_am_frame_flags(&frame->am) & UCP_AM_FRAME_FETCH)) {
         return;
     }
     if (ucp_am_may_fetch_ahead(message)) {

@@ -57,7 +57,9 @@ void ucp_am_fetch(ucp_am_message_t *announced)
 {
     ucp_peer_t *peer = announced->peer;
     ucp_am_frame_t frame = {
-        .frame.endpoint = announced->endpoint, .id = announced->id, .flags = announced->flags};
+        .frame.endpoint = announced->endpoint,
+        .word = ucp_am_frame_word(announced->id, announced->flags, 0),
+    };
     ucp_am_message_t *message = ucp_am_message_create(peer, &frame, announced->header,
                                                       announced->header_length, announced->length);
     ucp_request_t *fetch = message != NULL ? create_fetch(message) : NULL;

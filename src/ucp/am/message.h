@@ -63,9 +63,9 @@ ucp_am_message_create(ucp_peer_t *peer, const ucp_am_frame_t *frame, const void 
         .length = length,
         .data = (char *)message + overhead - (((uintptr_t)message + overhead) & (alignment - 1)),
         .endpoint = frame->frame.endpoint,
-        .id = frame->id,
+        .id = ucp_am_frame_id(frame),
         .header_length = (uint16_t)header_length,
-        .flags = frame->flags,
+        .flags = ucp_am_frame_flags(frame),
     };
     ucs_copy(message->header, header, header_length);
     back_pointer = message;

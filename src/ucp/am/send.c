@@ -10,12 +10,13 @@
 
 static UCS_ALWAYS_INLINE ucp_am_frame_t am_frame(ucp_frame_type_t type, const ucp_ep_t *ep,
                                                  const ucp_am_envelope_t *envelope,
-                                                 size_t payload_length)
+                                                 size_t payload_length, size_t data_length,
+                                                 unsigned flags)
 {
+    flags |= (envelope->flags & UCP_AM_SEND_FLAG_REPLY) ? UCP_AM_FRAME_REPLY : 0;
     return (ucp_am_frame_t){
         .frame = ucp_frame(type, ep->ordinal, payload_length),
-        .id = envelope->id,
-        .flags = (envelope->flags & UCP_AM_SEND_FLAG_REPLY) ? UCP_AM_FRAME_REPLY : 0,
+        .word = ucp_am_frame_word(envelope->id, (uint16_t)flags, (uint32_t)data_length),
     };
 }
 
@@ -35,11 +36,10 @@ static ucs_status_t send_small(ucp_ep_t *ep, const ucp_am_envelope_t *envelope, 
                                size_t length)
 {
     size_t total = envelope->header_length + length;
-    ucp_am_frame_t header = am_frame(UCP_FRAME_AM, ep, envelope, total);
+    ucp_am_frame_t header = am_frame(UCP_FRAME_AM, ep, envelope, total, length, 0);
     ucs_buffers_t *buffers = &ep->worker->buffers;
     char *joined;
 
-    header.data_length = (uint32_t)length;
     if (envelope->header_length == 0 || length == 0) {
         ucp_peer_send(ep->peer, &header.frame, sizeof(header),
                       length == 0 ? envelope->header : data);
@@ -61,15 +61,14 @@ static void send_eagerly(ucp_request_t *send, const char *data)
     size_t length = send->data.length;
     size_t total = envelope->header_length + length;
     ucp_ep_t *ep = send->ep;
-    ucp_am_frame_t header = am_frame(UCP_FRAME_AM, ep, envelope, envelope->header_length);
+    ucp_am_frame_t header = am_frame(UCP_FRAME_AM, ep, envelope, envelope->header_length, length,
+                                     UCP_AM_FRAME_DATA_FOLLOWS);
     ucp_frame_t data_header = ucp_frame(UCP_FRAME_AM_DATA, ep->ordinal, length);
 
     if (length <= UCP_FRAME_PAYLOAD_SMALL) {
         ucp_request_complete(send, send_small(ep, envelope, data, length));
         return;
     }
-    header.flags |= UCP_AM_FRAME_DATA_FOLLOWS;
-    header.data_length = (uint32_t)length;
     ucp_channel_queue(&ep->peer->channel, &header.frame, sizeof(header), envelope->header);
     ucp_eager_send_payload(send, &data_header, sizeof(data_header), data);
     ucp_eager_note_sent(ep, UCP_ACCOUNT_AM, total);
@@ -84,11 +83,11 @@ static void announce(ucp_request_t *send, bool eager)
 {
     const ucp_am_envelope_t *envelope = &send->message.am;
     ucp_am_announce_frame_t header = {
-        .am = am_frame(UCP_FRAME_AM_ANNOUNCE, send->ep, envelope, envelope->header_length),
+        .am = am_frame(UCP_FRAME_AM_ANNOUNCE, send->ep, envelope, envelope->header_length, 0,
+                       eager ? UCP_AM_FRAME_FETCH : 0),
     };
 
     if (eager ? ucp_rendezvous_await_fetch(send) : ucp_rendezvous_await_answer(send)) {
-        header.am.flags |= eager ? UCP_AM_FRAME_FETCH : 0;
         ucp_rendezvous_offer(send, &header.offer);
         ucp_peer_send(send->peer, &header.am.frame, sizeof(header), envelope->header);
         ucp_eager_note_sent(send->ep, UCP_ACCOUNT_AM, announced_length(envelope));
@@ -233,8 +232,7 @@ ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header, s
         ucp_worker_leave_quickly(worker);
         return check_and_send(ep, id, header, header_length, buffer, count, param);
     }
-    frame = am_frame(UCP_FRAME_AM, ep, &envelope, header_length + length);
-    frame.data_length = length;
+    frame = am_frame(UCP_FRAME_AM, ep, &envelope, header_length + length, length, 0);
 
     payload =
         ucp_channel_build(&ep->peer->channel, &frame.frame, sizeof(frame), header_length + length);

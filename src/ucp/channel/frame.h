@@ -133,11 +133,32 @@ enum {
 /* AM: the payload is the user's header, and then the data unless that follows. */
 typedef struct ucp_am_frame {
     ucp_frame_t frame;
-    /* As one word, so that the compiler puts it together in a register. */
-    uint64_t id : 16;
-    uint64_t flags : 16;
-    uint64_t data_length : 32;
+    /*
+     * The id, flags and data's length. As fields they would be put together in memory, and reading
+     * them back waits for all earlier stores, among them those to a cache line of the peer's.
+     */
+    uint64_t word;
 } ucp_am_frame_t;
+
+static inline uint64_t ucp_am_frame_word(uint16_t id, uint16_t flags, uint32_t data_length)
+{
+    return id | (uint64_t)flags << 16 | (uint64_t)data_length << 32;
+}
+
+static inline uint16_t ucp_am_frame_id(const ucp_am_frame_t *frame)
+{
+    return (uint16_t)frame->word;
+}
+
+static inline uint16_t ucp_am_frame_flags(const ucp_am_frame_t *frame)
+{
+    return (uint16_t)(frame->word >> 16);
+}
+
+static inline uint32_t ucp_am_frame_data_length(const ucp_am_frame_t *frame)
+{
+    return (uint32_t)(frame->word >> 32);
+}
 
 /* AM_ANNOUNCE: the payload is the user's header. */
 typedef struct ucp_am_announce_frame {

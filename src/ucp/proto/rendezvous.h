@@ -8,17 +8,18 @@
 #ifndef UCP_RENDEZVOUS_H
 #define UCP_RENDEZVOUS_H
 
-#include "copy_choice.h"
 #include "loans.h"
 
 #include <ucp/channel/frame.h>
 #include <ucp/core/types.h>
 
+#include <ucs/datastruct/choice.h>
+
 typedef struct ucp_peer_rendezvous {
     ucp_request_list_t sends; /* told READY, with frames left to queue */
     ucp_request_list_t pulls; /* receives that may read the sender's memory */
     ucp_loan_list_t loans;
-    ucp_copy_choice_t choice;
+    ucs_choice_t choice;
     uint64_t busy_since;     /* the later of the current payload's request and the last one's end */
     unsigned timed_receives; /* those that could have been read, and are waiting for frames */
 } ucp_peer_rendezvous_t;

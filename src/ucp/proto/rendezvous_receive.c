@@ -12,6 +12,15 @@
 /* One read holds the worker for about half a millisecond. */
 #define PULL_MAX (4 * UCS_MIB)
 
+/*
+ * Between two processes, the receiver reads the sender's memory, or both copy through the ring at
+ * once. Which is faster depends on the caches that they share, and on whether the sender attends.
+ */
+enum {
+    BY_READING,
+    BY_FRAMES
+};
+
 /* Whether both methods are open, and we are to find the faster. */
 static bool is_choosing(const ucp_peer_t *peer)
 {
@@ -39,7 +48,7 @@ static bool suits_lane(const ucp_request_t *receive, const uct_conn_t *conn)
 static bool prefers_frames(const ucp_peer_t *peer)
 {
     return !peer->conn->can_read_peer ||
-           (is_choosing(peer) && ucp_copy_choose(&peer->rendezvous.choice) == UCP_COPY_BY_FRAMES);
+           (is_choosing(peer) && ucs_choice_method(&peer->rendezvous.choice) == BY_FRAMES);
 }
 
 /* Frames cannot be called off, so a trial asks for few. The rest wait to see which way wins. */
@@ -47,8 +56,8 @@ static bool awaits_trial(const ucp_peer_t *peer)
 {
     const ucp_peer_rendezvous_t *state = &peer->rendezvous;
 
-    return is_choosing(peer) && prefers_frames(peer) && ucp_copy_is_on_trial(&state->choice) &&
-           state->timed_receives + state->choice.sample_size >= UCP_COPY_SAMPLE_SIZE;
+    return is_choosing(peer) && prefers_frames(peer) && ucs_choice_is_on_trial(&state->choice) &&
+           state->timed_receives + state->choice.sample_size >= UCS_CHOICE_SAMPLE_SIZE;
 }
 
 /* The sender hears DONE even if it has given up, so that it can end its loans. */
@@ -191,8 +200,7 @@ static size_t pull_part(ucp_request_t *receive)
     peer->unframed_in += length;
     receive->data.offset += length;
     if (receive->data.offset == receive->message.wanted) {
-        ucp_copy_record(&peer->rendezvous.choice, UCP_COPY_BY_READING, length,
-                        ucs_time_now() - start);
+        ucs_choice_record(&peer->rendezvous.choice, BY_READING, length, ucs_time_now() - start);
         ucp_peer_reply_id(peer, UCP_FRAME_RNDV_DONE, receive->message.remote_id);
         ucp_request_complete(receive, UCS_OK);
     }
@@ -269,8 +277,8 @@ static void finish_receive(ucp_request_t *receive, ucs_status_t status)
         uint64_t now = ucs_time_now();
 
         if (status == UCS_OK) {
-            ucp_copy_record(&state->choice, UCP_COPY_BY_FRAMES, receive->message.wanted,
-                            now - state->busy_since);
+            ucs_choice_record(&state->choice, BY_FRAMES, receive->message.wanted,
+                              now - state->busy_since);
         }
         state->busy_since = now;
         state->timed_receives--;

@@ -178,10 +178,51 @@ static UCS_ALWAYS_INLINE ucs_status_ptr_t transfer(ucp_ep_t *ep, ucp_request_kin
                  kind == UCP_REQUEST_PUT ? UCP_RIGHT_WRITE : UCP_RIGHT_READ, param);
 }
 
+static UCS_NOINLINE ucs_status_ptr_t put(ucp_ep_t *ep, const void *buffer, size_t count,
+                                         uint64_t address, ucp_rkey_t *key,
+                                         const ucp_request_param_t *param)
+{
+    return transfer(ep, UCP_REQUEST_PUT, (void *)buffer, count, address, key, param);
+}
+
+/* Whether a put is a plain copy to mapped memory, as far as its arguments can tell. */
+static UCS_ALWAYS_INLINE bool is_mapped_put(size_t count, uint64_t address, const ucp_rkey_t *key,
+                                            const ucp_request_param_t *param, size_t *length)
+{
+    return key != NULL && ucp_rkey_state(key) == UCP_RKEY_MAPPED &&
+           !(param->op_attr_mask &
+             (UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_REMOTE_DATATYPE)) &&
+           ucp_plain_length(count, param, length) && *length != 0 &&
+           ucp_window_check(&key->window, address, *length, UCP_RIGHT_WRITE) == UCS_OK;
+}
+
+/* Whether nothing stands before it, and nothing has failed. */
+static UCS_ALWAYS_INLINE bool is_clear(const ucp_ep_t *ep)
+{
+    return (ep->worker->features & UCP_FEATURE_RMA) && ep->status == UCS_OK &&
+           ep->peer->channel.lane != NULL && TAILQ_EMPTY(&ep->rma) && ep->direct_count == 0 &&
+           ep->peer->channel.acked >= ep->rma_position;
+}
+
 ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void *buffer, size_t count, uint64_t remote_addr,
                              ucp_rkey_h rkey, const ucp_request_param_t *param)
 {
-    return transfer(ep, UCP_REQUEST_PUT, (void *)buffer, count, remote_addr, rkey, param);
+    ucp_worker_t *worker = ep->worker;
+    size_t length;
+
+    if (!is_mapped_put(count, remote_addr, rkey, param, &length) || !ucp_ep_enter_quickly(ep)) {
+        return put(ep, buffer, count, remote_addr, rkey, param);
+    }
+    if (!is_clear(ep)) {
+        ucp_worker_leave_quickly(worker);
+        return put(ep, buffer, count, remote_addr, rkey, param);
+    }
+    ep->peer->rma_operations++;
+    ucp_rma_note_unframed(ep->peer, UCP_REQUEST_PUT, length);
+    ucp_return_done(param, UCS_OK);
+    ucp_apply_put(ucp_rkey_local(rkey, remote_addr), buffer, length);
+    ucp_worker_leave_quickly(worker);
+    return NULL;
 }
 
 ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void *buffer, size_t count, uint64_t remote_addr,

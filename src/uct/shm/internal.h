@@ -8,6 +8,8 @@
 #include <uct/base/fd_queue.h>
 #include <uct/base/listener.h>
 
+#include <ucs/datastruct/choice.h>
+
 #include <sys/types.h>
 
 typedef struct uct_shm_conn {
@@ -27,6 +29,9 @@ typedef struct uct_shm_conn {
     uint32_t slots_read_at_sweep;
 
     uint32_t slot_bytes_taken; /* of the next slot, if the owner paused within it */
+
+    ucs_choice_t fill; /* of the byte ring, for long writes */
+    uint8_t long_writes;
 
     bool blocked; /* a write was short, and `writable` is owed */
     bool quiet;   /* the last poll found nothing */

@@ -1,7 +1,10 @@
 /* Writing and reading the rings. No allocation, lock or system call, unless the peer sleeps. */
+#include "fill.h"
 #include "internal.h"
 
 #include <uct/base/gather.h>
+
+#include <ucs/sys/time.h>
 
 /*
  * The reader cannot start on a chunk until it is whole, and each chunk costs a cache miss on its
@@ -12,6 +15,21 @@
 #define CHUNK_MIN        (4 * UCS_KIB)
 #define CHUNK_MAX        (32 * UCS_KIB)
 #define UNCUT_MAX        (2 * CHUNK_MIN + UCT_SHM_UNIT)
+
+/*
+ * A long write goes through our cache or past it, whichever has been timed faster. The clock does
+ * not see that the reader then has to fetch from memory, so that method has a handicap. It
+ * ends each chunk with a wait, so its chunks are larger.
+ */
+#define LONG_WRITE_MIN          (12 * UCS_KIB)
+#define LONG_WRITES_PER_TIMING  4
+#define MEMORY_HANDICAP_PERCENT 250
+#define MEMORY_CHUNK_MIN        (16 * UCS_KIB + UCT_SHM_UNIT)
+
+enum {
+    FILL_CACHE,
+    FILL_MEMORY
+};
 
 /* How far ahead a writer claims slots: past the one that the reader polls, and its neighbours. */
 #define CLAIM_DISTANCE 6
@@ -91,13 +109,25 @@ void uct_shm_commit(uct_conn_t *conn, size_t length)
     publish((uct_shm_conn_t *)conn, ucs_container_of(conn->room, uct_shm_slot_t, data), length);
 }
 
-static UCS_NOINLINE size_t write_chunks(uct_shm_conn_t *shm, const struct iovec *iov, size_t total)
+static UCS_ALWAYS_INLINE void fill_ring(char *to, uct_gather_t *source, size_t length,
+                                        unsigned fill)
 {
+    if (fill == FILL_MEMORY) {
+        uct_gather_copy_by(uct_shm_fill_memory, source, to, length);
+    } else {
+        uct_gather_copy_by(uct_shm_fill_cache, source, to, length);
+    }
+}
+
+static UCS_NOINLINE size_t write_chunks(uct_shm_conn_t *shm, const struct iovec *iov, size_t total,
+                                        unsigned fill)
+{
+    size_t chunk_min = fill == FILL_MEMORY ? MEMORY_CHUNK_MIN : CHUNK_MIN;
     size_t chunk_size = ucs_align_up(total / CHUNKS_PER_WRITE + 1, UCT_SHM_UNIT);
     uct_gather_t source = {.iov = iov};
     size_t written = 0;
 
-    chunk_size = total <= UNCUT_MAX ? total : ucs_min(ucs_max(chunk_size, CHUNK_MIN), CHUNK_MAX);
+    chunk_size = total <= UNCUT_MAX ? total : ucs_min(ucs_max(chunk_size, chunk_min), CHUNK_MAX);
     while (written < total && has_free_slot(shm)) {
         size_t offset = shm->bytes_written % UCT_SHM_RING_BYTES;
         size_t length = ucs_min(ucs_min(total - written, chunk_size), UCT_SHM_RING_BYTES - offset);
@@ -106,7 +136,7 @@ static UCS_NOINLINE size_t write_chunks(uct_shm_conn_t *shm, const struct iovec 
         if (length <= UCT_SHM_INLINE_MAX) {
             uct_gather_copy(&source, slot->data, length);
         } else if (has_free_bytes(shm, length)) {
-            uct_gather_copy(&source, shm->out->bytes + offset, length);
+            fill_ring(shm->out->bytes + offset, &source, length, fill);
             shm->bytes_written += ucs_align_up(length, UCT_SHM_UNIT);
         } else {
             break;
@@ -122,6 +152,25 @@ static UCS_NOINLINE size_t write_chunks(uct_shm_conn_t *shm, const struct iovec 
     return written;
 }
 
+static UCS_NOINLINE size_t write_long(uct_shm_conn_t *shm, const struct iovec *iov, size_t total)
+{
+    unsigned fill = ucs_choice_method(&shm->fill);
+    uint64_t time;
+    size_t written;
+
+    if (!ucs_choice_is_on_trial(&shm->fill) && ++shm->long_writes % LONG_WRITES_PER_TIMING != 0) {
+        return write_chunks(shm, iov, total, fill);
+    }
+    time = ucs_time_now();
+    written = write_chunks(shm, iov, total, fill);
+    time = ucs_time_now() - time;
+    if (written >= LONG_WRITE_MIN) {
+        time = fill == FILL_MEMORY ? time * MEMORY_HANDICAP_PERCENT / 100 : time;
+        ucs_choice_record(&shm->fill, fill, written, time);
+    }
+    return written;
+}
+
 size_t uct_shm_write(uct_conn_t *conn, const struct iovec *iov, unsigned count)
 {
     uct_shm_conn_t *shm = (uct_shm_conn_t *)conn;
@@ -130,9 +179,11 @@ size_t uct_shm_write(uct_conn_t *conn, const struct iovec *iov, unsigned count)
 
     if (total <= UCT_SHM_INLINE_MAX || total > ucs_min(UNCUT_MAX, UCT_SHM_RING_BYTES - offset) ||
         !has_free_slot(shm) || !has_free_bytes(shm, total)) {
-        return write_chunks(shm, iov, total);
+        return UCT_SHM_CAN_FILL_MEMORY && total >= LONG_WRITE_MIN
+                   ? write_long(shm, iov, total)
+                   : write_chunks(shm, iov, total, FILL_CACHE);
     }
-    uct_gather_all(shm->out->bytes + offset, iov, count);
+    uct_gather_all_by(uct_shm_fill_cache, shm->out->bytes + offset, iov, count);
     shm->bytes_written += ucs_align_up(total, UCT_SHM_UNIT);
     publish(shm, next_slot(shm), total);
     return total;

@@ -1,4 +1,4 @@
-#include "copy_choice.h"
+#include "choice.h"
 
 #include <ucs/sys/compiler.h>
 
@@ -6,16 +6,15 @@
 #define SAMPLES_PER_TRIAL     64
 #define SAMPLES_PER_TRIAL_MAX 2048
 
-static bool trial_is_due(const ucp_copy_choice_t *choice, uint64_t best_cost, uint64_t other_cost)
+static bool trial_is_due(const ucs_choice_t *choice, uint64_t best_cost, uint64_t other_cost)
 {
     return choice->samples_since_trial >=
            ucs_min(SAMPLES_PER_TRIAL * other_cost / best_cost, SAMPLES_PER_TRIAL_MAX);
 }
 
-static void end_sample(ucp_copy_choice_t *choice)
+static void end_sample(ucs_choice_t *choice)
 {
-    unsigned other =
-        choice->method == UCP_COPY_BY_READING ? UCP_COPY_BY_FRAMES : UCP_COPY_BY_READING;
+    unsigned other = !choice->method;
 
     choice->cost[choice->method] = choice->sample_cost;
     choice->sample_size = 0;
@@ -27,8 +26,7 @@ static void end_sample(ucp_copy_choice_t *choice)
     }
 }
 
-void ucp_copy_record(ucp_copy_choice_t *choice, ucp_copy_method_t method, size_t length,
-                     uint64_t time)
+void ucs_choice_record(ucs_choice_t *choice, unsigned method, size_t length, uint64_t time)
 {
     double exact_cost = (double)time * (double)UCS_MIB / (double)length;
     uint32_t cost = exact_cost < (double)UINT32_MAX ? (uint32_t)exact_cost + 1 : UINT32_MAX;
@@ -38,7 +36,7 @@ void ucp_copy_record(ucp_copy_choice_t *choice, ucp_copy_method_t method, size_t
         return;
     }
     choice->sample_cost = choice->sample_size == 0 ? cost : ucs_min(choice->sample_cost, cost);
-    if (++choice->sample_size == UCP_COPY_SAMPLE_SIZE) {
+    if (++choice->sample_size == UCS_CHOICE_SAMPLE_SIZE) {
         end_sample(choice);
     }
 }
