@@ -2,9 +2,9 @@
 # Usage: contrib/bench/rdma.sh --prefix DIR [--ucx DIR]... [--rounds N] [--only PATTERN]
 #
 # Counts the instructions, doorbells and completions of 8-byte messages in the two Soft-RoCE guests,
-# for Laneway and the system's UCX, and Laneway's memory for each peer. Prints Markdown tables.
-# Takes a few minutes, and needs the packages of "contrib/packages.sh test". docs/performance.md
-# has the method.
+# for Laneway and the system's UCX, and Laneway's memory for each peer. Prints Markdown tables, the
+# last of them Laneway's instructions by function, which need its debug symbols. Takes a few minutes,
+# and needs the packages of "contrib/packages.sh test". docs/performance.md has the method.
 #
 #   --prefix DIR    an installed Laneway
 #   --ucx DIR       the prefix of a further UCX
@@ -65,6 +65,34 @@ table() {
     printf '|\n%s|\n%s\n\n' "$(printf '|---%.0s' "$@")" "$rows"
 }
 
+# places LANE LIBRARY: prints each counted address's count, and the function that it is inlined into.
+places() {
+    local counts
+
+    counts=$(awk -v lane="$1" -v library="$2" '$1 == "@" && $2 == lane && $3 == library {
+        print $4, $5 }' "$scratch/output")
+    if [[ $2 != "$scratch"/laneway/* ]]; then
+        awk -v name="${2##*/}" '{ print $2, name }' <<<"$counts"
+        return
+    fi
+    cut -d ' ' -f 1 <<<"$counts" | addr2line -afpi -e "$2" |
+        awk '/^0x/ { if (NR > 1) print name; name = $2; next } { name = $3 } END { print name }' |
+        paste -d ' ' <(cut -d ' ' -f 2 <<<"$counts") -
+}
+
+# profile LANE: where Laneway's instructions go in a ping-pong.
+profile() {
+    local library
+
+    grep -q "^@ $1 " "$scratch/output" || return 0
+    printf '| Ping-pong on %s | Instructions |\n|---|---|\n' "$1"
+    awk -v lane="$1" '$1 == "@" && $2 == lane { print $3 }' "$scratch/output" | sort -u |
+        while read -r library; do places "$1" "$library"; done |
+        awk '{ sums[$2] += $1 } END { for (name in sums) if (sums[name] >= 10)
+            printf "| %s | %.0f |\n", name, sums[name] }' | sort -t '|' -k 3,3nr
+    echo
+}
+
 prefix=
 others=(/usr)
 rounds=128
@@ -94,7 +122,7 @@ cp -a "$laneway" "$scratch/laneway"
 # One process holds every peer's worker.
 echo 'ulimit -n 16384' >"$scratch/job"
 for lane in rc rc_nosrq ud; do
-    plan "Laneway $lane" Laneway "$scratch/laneway" "$lane" "$rounds" UCX_TLS="$lane"
+    plan "Laneway $lane" Laneway "$scratch/laneway" "$lane" "$rounds" UCX_TLS="$lane" PROFILE=1
     plan "memory $lane" Laneway "$scratch/laneway" "$lane" memory UCX_TLS="$lane"
 done
 for other in "${others[@]}"; do
@@ -106,8 +134,10 @@ if ! env -C "$scratch" "$GUESTS/pair.sh" bash -e job >"$scratch/output"; then
     cat "$scratch/output" >&2
     exit 1
 fi
-grep -v '^|' "$scratch/output" >&2 || true
+grep -v '^[|@]' "$scratch/output" >&2 || true
 table 'ping-pong|stream' Pattern Lane Library Instructions 'In the provider' 'System calls' \
     'Clock reads' Doorbells 'Receive posts' 'Send completions' 'Receive completions' 'Idle progress'
 table 'rc|rc_nosrq|ud' Lane 'Heap, KiB a peer' 'Registered, KiB a peer' 'Queues, KiB a peer' \
     'Registered at 128 peers, KiB'
+profile rc
+profile ud

@@ -83,12 +83,18 @@ static void begin_call(const side_t *side)
     }
 }
 
+static void count_as_work(side_t *side, const meter_tally_t *call)
+{
+    add(&side->costs.work, call);
+    meter_keep_trace();
+}
+
 static void end_call(side_t *side)
 {
     const meter_tally_t call = meter_stop();
 
     if (side->counts) {
-        add(&side->costs.work, &call);
+        count_as_work(side, &call);
     }
 }
 
@@ -105,7 +111,7 @@ static void progress(side_t *side)
     if (events + call.of[METER_DOORBELLS] + call.of[METER_RECEIVE_POSTS] +
             call.of[METER_SEND_COMPLETIONS] + call.of[METER_RECEIVE_COMPLETIONS] !=
         0) {
-        add(&side->costs.work, &call);
+        count_as_work(side, &call);
     } else {
         side->costs.idle_instructions += call.of[METER_INSTRUCTIONS];
         side->costs.idle_calls++;
@@ -408,6 +414,10 @@ int main(int argc, char **argv)
         exchange(&side, 1, WARMUP_ROUNDS);
         meter_enter_slow_motion();
         count_messages(&side, argv[1], argv[3], 1, rounds);
+        /* In a round, the leader does one message's sending and one's receiving. */
+        if (side.leads && getenv("PROFILE") != NULL) {
+            meter_print_trace(argv[3], rounds);
+        }
         count_messages(&side, argv[1], argv[3], WINDOW, rounds / STREAM_SHARE);
     }
 

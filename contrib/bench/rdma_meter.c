@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/time.h>
@@ -21,6 +22,7 @@
 #define NSEC_PER_SEC  1000000000
 #define NSEC_PER_USEC 1000
 #define TRAP_FLAG     0x100
+#define TRACE_MAX     ((size_t)1 << 21)
 
 /* The linker's bounds of this program's code. */
 extern const char program_start[] __asm__("__executable_start");
@@ -29,6 +31,10 @@ extern const char program_end[] __asm__("etext");
 static volatile meter_tally_t tally;
 static volatile bool is_stepping;
 static volatile bool is_in_provider;
+
+/* The addresses of counted instructions: of the calls that were kept, and then of the last one. */
+static uintptr_t trace[TRACE_MAX];
+static size_t trace_kept;
 
 static atomic_bool is_slow;
 static int64_t slow_since;
@@ -55,6 +61,9 @@ static void on_step(int number, siginfo_t *info, void *context)
     }
     /* A string instruction traps once for each repeat. */
     if (next != previous && (next < (uintptr_t)program_start || next >= (uintptr_t)program_end)) {
+        if (trace_kept + tally.of[METER_INSTRUCTIONS] < TRACE_MAX) {
+            trace[trace_kept + tally.of[METER_INSTRUCTIONS]] = next;
+        }
         tally.of[METER_INSTRUCTIONS]++;
         tally.of[METER_IN_PROVIDER] += is_in_provider;
         tally.of[METER_SYSTEM_CALLS] += !is_in_provider && is_system_call((const uint8_t *)next);
@@ -77,6 +86,37 @@ meter_tally_t meter_stop(void)
 {
     is_stepping = false;
     return tally;
+}
+
+void meter_keep_trace(void)
+{
+    trace_kept += tally.of[METER_INSTRUCTIONS];
+}
+
+static int compare_addresses(const void *left, const void *right)
+{
+    const uintptr_t *a = left;
+    const uintptr_t *b = right;
+
+    return (*a > *b) - (*a < *b);
+}
+
+void meter_print_trace(const char *label, unsigned divisor)
+{
+    if (trace_kept > TRACE_MAX) {
+        errx(EXIT_FAILURE, "too many rounds for a profile");
+    }
+    qsort(trace, trace_kept, sizeof(*trace), compare_addresses);
+    for (size_t start = 0, end = 0; start < trace_kept; start = end) {
+        Dl_info info = {.dli_fname = "unknown"};
+
+        while (end < trace_kept && trace[end] == trace[start]) {
+            end++;
+        }
+        dladdr((void *)trace[start], &info);
+        printf("@ %s %s %#zx %f\n", label, info.dli_fname, trace[start] - (uintptr_t)info.dli_fbase,
+               (double)(end - start) / divisor);
+    }
 }
 
 /* Clocks and threads */

@@ -38,4 +38,10 @@ void meter_start(void);
 /** Returns what has happened since the start. */
 meter_tally_t meter_stop(void);
 
+/** Keeps the addresses of the instructions that the last start and stop counted. */
+void meter_keep_trace(void);
+
+/** Prints "@ LABEL LIBRARY OFFSET COUNT" for each kept address, with its count over @a divisor. */
+void meter_print_trace(const char *label, unsigned divisor);
+
 #endif
