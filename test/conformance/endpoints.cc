@@ -2,6 +2,7 @@
 #include "harness/case.h"
 
 #include <cstdlib>
+#include <thread>
 
 namespace
 {
@@ -211,6 +212,30 @@ CASE(close_with_flush_completes_earlier_puts, Options())
     put.succeeds();
     rank.barrier();
     region.check(1);
+}
+
+// The service thread has finished the get, so there is nothing left to wait for but its callback.
+CASE(close_and_flush_follow_the_callbacks_that_they_cover, Options().on(PAIR))
+{
+    const Region region(rank, Backing::REGISTERED, 64);
+    const Remote remote = rank.share(region);
+    const Buffer buffer(64);
+    const auto check_follows = [&](auto start) {
+        Op get;
+        Op cover;
+        get.get(remote, 0, buffer);
+        std::this_thread::sleep_for(30ms);
+        start(cover);
+        cover.succeeds();
+        CHECK(get.done());
+        get.succeeds();
+    };
+    if (rank.is(0)) {
+        check_follows([&](Op &op) { op.flush(rank.peer()); });
+        check_follows([&](Op &op) { op.flush(rank); });
+        check_follows([&](Op &op) { op.close(rank.peer()); });
+    }
+    rank.barrier();
 }
 
 CASE(close_with_flush_lets_unmatched_sends_go_on, Options().set("RNDV_THRESH", "64K"))

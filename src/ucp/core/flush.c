@@ -95,7 +95,7 @@ static ucs_status_ptr_t flush_endpoint(ucp_ep_t *ep, const ucp_request_param_t *
         return UCS_STATUS_PTR(ep->status);
     }
     if (ep->peer->writes_freely && ep->peer->channel.lane != NULL && !needs_flush(ep) &&
-        !(param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL)) {
+        ep->worker->completed_count == 0 && !(param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL)) {
         return ucp_return_done(param, UCS_OK);
     }
     request = ucp_request_create(ep->worker, UCP_REQUEST_FLUSH, param);

@@ -222,6 +222,13 @@ ucs_status_ptr_t ucp_request_abandon(ucp_request_t *request, ucs_status_t status
     return UCS_STATUS_PTR(status);
 }
 
+/* A flush or close vouches for earlier requests, whose callbacks may have yet to run. */
+static bool would_overtake(const ucp_request_t *request)
+{
+    return (request->kind == UCP_REQUEST_FLUSH || request->kind == UCP_REQUEST_CLOSE) &&
+           request->worker->completed_count != 0;
+}
+
 ucs_status_ptr_t ucp_request_return_completed(ucp_request_t *request,
                                               const ucp_request_param_t *param)
 {
@@ -233,7 +240,7 @@ ucs_status_ptr_t ucp_request_return_completed(ucp_request_t *request,
             *param->recv_info.length = received_length(request);
         }
     }
-    if (!(param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL)) {
+    if (!(param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL) && !would_overtake(request)) {
         return ucp_request_abandon(request, request->result);
     }
 
