@@ -29,6 +29,8 @@ src_libstateless_la_SOURCES = \
 	src/ucs/sys/host.h \
 	src/ucs/sys/numa.c \
 	src/ucs/sys/numa.h \
+	src/ucs/sys/text.h \
+	src/ucs/sys/thread.h \
 	src/ucs/sys/time.h \
 	src/ucs/type/status.c \
 	src/uct/base/device_list.c \

@@ -4,7 +4,7 @@
 #
 # Usage: contrib/bench/rails.sh LANEWAY [MEGABITS [SIZE]]
 #
-# LANEWAY is the command, such as build/src/tools/laneway. Exits with 1 if two equal links give less than
+# LANEWAY is the path of the laneway command. Exits with 1 if two equal links give less than
 # 1.8 times one, or if links at 10:1 give less than the faster one alone.
 set -euo pipefail
 

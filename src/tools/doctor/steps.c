@@ -25,7 +25,8 @@ void doctor_note_failure(doctor_outcome_t *outcome, doctor_step_t step)
     tool_clear_error();
 }
 
-bool doctor_complete(doctor_rig_t *rig, ucs_status_ptr_t request, const char *action)
+/* Waits for @a request, as long as a step may take, and frees it. */
+static bool complete(doctor_rig_t *rig, ucs_status_ptr_t request, const char *action)
 {
     uint64_t deadline = 0;
     ucs_status_t status;
@@ -74,7 +75,7 @@ static size_t size_for(uint64_t step)
 
 static bool send_and_confirm(doctor_rig_t *rig, doctor_step_t step, ucp_tag_t flags)
 {
-    return doctor_complete(rig,
+    return complete(rig,
                            ucp_tag_send_sync_nbx(rig->ep, memory_for(rig, step)->base,
                                                  size_for(step), step | flags, &plain),
                            "send");
@@ -108,7 +109,7 @@ static bool send_and_time(doctor_rig_t *rig, doctor_step_t step, double *seconds
 
 static bool flush(doctor_rig_t *rig, const char *action)
 {
-    return doctor_complete(rig, ucp_ep_flush_nbx(rig->ep, &plain), action);
+    return complete(rig, ucp_ep_flush_nbx(rig->ep, &plain), action);
 }
 
 static bool put(doctor_rig_t *rig)
@@ -116,7 +117,7 @@ static bool put(doctor_rig_t *rig)
     uint8_t *bytes = rig->buffer.base;
 
     return perf_memory_fill(PERF_MEMORY_HOST, bytes, DOCTOR_LARGE, DOCTOR_STEP_PUT) &&
-           doctor_complete(
+           complete(
                rig, ucp_put_nbx(rig->ep, bytes, DOCTOR_LARGE, rig->peer_region, rig->key, &plain),
                "put") &&
            flush(rig, "flush a put");
@@ -127,7 +128,7 @@ static bool get(doctor_rig_t *rig, doctor_outcome_t *outcome)
     uint64_t address = rig->peer_region + DOCTOR_LARGE;
     uint8_t *bytes = rig->buffer.base;
 
-    if (!doctor_complete(rig, ucp_get_nbx(rig->ep, bytes, DOCTOR_LARGE, address, rig->key, &plain),
+    if (!complete(rig, ucp_get_nbx(rig->ep, bytes, DOCTOR_LARGE, address, rig->key, &plain),
                          "get")) {
         return false;
     }
@@ -188,7 +189,7 @@ static void receive(doctor_rig_t *rig, ucp_tag_message_h message, ucp_tag_t tag,
     ucs_status_ptr_t request =
         ucp_tag_msg_recv_nbx(rig->library.worker, memory->base, size_for(step), message, &plain);
 
-    if (!doctor_complete(rig, request, "receive")) {
+    if (!complete(rig, request, "receive")) {
         doctor_note_failure(outcome, step);
     } else if (!(tag & TIMED)) {
         check(outcome, memory, step);

@@ -37,9 +37,6 @@ json_t *doctor_steps_follow(doctor_rig_t *rig, doctor_outcome_t *outcome);
 /** At the target, after the dialler has reported that its put has passed. */
 void doctor_steps_check_put(doctor_rig_t *rig, doctor_outcome_t *outcome);
 
-/** Waits for @a request, as long as a step may take, and frees it. */
-bool doctor_complete(doctor_rig_t *rig, ucs_status_ptr_t request, const char *action);
-
 /** Moves the recorded error to @a outcome as that of @a step, unless an earlier one has failed. */
 void doctor_note_failure(doctor_outcome_t *outcome, doctor_step_t step);
 

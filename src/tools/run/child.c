@@ -1,5 +1,6 @@
 #include "child.h"
 
+#include <tools/clock.h>
 #include <tools/error.h>
 
 #include <errno.h>
@@ -61,10 +62,7 @@ typedef struct sighting {
 
 static int64_t now_ms(void)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return (int64_t)(tool_now_ns() / TOOL_NS_PER_MS);
 }
 
 static sighting_t *recent(sighting_t *sighting)

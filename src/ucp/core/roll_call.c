@@ -1,6 +1,7 @@
 #include "roll_call.h"
 
 #include <ucs/sys/compiler.h>
+#include <ucs/sys/text.h>
 
 #include <errno.h>
 #include <link.h>
@@ -38,18 +39,13 @@ void ucp_roll_call_answer_as_reporter(void)
     answer("reporter");
 }
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static bool is_launcher(void)
 {
     static const char *const launchers[] = {"mpirun",  "mpiexec", "oshrun", "shmemrun",
                                             "orterun", "prterun", "prun",   "srun"};
 
     for (size_t i = 0; i < ucs_array_size(launchers); i++) {
-        if (starts_with(program_invocation_short_name, launchers[i])) {
+        if (ucs_starts_with(program_invocation_short_name, launchers[i])) {
             return true;
         }
     }
@@ -65,7 +61,7 @@ static int is_mpi_library(struct dl_phdr_info *object, UCS_UNUSED size_t size, U
 {
     const char *slash = strrchr(object->dlpi_name, '/');
 
-    return slash != NULL && starts_with(slash + 1, "libmpi");
+    return slash != NULL && ucs_starts_with(slash + 1, "libmpi");
 }
 
 bool ucp_process_is_mpi_rank(void)

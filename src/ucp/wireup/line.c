@@ -128,8 +128,3 @@ uct_conn_t *ucp_line_yield(ucp_line_t *line)
     free(line);
     return conn;
 }
-
-void ucp_line_close(ucp_line_t *line)
-{
-    uct_conn_close(ucp_line_yield(line));
-}

@@ -49,7 +49,6 @@ struct ucp_line {
 
 /** Takes over @a conn. Returns NULL when out of memory, and then leaves it alone. */
 ucp_line_t *ucp_line_open(uct_conn_t *conn, const ucp_line_events_t *events, void *owner);
-void ucp_line_close(ucp_line_t *line);
 
 /** Frees the line, and returns its connection. Its next owner gets the bytes after this note. */
 uct_conn_t *ucp_line_yield(ucp_line_t *line);

@@ -52,9 +52,6 @@ uint64_t ucp_sideline_taken_call_time(const ucp_sideline_t *sideline, uint64_t n
 
 /* tether.c */
 
-/** @a sideline may be NULL. */
-ucp_line_t *ucp_tether_of(const ucp_sideline_t *sideline);
-
 /** After a line has gone: frees its place among the process's tethers, if it was the last. */
 void ucp_tether_uncount(ucp_sideline_t *sideline);
 

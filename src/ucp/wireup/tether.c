@@ -18,7 +18,8 @@
 static atomic_size_t tether_count;
 static atomic_bool warned_of_tethers;
 
-ucp_line_t *ucp_tether_of(const ucp_sideline_t *sideline)
+/* @a sideline may be NULL. */
+static ucp_line_t *tether_of(const ucp_sideline_t *sideline)
 {
     for (unsigned i = 0; sideline != NULL && i < UCP_LINE_COUNT; i++) {
         if (ucp_line_is_tether(sideline->lines[i])) {
@@ -30,7 +31,7 @@ ucp_line_t *ucp_tether_of(const ucp_sideline_t *sideline)
 
 bool ucp_sideline_is_tethered(const ucp_peer_t *peer)
 {
-    return ucp_tether_of(peer->wireup.sideline) != NULL;
+    return tether_of(peer->wireup.sideline) != NULL;
 }
 
 static bool count_tether(ucp_sideline_t *sideline)
@@ -53,7 +54,7 @@ static bool count_tether(ucp_sideline_t *sideline)
 
 void ucp_tether_uncount(ucp_sideline_t *sideline)
 {
-    if (sideline->counted && ucp_tether_of(sideline) == NULL) {
+    if (sideline->counted && tether_of(sideline) == NULL) {
         sideline->counted = false;
         atomic_fetch_sub(&tether_count, 1);
     }
@@ -69,7 +70,7 @@ void ucp_sideline_settle(ucp_peer_t *peer)
     }
     ucs_timer_stop(&peer->worker->loop, &sideline->idle_timer);
     wants_tether = peer->conn->ops->probe != NULL &&
-                   (ucp_tether_of(sideline) == NULL || count_tether(sideline));
+                   (tether_of(sideline) == NULL || count_tether(sideline));
     if (!wants_tether) {
         ucp_dialler_stop(&sideline->dialler);
     }
@@ -121,7 +122,7 @@ void ucp_tether_sent_timer_expired(ucs_timer_t *timer)
 /* A worker answers a ping within milliseconds. For a stopped one, only its kernel does. */
 static bool is_stopped(ucp_sideline_t *sideline, uint64_t interval, uint64_t now)
 {
-    ucp_line_t *tether = ucp_tether_of(sideline);
+    ucp_line_t *tether = tether_of(sideline);
 
     if (tether == NULL) {
         return ucp_sideline_taken_call_time(sideline, now) != 0;
@@ -148,7 +149,7 @@ uint64_t ucp_sideline_excuse(ucp_peer_t *peer, uint64_t silence)
         return silence;
     }
     /* A later call is soon given up and made anew, so it shows life only at its start. */
-    if (sideline->is_later && ucp_tether_of(sideline) == NULL) {
+    if (sideline->is_later && tether_of(sideline) == NULL) {
         sideline->excused_at =
             ucs_max(sideline->excused_at, ucp_sideline_taken_call_time(sideline, now));
     } else if (is_stopped(sideline, interval, now)) {

@@ -1,12 +1,12 @@
 #include "service.h"
 
 #include <ucs/sys/fd.h>
+#include <ucs/sys/thread.h>
 #include <ucs/sys/time.h>
 
 #include <errno.h>
 #include <poll.h>
 #include <sched.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/eventfd.h>
 
@@ -167,8 +167,6 @@ static void end_change(ucs_service_t *service)
 
 ucs_status_t ucs_service_start(ucs_service_t *service, ucs_reason_t *why)
 {
-    sigset_t all_signals;
-    sigset_t callers_mask;
     int error;
 
     *service = (ucs_service_t){
@@ -182,10 +180,7 @@ ucs_status_t ucs_service_start(ucs_service_t *service, ucs_reason_t *why)
     TAILQ_INIT(&service->clients);
 
     ucs_tokens_prepare();
-    sigfillset(&all_signals);
-    pthread_sigmask(SIG_SETMASK, &all_signals, &callers_mask);
-    error = pthread_create(&service->thread, NULL, run_service, service);
-    pthread_sigmask(SIG_SETMASK, &callers_mask, NULL);
+    error = ucs_thread_start(&service->thread, run_service, service);
     if (error != 0) {
         ucs_fd_close(service->wake_fd);
         errno = error;

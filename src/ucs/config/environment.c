@@ -1,17 +1,14 @@
 /* Finds the variable that sets each setting, and notes misspelt ones. */
 #include "sources.h"
 
+#include <ucs/sys/text.h>
+
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #define TEST_PREFIX "LANEWAY_TEST_"
 #define TOOL_PREFIX "LANEWAY_RUN_"
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 static ucs_status_t read_setting(ucs_reading_t *reading, unsigned index, ucs_reason_t *why)
 {
@@ -38,12 +35,12 @@ static bool is_known(const ucs_reading_t *reading, const char *entry)
 
     for (unsigned i = 0; i < UCS_SETTING_COUNT; i++) {
         ucs_reading_spell(reading, i, UCS_SPELLING_OWN, variable);
-        if (starts_with(entry, variable) && entry[strlen(variable)] == '=') {
+        if (ucs_starts_with(entry, variable) && entry[strlen(variable)] == '=') {
             return true;
         }
     }
-    return starts_with(entry, UCS_FILE_VARIABLE "=") || starts_with(entry, TEST_PREFIX) ||
-           starts_with(entry, TOOL_PREFIX);
+    return ucs_starts_with(entry, UCS_FILE_VARIABLE "=") || ucs_starts_with(entry, TEST_PREFIX) ||
+           ucs_starts_with(entry, TOOL_PREFIX);
 }
 
 ucs_status_t ucs_read_environment(ucs_reading_t *reading, ucs_reason_t *why)
@@ -54,7 +51,7 @@ ucs_status_t ucs_read_environment(ucs_reading_t *reading, ucs_reason_t *why)
         status = read_setting(reading, i, why);
     }
     for (char **entry = environ; entry != NULL && *entry != NULL; entry++) {
-        if (starts_with(*entry, UCS_OWN_PREFIX) && !is_known(reading, *entry)) {
+        if (ucs_starts_with(*entry, UCS_OWN_PREFIX) && !is_known(reading, *entry)) {
             ucs_reading_warn_of_key(reading, NULL, (ucs_word_t){*entry, strcspn(*entry, "=")});
         }
     }

@@ -8,13 +8,13 @@
 
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
+#include <ucs/sys/thread.h>
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <time.h>
 #include <unistd.h>
@@ -94,8 +94,6 @@ static void *run_monitor(void *arg)
 
 static ucs_status_t start_thread(ucs_reason_t *why)
 {
-    sigset_t all_signals;
-    sigset_t callers_mask;
     int error;
 
     monitor.stop_fd = ucs_fd_own(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
@@ -105,10 +103,7 @@ static ucs_status_t start_thread(ucs_reason_t *why)
     }
 
     atomic_store(&monitor.serving, false);
-    sigfillset(&all_signals);
-    pthread_sigmask(SIG_SETMASK, &all_signals, &callers_mask);
-    error = pthread_create(&monitor.thread, NULL, run_monitor, NULL);
-    pthread_sigmask(SIG_SETMASK, &callers_mask, NULL);
+    error = ucs_thread_start(&monitor.thread, run_monitor, NULL);
     if (error != 0) {
         ucs_fd_close(monitor.stop_fd);
         errno = error;

@@ -62,6 +62,7 @@ verbs_lane_sources = \
 	src/uct/verbs/transports.h \
 	src/uct/verbs/ud.h \
 	src/uct/verbs/ud_queue.c \
+	src/uct/verbs/ud_routes.c \
 	src/uct/verbs/ud_setup.c \
 	src/uct/verbs/ud_stream.c
 

@@ -93,6 +93,11 @@ typedef struct uct_rc_conn {
 
 extern const uct_verbs_kind_t uct_rc_kind;
 
+static inline bool uct_rc_is_iwarp(const uct_rc_conn_t *rc)
+{
+    return rc->base.station->port->link == UCT_VERBS_IWARP;
+}
+
 /* rc_queue.c */
 
 ucs_status_t uct_rc_open_srq(uct_verbs_station_t *station, ucs_reason_t *why);

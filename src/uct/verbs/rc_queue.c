@@ -19,11 +19,6 @@
 #define TIMEOUT_UNIT     ((uint64_t)4096)
 #define TIMEOUT_CODE_MAX 31
 
-static bool is_iwarp(const uct_rc_conn_t *rc)
-{
-    return rc->base.station->port->link == UCT_VERBS_IWARP;
-}
-
 ucs_status_t uct_rc_open_srq(uct_verbs_station_t *station, ucs_reason_t *why)
 {
     struct ibv_srq_init_attr attr = {.attr = {.max_wr = station->sizes.srq_depth, .max_sge = 1}};
@@ -135,11 +130,11 @@ static ucs_status_t make_stamp(uct_rc_conn_t *rc, uint32_t first_stamp, ucs_reas
     uct_verbs_station_t *station = rc->base.station;
     const uct_verbs_adapter_t *adapter = station->port->adapter;
 
-    if (is_iwarp(rc) || (adapter->cache != NULL && !adapter->is_tight)) {
+    if (uct_rc_is_iwarp(rc) || (adapter->cache != NULL && !adapter->is_tight)) {
         rc->stamp = uct_verbs_slot_get(&station->words, why);
     }
     if (rc->stamp == NULL) {
-        return is_iwarp(rc) ? UCS_ERR_NO_MEMORY : UCS_OK;
+        return uct_rc_is_iwarp(rc) ? UCS_ERR_NO_MEMORY : UCS_OK;
     }
     rc->base.conn.revocations = first_stamp;
     memcpy(rc->stamp->bytes, &first_stamp, sizeof(first_stamp));
@@ -179,7 +174,7 @@ ucs_status_t uct_rc_create_queues(uct_rc_conn_t *rc, ucs_reason_t *why)
     rc->card.mtu = (uint16_t)port->mtu;
     rc->card.read_depth = (uint8_t)ucs_min(port->adapter->attr.max_qp_rd_atom, READ_DEPTH_MAX);
 
-    conn->caps.judges_loss = !is_iwarp(rc);
+    conn->caps.judges_loss = !uct_rc_is_iwarp(rc);
     conn->caps.eager_limit = EAGER_LIMIT;
     conn->caps.inline_size =
         ucs_max(rc->sendq.inline_max, sizeof(uct_rc_header_t)) - sizeof(uct_rc_header_t);
@@ -206,7 +201,7 @@ static int move_to_init(uct_rc_conn_t *rc)
         .qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
     };
 
-    if (is_iwarp(rc)) {
+    if (uct_rc_is_iwarp(rc)) {
         return modify_for_iwarp(rc, IBV_QPS_INIT);
     }
     return ibv_modify_qp(rc->sendq.qp, &attr,
@@ -300,7 +295,7 @@ static int move_to_connected(uct_rc_conn_t *rc)
 {
     int error;
 
-    if (!is_iwarp(rc)) {
+    if (!uct_rc_is_iwarp(rc)) {
         error = move_to_receiving(rc);
         return error != 0 ? error : move_to_sending(rc);
     }

@@ -86,7 +86,7 @@ bool uct_rc_send_bare(uct_rc_conn_t *rc, uct_rc_message_type_t type)
     return true;
 }
 
-static __attribute__((noinline)) size_t write_in_slots(uct_rc_conn_t *rc, const struct iovec *iov,
+static UCS_NOINLINE size_t write_in_slots(uct_rc_conn_t *rc, const struct iovec *iov,
                                                        unsigned count)
 {
     size_t message_max = ucs_min(rc->card.message_max, rc->peer_card.message_max);
@@ -175,7 +175,7 @@ static void take_message(uct_rc_conn_t *rc, const char *bytes, size_t length)
 /* On iWARP, a send or a write completes once the local stack has it. Only a read comes back. */
 static bool probes_by_reading(const uct_rc_conn_t *rc)
 {
-    return rc->base.station->port->link == UCT_VERBS_IWARP;
+    return uct_rc_is_iwarp(rc);
 }
 
 static void take_send_completion(uct_rc_conn_t *rc, const struct ibv_wc *completion)
@@ -195,7 +195,7 @@ static void take_send_completion(uct_rc_conn_t *rc, const struct ibv_wc *complet
     rc->base.seen |= UCT_VERBS_GOT_SMALL;
 }
 
-static __attribute__((noinline)) uct_rc_conn_t *find_conn(const uct_verbs_station_t *station,
+static UCS_NOINLINE uct_rc_conn_t *find_conn(const uct_verbs_station_t *station,
                                                           uint32_t qpn)
 {
     uct_rc_conn_t *rc;

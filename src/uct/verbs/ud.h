@@ -105,12 +105,6 @@ void uct_ud_queue_close(uct_verbs_station_t *station);
 /** Gives a new connection its id, and the queue more receives. */
 ucs_status_t uct_ud_join(uct_ud_conn_t *ud, ucs_reason_t *why);
 
-/** Finds the connection its address handle. Returns false, and says why, on failure. */
-bool uct_ud_find_route(uct_ud_conn_t *ud, ucs_reason_t *why);
-
-/** Frees the address handles from that GID, whose connections must have failed. */
-void uct_ud_drop_routes(uct_verbs_station_t *station, unsigned gid_index);
-
 /** For a connection that hears nothing: sees to it that the queue pair itself is not stuck. */
 void uct_ud_doubt_queue(uct_verbs_station_t *station);
 
@@ -137,6 +131,18 @@ static inline bool uct_ud_needs_tending(const uct_ud_queue_t *queue)
 
 /** At the end of a poll: posts receives, mends the queue pair, and touches what is due. */
 void uct_ud_tend(uct_verbs_station_t *station);
+
+/* ud_routes.c */
+
+/** Finds the connection its address handle. Returns false, and says why, on failure. */
+bool uct_ud_find_route(uct_ud_conn_t *ud, ucs_reason_t *why);
+
+/** Frees the address handles from that GID, whose connections must have failed. */
+void uct_ud_drop_routes(uct_verbs_station_t *station, unsigned gid_index);
+
+/** These two free handles, so the queue pair must hold no send. */
+void uct_ud_free_stale_routes(const uct_ud_queue_t *queue);
+void uct_ud_close_routes(uct_ud_queue_t *queue);
 
 /* ud_stream.c */
 

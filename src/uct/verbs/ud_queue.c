@@ -1,4 +1,4 @@
-/* A station's UD queue pair, and the address handles that it sends by. */
+/* A station's UD queue pair. */
 #include "completion.h"
 #include "health.h"
 #include "ud.h"
@@ -17,26 +17,12 @@
 #define RECEIVES_FIRST    256
 #define RECEIVES_PER_PEER 16
 
-/* The kernel blocks for a second on a next hop that does not answer, and callers keep calling. */
-#define ROUTE_RETRY_DELAY (10 * UCS_SEC)
-#define ROUTES_MAX        (1U << 18)
-
 /* A datagram completes without the peer's help, and so does a flush. These are their times. */
 #define SEND_TIME_MAX  (250 * UCS_MSEC)
 #define FLUSH_TIME_MAX (2 * UCS_SEC)
 
 /* This share of the send queue is kept for acknowledgements and calls. */
 #define SPARE_SEND_SHARE 8
-
-/* A handle must outlive every send that names it, so it goes only when the queue pair is empty. */
-typedef struct uct_ud_route {
-    struct ibv_ah_attr path;
-    struct ibv_ah *ah; /* NULL if it could not be made... */
-    int error;         /* ...and why */
-    uint64_t failed_at;
-    bool is_stale;
-    UT_hash_handle hh;
-} uct_ud_route_t;
 
 static void restock(uct_verbs_station_t *station)
 {
@@ -196,7 +182,6 @@ ucs_status_t uct_ud_queue_open(uct_verbs_station_t *station, ucs_reason_t *why)
 void uct_ud_queue_close(uct_verbs_station_t *station)
 {
     uct_ud_queue_t *queue = station->ud;
-    uct_ud_route_t *route;
 
     if (queue == NULL) {
         return;
@@ -205,17 +190,7 @@ void uct_ud_queue_close(uct_verbs_station_t *station)
         ibv_destroy_qp(queue->sendq.qp);
         uct_verbs_sendq_cleanup(&queue->sendq);
     }
-    route = queue->routes;
-    HASH_CLEAR(hh, queue->routes);
-    while (route != NULL) {
-        uct_ud_route_t *next = route->hh.next;
-
-        if (route->ah != NULL) {
-            ibv_destroy_ah(route->ah);
-        }
-        free(route);
-        route = next;
-    }
+    uct_ud_close_routes(queue);
     ucs_timer_stop(station->loop, &queue->alarm);
     ucs_timer_stop(station->loop, &queue->watchdog);
     ucs_id_table_cleanup(&queue->conns);
@@ -237,77 +212,6 @@ ucs_status_t uct_ud_join(uct_ud_conn_t *ud, ucs_reason_t *why)
     uct_verbs_stock_up(station, &queue->stock,
                        RECEIVES_FIRST + RECEIVES_PER_PEER * queue->conn_count++, why);
     return UCS_OK;
-}
-
-static uct_ud_route_t *route_for(uct_ud_queue_t *queue, const struct ibv_ah_attr *path)
-{
-    uct_ud_route_t *route;
-
-    HASH_FIND(hh, queue->routes, path, sizeof(*path), route);
-    if (route != NULL || HASH_COUNT(queue->routes) == ROUTES_MAX ||
-        (route = calloc(1, sizeof(*route))) == NULL) {
-        return route;
-    }
-    memcpy(&route->path, path, sizeof(*path));
-    HASH_ADD(hh, queue->routes, path, sizeof(*path), route);
-    if (ucs_hash_add_failed(route)) {
-        free(route);
-        return NULL;
-    }
-    return route;
-}
-
-bool uct_ud_find_route(uct_ud_conn_t *ud, ucs_reason_t *why)
-{
-    uct_verbs_station_t *station = ud->base.station;
-    struct ibv_ah_attr path;
-    uct_ud_route_t *route;
-
-    /* The padding is part of the key. */
-    memset(&path, 0, sizeof(path));
-    uct_verbs_conn_path(&ud->base, station->iface->cookie, &path);
-    route = route_for(station->ud, &path);
-    if (route == NULL) {
-        ucs_reason_format(why, "there is no room for another address handle");
-        return false;
-    }
-
-    if (route->ah == NULL &&
-        (route->error != ETIMEDOUT || ucs_time_now() - route->failed_at >= ROUTE_RETRY_DELAY)) {
-        route->ah = ibv_create_ah(station->port->adapter->pd, &path);
-        route->error = errno;
-        route->failed_at = ucs_time_now();
-    }
-    if (route->ah == NULL) {
-        uct_verbs_cannot("create an address handle", route->error, why);
-    }
-    route->is_stale = false;
-    ud->ah = route->ah;
-    return ud->ah != NULL;
-}
-
-void uct_ud_drop_routes(uct_verbs_station_t *station, unsigned gid_index)
-{
-    uct_ud_queue_t *queue = station->ud;
-
-    for (uct_ud_route_t *route = queue->routes; route != NULL; route = route->hh.next) {
-        if (route->ah != NULL && route->path.is_global && route->path.grh.sgid_index == gid_index) {
-            route->is_stale = queue->is_broken = true;
-            ucs_poller_start(station->loop, &station->poller);
-        }
-    }
-}
-
-static void free_stale_handles(const uct_ud_queue_t *queue)
-{
-    for (uct_ud_route_t *route = queue->routes; route != NULL; route = route->hh.next) {
-        if (route->is_stale) {
-            ibv_destroy_ah(route->ah);
-            route->ah = NULL;
-            route->error = 0;
-            route->is_stale = false;
-        }
-    }
 }
 
 static UCS_ALWAYS_INLINE void fill(char *to, uint64_t receiver_id, const void *header,
@@ -391,7 +295,7 @@ void uct_ud_post(uct_verbs_station_t *station)
 }
 
 /* It is one peer's path that has failed, and the queue pair is everyone's. */
-static __attribute__((noinline)) void take_error(uct_verbs_station_t *station,
+static UCS_NOINLINE void take_error(uct_verbs_station_t *station,
                                                  const struct ibv_wc *completion,
                                                  const uct_verbs_sent_t *sent)
 {
@@ -456,7 +360,7 @@ void uct_ud_take_completion(uct_verbs_station_t *station, const struct ibv_wc *c
  * Devices stop only the send side, or all of it, or nothing. The error state makes them alike:
  * every request comes back, and the queue pair starts over under the same number.
  */
-static __attribute__((noinline)) void mend(uct_verbs_station_t *station)
+static UCS_NOINLINE void mend(uct_verbs_station_t *station)
 {
     uct_ud_queue_t *queue = station->ud;
     ucs_reason_t why;
@@ -478,7 +382,7 @@ static __attribute__((noinline)) void mend(uct_verbs_station_t *station)
     uct_verbs_sendq_forget(&queue->sendq);
     ucs_timer_stop(station->loop, &queue->watchdog);
     if (error == 0) {
-        free_stale_handles(queue);
+        uct_ud_free_stale_routes(queue);
         error = bring_up(station);
     }
     if (error != 0) {

@@ -147,7 +147,7 @@ static size_t ud_write(uct_conn_t *conn, const struct iovec *iov, unsigned count
 }
 
 /* A queue whose receives all fill within one period gets twice as many. */
-static __attribute__((noinline)) void begin_period(uct_verbs_station_t *station, uint64_t now)
+static UCS_NOINLINE void begin_period(uct_verbs_station_t *station, uint64_t now)
 {
     uct_ud_queue_t *queue = station->ud;
     unsigned wanted = ucs_min(2 * queue->stock.count, queue->stock.depth);
