@@ -7,7 +7,7 @@
 set -euo pipefail
 export PATH=$PATH:/usr/sbin:/sbin
 
-readonly MODULES=(virtio_net 9pnet_virtio 9p crc32_generic rdma_rxe rdma_ucm ib_uverbs
+readonly MODULES=(virtio_pci virtio_net 9pnet_virtio 9p crc32_generic rdma_rxe rdma_ucm ib_uverbs
     sch_netem nf_tables veth)
 
 give_up() {

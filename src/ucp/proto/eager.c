@@ -1,8 +1,5 @@
 #include "eager.h"
 
-/* From here on, a copy for replay costs more than asking the peer for an acknowledgement. */
-#define LEND_FOR_REPLAY_MIN (96 * UCS_KIB)
-
 ucp_request_t *ucp_eager_create_send(ucp_ep_t *ep, const void *buffer, size_t count,
                                      const ucp_request_param_t *param, ucs_status_ptr_t *refusal)
 {
@@ -63,10 +60,10 @@ void ucp_eager_send_payload(ucp_request_t *send, ucp_frame_t *frame, size_t head
                             const char *payload)
 {
     ucp_peer_t *peer = send->peer;
-    size_t lend_min = peer->writes_freely ? UCP_FRAME_PAYLOAD_SMALL + 1 : LEND_FOR_REPLAY_MIN;
 
-    if (send->data.length >= lend_min && ucp_data_is_contiguous(&send->data)) {
-        /* Lent, it is copied once however full the lane is. */
+    if (send->data.length > UCP_FRAME_PAYLOAD_SMALL && ucp_data_is_contiguous(&send->data) &&
+        peer->writes_freely) {
+        /* Lent, it is copied once however full the lane is, and is back as soon as written. */
         send->flags |= UCP_REQUEST_LENT;
         ucp_request_dequeue(send);
         ucp_channel_lend(&peer->channel, frame, header_size, payload, send, true);

@@ -75,10 +75,7 @@ ucp_request_t *ucp_eager_create_send(ucp_ep_t *ep, const void *buffer, size_t co
 /** Calls @a action with the whole payload in one piece, or else ends @a send with an error. */
 void ucp_eager_with_payload(ucp_request_t *send, void (*action)(ucp_request_t *, const char *));
 
-/**
- * Sends that payload in @a frame. The send leaves its queue, and completes now or once the channel
- * has no more need of it.
- */
+/** Sends that payload in @a frame. The send leaves its queue, and completes now or once written. */
 void ucp_eager_send_payload(ucp_request_t *send, ucp_frame_t *frame, size_t header_size,
                             const char *payload);
 
