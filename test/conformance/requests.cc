@@ -348,6 +348,32 @@ CASE(request_callbacks_free_and_start_operations, Options())
     }
 }
 
+CASE(request_callbacks_that_flush_do_not_nest, Options().on(PAIR))
+{
+    constexpr unsigned COUNT = 4;
+    struct Tally {
+        Rank &rank;
+        unsigned begun = 0;
+        unsigned ended = 0;
+    } tally{rank};
+    ucp_request_param_t param{};
+    param.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA;
+    param.user_data = &tally;
+    param.cb.recv = [](void *request, ucs_status_t, const ucp_tag_recv_info_t *, void *arg) {
+        Tally &own = *static_cast<Tally *>(arg);
+        CHECK_EQ(own.begun++, own.ended);
+        CHECK_OK(ucp_ep_flush(own.rank.peer().handle));
+        ++own.ended;
+        ucp_request_free(request);
+    };
+    Op().flush(rank.peer()).succeeds();
+    for (unsigned i = 0; i < COUNT; ++i) {
+        ucp_request_cancel(rank.worker,
+                           ucp_tag_recv_nbx(rank.worker, nullptr, 0, TAG, EXACT, &param));
+    }
+    rank.progress_until([&] { return tally.ended == COUNT; });
+}
+
 CASE(request_does_not_change_while_the_user_sleeps, Options().on(PAIR))
 {
     for (const size_t size : {size_t{8}, LARGE}) {

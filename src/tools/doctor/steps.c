@@ -76,9 +76,9 @@ static size_t size_for(uint64_t step)
 static bool send_and_confirm(doctor_rig_t *rig, doctor_step_t step, ucp_tag_t flags)
 {
     return complete(rig,
-                           ucp_tag_send_sync_nbx(rig->ep, memory_for(rig, step)->base,
-                                                 size_for(step), step | flags, &plain),
-                           "send");
+                    ucp_tag_send_sync_nbx(rig->ep, memory_for(rig, step)->base, size_for(step),
+                                          step | flags, &plain),
+                    "send");
 }
 
 static bool send_checked(doctor_rig_t *rig, doctor_step_t step)
@@ -117,9 +117,9 @@ static bool put(doctor_rig_t *rig)
     uint8_t *bytes = rig->buffer.base;
 
     return perf_memory_fill(PERF_MEMORY_HOST, bytes, DOCTOR_LARGE, DOCTOR_STEP_PUT) &&
-           complete(
-               rig, ucp_put_nbx(rig->ep, bytes, DOCTOR_LARGE, rig->peer_region, rig->key, &plain),
-               "put") &&
+           complete(rig,
+                    ucp_put_nbx(rig->ep, bytes, DOCTOR_LARGE, rig->peer_region, rig->key, &plain),
+                    "put") &&
            flush(rig, "flush a put");
 }
 
@@ -129,7 +129,7 @@ static bool get(doctor_rig_t *rig, doctor_outcome_t *outcome)
     uint8_t *bytes = rig->buffer.base;
 
     if (!complete(rig, ucp_get_nbx(rig->ep, bytes, DOCTOR_LARGE, address, rig->key, &plain),
-                         "get")) {
+                  "get")) {
         return false;
     }
     outcome->corrupt = !perf_memory_check(PERF_MEMORY_HOST, bytes, DOCTOR_LARGE, DOCTOR_STEP_GET);

@@ -222,11 +222,15 @@ ucs_status_ptr_t ucp_request_abandon(ucp_request_t *request, ucs_status_t status
     return UCS_STATUS_PTR(status);
 }
 
-/* A flush or close vouches for earlier requests, whose callbacks may have yet to run. */
+/*
+ * A flush or close vouches for earlier requests, whose callbacks may have yet to run. But one that
+ * a callback starts must not wait for the others, or a blocking call would run them inside it.
+ */
 static bool would_overtake(const ucp_request_t *request)
 {
     return (request->kind == UCP_REQUEST_FLUSH || request->kind == UCP_REQUEST_CLOSE) &&
-           request->worker->completed_count != 0;
+           request->worker->completed_count != 0 &&
+           atomic_load_explicit(&request->worker->callback_thread, memory_order_relaxed) == 0;
 }
 
 ucs_status_ptr_t ucp_request_return_completed(ucp_request_t *request,

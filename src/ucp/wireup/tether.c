@@ -69,8 +69,8 @@ void ucp_sideline_settle(ucp_peer_t *peer)
         return;
     }
     ucs_timer_stop(&peer->worker->loop, &sideline->idle_timer);
-    wants_tether = peer->conn->ops->probe != NULL &&
-                   (tether_of(sideline) == NULL || count_tether(sideline));
+    wants_tether =
+        peer->conn->ops->probe != NULL && (tether_of(sideline) == NULL || count_tether(sideline));
     if (!wants_tether) {
         ucp_dialler_stop(&sideline->dialler);
     }

@@ -4,7 +4,8 @@
 #include <pthread.h>
 #include <signal.h>
 
-/** As pthread_create(), with every signal blocked: the program's handlers are not for our threads. */
+/** As pthread_create(), with every signal blocked: the program's handlers are not for our threads.
+ */
 static inline int ucs_thread_start(pthread_t *thread, void *(*run)(void *), void *arg)
 {
     sigset_t all_signals;

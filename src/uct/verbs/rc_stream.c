@@ -87,7 +87,7 @@ bool uct_rc_send_bare(uct_rc_conn_t *rc, uct_rc_message_type_t type)
 }
 
 static UCS_NOINLINE size_t write_in_slots(uct_rc_conn_t *rc, const struct iovec *iov,
-                                                       unsigned count)
+                                          unsigned count)
 {
     size_t message_max = ucs_min(rc->card.message_max, rc->peer_card.message_max);
     size_t total = uct_iov_length(iov, count);
@@ -195,8 +195,7 @@ static void take_send_completion(uct_rc_conn_t *rc, const struct ibv_wc *complet
     rc->base.seen |= UCT_VERBS_GOT_SMALL;
 }
 
-static UCS_NOINLINE uct_rc_conn_t *find_conn(const uct_verbs_station_t *station,
-                                                          uint32_t qpn)
+static UCS_NOINLINE uct_rc_conn_t *find_conn(const uct_verbs_station_t *station, uint32_t qpn)
 {
     uct_rc_conn_t *rc;
 

@@ -295,9 +295,8 @@ void uct_ud_post(uct_verbs_station_t *station)
 }
 
 /* It is one peer's path that has failed, and the queue pair is everyone's. */
-static UCS_NOINLINE void take_error(uct_verbs_station_t *station,
-                                                 const struct ibv_wc *completion,
-                                                 const uct_verbs_sent_t *sent)
+static UCS_NOINLINE void take_error(uct_verbs_station_t *station, const struct ibv_wc *completion,
+                                    const uct_verbs_sent_t *sent)
 {
     uct_ud_queue_t *queue = station->ud;
     uct_ud_conn_t *ud = sent != NULL ? ucs_id_table_find(&queue->conns, sent->tag) : NULL;
