@@ -7,8 +7,11 @@
 set -euo pipefail
 export PATH=$PATH:/usr/sbin:/sbin
 
-readonly MODULES=(virtio_pci virtio_net 9pnet_virtio 9p crc32_generic rdma_rxe rdma_ucm ib_uverbs
+readonly MODULES=(virtio_net 9pnet_virtio 9p crc32_generic rdma_rxe rdma_ucm ib_uverbs
     sch_netem nf_tables veth)
+
+# In Linux 6.1, Soft-RoCE lacks an event that the interposer's rules of hardware depend on.
+readonly OLDEST_KERNEL=6.12
 
 give_up() {
     echo "$*" >&2
@@ -24,7 +27,9 @@ newest_kernel() {
 # download APT_OPTION...
 download() {
     local package
-    package=$(newest_kernel "$@") && echo "Fetching $package for the RDMA guests" >&2 &&
+    package=$(newest_kernel "$@") &&
+        dpkg --compare-versions "${package#linux-image-}" ge "$OLDEST_KERNEL" &&
+        echo "Fetching $package for the RDMA guests" >&2 &&
         apt-get -qq -o APT::Sandbox::User=root "$@" download "$package" >&2
 }
 
@@ -58,7 +63,8 @@ unpack_modules() {
 
 make_image() {
     download || download_with_fresh_lists ||
-        give_up "apt-get could not download a Debian kernel (linux-image-VERSION-amd64)"
+        give_up "apt-get could not download linux-image-VERSION-amd64 of $OLDEST_KERNEL or later;" \
+            "Debian 12 has it in its security suite"
     dpkg-deb --extract linux-image-*.deb kernel
     unpack_modules
     mkdir image
