@@ -18,6 +18,8 @@ const char usage[] = "Usage: floor shm|tcp latency|stream SIZE SECONDS CPU CPU F
 #define BATCH_BYTES (1 << 20)
 #define BATCH_MAX   256
 
+#define LINE ((size_t)64)
+
 /* The first byte of a message. */
 enum {
     MORE = 1,
@@ -39,11 +41,18 @@ typedef struct side {
     void (*receive)(struct side *side);
 } side_t;
 
+/* A short message shares the count's line. A long one is aligned, or some processors copy it
+ * slowly. */
+static size_t message_offset(const side_t *side)
+{
+    return side->size + sizeof(uint64_t) <= LINE ? sizeof(uint64_t) : LINE;
+}
+
 static void post_to_mailbox(side_t *side)
 {
     char *mailbox = side->mailboxes[!side->leads];
 
-    memcpy(mailbox + sizeof(uint64_t), side->out + side->position, side->size);
+    memcpy(mailbox + message_offset(side), side->out + side->position, side->size);
     atomic_store_explicit((_Atomic uint64_t *)mailbox, ++side->sent, memory_order_release);
 }
 
@@ -55,7 +64,7 @@ static void take_from_mailbox(side_t *side)
     while (atomic_load_explicit((_Atomic uint64_t *)mailbox, memory_order_acquire) !=
            side->received) {
     }
-    memcpy(side->in + side->position, mailbox + sizeof(uint64_t), side->size);
+    memcpy(side->in + side->position, mailbox + message_offset(side), side->size);
 }
 
 static void copy_alone(side_t *side)
@@ -133,8 +142,8 @@ int main(int argc, char **argv)
         side.send = write_to_socket;
         side.receive = read_from_socket;
     } else if (ping_pong) {
-        side.mailboxes[0] = allocate_shared(side.size + sizeof(uint64_t));
-        side.mailboxes[1] = allocate_shared(side.size + sizeof(uint64_t));
+        side.mailboxes[0] = allocate_shared(side.size + LINE);
+        side.mailboxes[1] = allocate_shared(side.size + LINE);
         side.send = post_to_mailbox;
         side.receive = take_from_mailbox;
     }

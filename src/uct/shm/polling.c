@@ -16,7 +16,7 @@
 #define ALWAYS_POLLED 16
 
 /* Turns between two checks for doorbells while some connection depends on them. */
-#define DOORBELL_TURNS 256
+#define DOORBELL_TURNS 1024
 
 void uct_shm_start_polling(uct_shm_conn_t *shm)
 {
