@@ -66,9 +66,9 @@ void uct_shm_fill_cache_long(void *to, const void *from, size_t length)
     memcpy(to, from, length);
 }
 
-void uct_shm_fill_memory(void *to, const void *from, size_t length)
+void uct_shm_fill_memory(void *destination, const void *source, size_t length)
 {
-    ucs_copy(to, from, length);
+    ucs_copy(destination, source, length);
 }
 
 #endif

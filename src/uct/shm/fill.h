@@ -33,6 +33,6 @@ static UCS_ALWAYS_INLINE void uct_shm_fill_cache(void *to, const void *from, siz
  * Writes past the caches, which takes no line from a distant reader. The bytes are ordered like
  * any others by the time it returns, and that wait takes most of a microsecond.
  */
-void uct_shm_fill_memory(void *to, const void *from, size_t length);
+void uct_shm_fill_memory(void *destination, const void *source, size_t length);
 
 #endif
