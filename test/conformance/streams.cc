@@ -160,6 +160,24 @@ CASE(stream_receive_takes_whole_elements, Options())
     }
 }
 
+CASE(stream_element_may_exceed_the_budget, Options().set("UNEXPECTED_BUDGET", "1M"))
+{
+    const Buffer sent(LARGE, SEED);
+    const Buffer received(2 * LARGE);
+    Op receive;
+    if (rank.is(1)) {
+        receive.stream_recv(rank.peer(), {received.bytes(), 2, ucp_dt_make_contig(LARGE)},
+                            ANY_LENGTH);
+    }
+    if (rank.is(0)) {
+        Op().stream_send(rank.peer(), sent).succeeds();
+    }
+    if (rank.is(1)) {
+        receive.receives(0, LARGE);
+        received.check_start(LARGE, SEED);
+    }
+}
+
 CASE(stream_of_each_endpoint_is_its_own, Options())
 {
     Endpoint *second = rank.is(0) ? &rank.connect(rank.peer_address) : nullptr;

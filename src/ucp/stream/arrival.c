@@ -12,7 +12,7 @@ static ucp_request_t *taker_of(const ucp_ep_t *ep, size_t length)
 
     if (receive == NULL || ep->stream.unread != 0 ||
         length > receive->data.length - receive->data.offset ||
-        (!receive->stream.waits_for_all && length % receive->stream.element_size != 0)) {
+        ucp_stream_excess(receive, length) != 0) {
         return NULL;
     }
     return receive;

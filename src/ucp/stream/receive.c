@@ -101,8 +101,7 @@ static ucs_status_ptr_t hand_over_chunk(ucp_ep_t *ep, size_t *length)
     void *back_pointer = chunk;
     char *data;
 
-    /* Bytes that wait beside a receive are the start of its element. */
-    if (chunk == NULL || !TAILQ_EMPTY(&ep->stream.receives)) {
+    if (chunk == NULL) {
         ucp_peer_start(ep->peer);
         return UCS_STATUS_PTR(ep->status);
     }

@@ -125,9 +125,17 @@ static void read_chunks(ucp_stream_t *stream, ucp_request_t *receive, size_t len
 void ucp_stream_complete_if_served(ucp_request_t *receive)
 {
     if (receive->data.offset == receive->data.length || receive->result != UCS_OK ||
-        (!receive->stream.waits_for_all && receive->data.offset != 0)) {
+        (receive->data.offset != 0 && ucp_stream_excess(receive, 0) == 0 &&
+         !receive->stream.waits_for_all)) {
         ucp_request_complete(receive, UCS_OK);
     }
+}
+
+size_t ucp_stream_excess(const ucp_request_t *receive, size_t length)
+{
+    return receive->stream.waits_for_all
+               ? 0
+               : (receive->data.offset + length) % receive->stream.element_size;
 }
 
 void ucp_stream_feed_receives(ucp_ep_t *ep)
@@ -137,11 +145,11 @@ void ucp_stream_feed_receives(ucp_ep_t *ep)
 
     while (!stream->landing && (receive = TAILQ_FIRST(&stream->receives)) != NULL) {
         size_t length = ucs_min(stream->unread, receive->data.length - receive->data.offset);
+        size_t excess = ucp_stream_excess(receive, length);
 
-        if (!receive->stream.waits_for_all) {
-            length -= length % receive->stream.element_size;
-        }
-        read_chunks(stream, receive, length);
+        /* The start of a first element is taken: left unread, it would hold up the rest's credit.
+         */
+        read_chunks(stream, receive, excess < length ? length - excess : length);
         ucp_stream_complete_if_served(receive);
         if (receive == TAILQ_FIRST(&stream->receives)) {
             break;

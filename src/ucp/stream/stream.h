@@ -96,4 +96,7 @@ void ucp_stream_feed_receives(ucp_ep_t *ep);
 /** Completes @a receive, which has just taken bytes, if it wants no more. */
 void ucp_stream_complete_if_served(ucp_request_t *receive);
 
+/** How far @a length more bytes would take @a receive past a whole element. 0 with WAITALL. */
+size_t ucp_stream_excess(const ucp_request_t *receive, size_t length);
+
 #endif
