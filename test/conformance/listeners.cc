@@ -388,13 +388,33 @@ CASE(listener_sees_the_clients_address_and_id, unconnected(BASELINE))
     }
 }
 
+static ucp_ep_params_t without_loopback(const std::string &address)
+{
+    ucp_ep_params_t params{};
+    params.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_FLAGS;
+    params.address = reinterpret_cast<const ucp_address_t *>(address.data());
+    params.flags = UCP_EP_PARAMS_FLAGS_NO_LOOPBACK;
+    return params;
+}
+
+CASE(endpoint_without_loopback_fails_its_partner_by_force, Options().on(BULK))
+{
+    const std::string own = rank.address();
+    Endpoint &first = create(rank, without_loopback(own));
+    Endpoint &second = create(rank, without_loopback(own));
+    stream_send(first, 1);
+    CHECK_EQ(stream_receive(second), 1);
+
+    Op().close(first, UCP_EP_CLOSE_FLAG_FORCE).succeeds();
+    rank.progress_until([&] { return second.failures > 0; });
+    CHECK_STATUS(second.failure, UCS_ERR_CONNECTION_RESET);
+    Op().close(second).succeeds();
+}
+
 CASE(endpoint_without_loopback_pairs_with_the_next, Options().on(BULK))
 {
     const std::string own = rank.address();
-    ucp_ep_params_t params{};
-    params.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_FLAGS;
-    params.address = reinterpret_cast<const ucp_address_t *>(own.data());
-    params.flags = UCP_EP_PARAMS_FLAGS_NO_LOOPBACK;
+    const ucp_ep_params_t params = without_loopback(own);
 
     Endpoint &first = create(rank, params);
     stream_send(first, 1);

@@ -175,14 +175,41 @@ LANE_CASE(Dormant, ThePeersOwnDialWakesIt, 1)
     cluster.transfer(unused, 8);
 }
 
+static ucs_status_ptr_t close_by_force(const Link &link)
+{
+    ucp_request_param_t param{};
+    param.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
+    param.flags = UCP_EP_CLOSE_FLAG_FORCE;
+    return ucp_ep_close_nbx(link.ep, &param);
+}
+
+// The sender is idle meanwhile, so it reads the acknowledgement together with the close.
+LANE_CASE(ForcedClose, SparesAFlushThatItAcknowledges, 5)
+{
+    ucp_worker_h sender = cluster.add_worker();
+    ucp_worker_h receiver = cluster.add_worker();
+    const Link &link = cluster.link(sender, receiver);
+    const Link &partner = cluster.link(receiver, sender);
+    cluster.transfer(link, 8);
+
+    Transfer &last = cluster.prepare(8);
+    cluster.start_receive(link, last);
+    cluster.start_send(link, last);
+    ucs_status_ptr_t flush = ucp_ep_flush_nbx(link.ep, &NO_PARAM);
+    cluster.progress_until([&] { return last.received == last.sent; }, sender);
+    REQUIRE_EQ(cluster.wait(close_by_force(partner), sender), UCS_OK);
+
+    REQUIRE_EQ(cluster.wait(flush), UCS_OK);
+    cluster.finish(last);
+    cluster.progress_until([&] { return link.failure != UCS_OK; });
+    REQUIRE_EQ(cluster.wait(ucp_ep_close_nbx(link.ep, &NO_PARAM)), UCS_OK);
+}
+
 // A forced close fails the partner, which shows who that is.
 LANE_CASE(Dormant, AClosedOneKeepsItsNumber, 1)
 {
     ucp_worker_h first = cluster.add_worker();
     ucp_worker_h second = cluster.add_worker();
-    ucp_request_param_t by_force{};
-    by_force.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
-    by_force.flags = UCP_EP_CLOSE_FLAG_FORCE;
 
     REQUIRE_EQ(cluster.wait(ucp_ep_close_nbx(cluster.link(first, second).ep, &NO_PARAM)), UCS_OK);
     const Link &reopened = cluster.link(first, second);
@@ -190,7 +217,7 @@ LANE_CASE(Dormant, AClosedOneKeepsItsNumber, 1)
     const Link &partner = cluster.link(second, first);
 
     cluster.transfer(reopened, 8);
-    REQUIRE_EQ(cluster.wait(ucp_ep_close_nbx(reopened.ep, &by_force)), UCS_OK);
+    REQUIRE_EQ(cluster.wait(close_by_force(reopened)), UCS_OK);
     cluster.progress_until([&] { return partner.failure != UCS_OK; });
     cluster.transfer(partner_of_closed, 8);
 }

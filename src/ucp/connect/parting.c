@@ -35,11 +35,8 @@ void ucp_connection_note_ep_closed(ucp_connection_t *connection)
 
 void ucp_connection_hear(ucp_connection_t *connection, uint32_t ordinal)
 {
-    ucp_ep_t *ep;
+    ucp_ep_t *ep = ucp_ep_find(connection->peer, UCP_CONNECTION_ORDINAL);
 
-    /* The same read may have brought what a flush or close was waiting for. */
-    ucp_eps_finish_flushes(connection->peer);
-    ep = ucp_ep_find(connection->peer, UCP_CONNECTION_ORDINAL);
     connection->peer->parting = true;
     connection->heard.done = ordinal == DONE_ORDINAL;
     connection->heard.closed |= ordinal != DONE_ORDINAL;

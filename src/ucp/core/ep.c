@@ -322,11 +322,17 @@ void ucp_ep_fail(ucp_ep_t *ep, ucs_status_t status)
 void ucp_ep_handle_abort(ucp_peer_t *peer, const ucp_any_frame_t *frame,
                          UCS_UNUSED const void *payload)
 {
-    ucp_ep_t *ep = ucp_ep_find(peer, frame->frame.endpoint);
+    uint32_t ordinal = frame->frame.endpoint;
+    ucp_ep_t *ep;
 
+    /* The same read may have brought what a flush or close was waiting for. */
+    ucp_eps_finish_flushes(peer);
     if (peer->connection != NULL) {
-        ucp_connection_hear(peer->connection, frame->frame.endpoint);
-    } else if (ep != NULL && ep->handles_errors) {
+        ucp_connection_hear(peer->connection, ordinal);
+        return;
+    }
+    ep = peer->key.is_mirror ? ucp_ep_partner(peer, ordinal) : ucp_ep_find(peer, ordinal);
+    if (ep != NULL && ep->handles_errors) {
         ucp_ep_fail(ep, UCS_ERR_CONNECTION_RESET);
     } else if (ep != NULL && ep->unclaimed) {
         ep->aborted_early = true;
