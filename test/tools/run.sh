@@ -13,7 +13,7 @@ unset "${!OMPI_@}" "${!PMIX_@}" "${!PMI_@}" "${!MPICH_@}" "${!MPIR_@}"
 export HOME=$TEST_TMP
 
 builds_subject() {
-    $LANEWAY_TEST_CC -o "$SUBJECT" "$LANEWAY_TEST_SRCDIR/test/tools/run_subject.c" \
+    $LANEWAY_TEST_CC -D_GNU_SOURCE -o "$SUBJECT" "$LANEWAY_TEST_SRCDIR/test/tools/run_subject.c" \
         -I"$LANEWAY_TEST_PREFIX/include/laneway" -L"$LIBRARIES" -Wl,-rpath,"$LIBRARIES" -lucp
 }
 
@@ -108,6 +108,19 @@ reports_a_downgrade() {
     LANEWAY_TLS=tcp LANEWAY_NET_DEVICES=lo,link0 on_host "$host" "${REPORT[@]}" "$SUBJECT" send 2>err
     expect_match err 'report: peer .*: tcp/link0 carried 1 messages .*; at 169\.254\.1\.1:'
     expect_match err 'report: peer .*: downgraded from tcp/lo to 127\.0\.0\.1.*: .*refused'
+}
+
+# Shared memory could not have worked there.
+another_host_is_no_downgrade() {
+    local here there
+    new_host here
+    new_host there
+    link_hosts "$here" "$there" link0
+    add_address "$here" link0 10.9.0.1/24
+    add_address "$there" link0 10.9.0.2/24
+    CHILD_NETWORK=/proc/$there/ns/net on_host "$here" "${REPORT[@]}" "$SUBJECT" send 2>err
+    expect_match err 'report: peer .*: tcp/link0 carried 1 messages'
+    expect_no_match err downgraded
 }
 
 is_silent_unless_asked() {
@@ -209,7 +222,8 @@ for name in builds_subject keeps_the_users_variables keeps_the_users_files twice
     a_connection_is_not_traffic the_target_of_puts_does_not_warn reports_a_downgrade \
     reports_through_a_script dies_of_the_commands_signal keeps_the_signal_state \
     delivers_each_signal_once stops_and_continues leaves_nothing_when_killed \
-    only_preloads_if_asked passes_a_signal_after_one_to_its_children; do
+    only_preloads_if_asked passes_a_signal_after_one_to_its_children \
+    another_host_is_no_downgrade; do
     run_case "run_$name" "$name"
 done
 finish

@@ -1,6 +1,8 @@
 /* Commands for the tests of `laneway run --report`. The first argument names one. */
 #include <ucp/api/ucp.h>
 
+#include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -53,19 +55,21 @@ static void *swap(const void *mine, size_t length)
     return page;
 }
 
-/* Forks, and connects the two processes. */
+/* Forks, and connects the two processes. The child joins the network that CHILD_NETWORK names. */
 static ucp_ep_h pair_up(pid_t *child)
 {
     ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS};
     ucp_address_t *address;
     size_t length;
     ucp_ep_h ep;
+    const char *network = getenv("CHILD_NETWORK");
     int down[2];
     int up[2];
 
     need(pipe(down) == 0 && pipe(up) == 0 && (*child = fork()) >= 0);
     from_peer = *child == 0 ? down[0] : up[0];
     to_peer = *child == 0 ? up[1] : down[1];
+    need(*child != 0 || network == NULL || setns(open(network, O_RDONLY), CLONE_NEWNET) == 0);
     start();
     need(ucp_worker_get_address(worker, &address, &length) == UCS_OK);
     params.address = swap(address, length);

@@ -218,6 +218,7 @@ static void dial_failed(ucp_peer_t *peer, ucp_candidate_t *candidate, ucs_status
     ucp_candidate_reject(candidate, why);
     if (status == UCS_ERR_NO_DEVICE) {
         candidate->state = UCP_CANDIDATE_RULED_OUT;
+        candidate->has_failed = false;
     }
 }
 
