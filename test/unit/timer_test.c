@@ -100,3 +100,18 @@ CASE(Timers, OurOwnPauseIsDiscounted)
     bench_finish(&bench);
     REQUIRE_EQ(timeout.firings_due, 0);
 }
+
+CASE(Timers, AnEndlessDelayLeavesTheClockAlone)
+{
+    bench_t bench;
+    probe_t endless = {.bench = &bench};
+    uint64_t before;
+
+    bench_init(&bench);
+    before = ucs_loop_now(&bench.loop);
+    start(&endless, UCS_TIME_NEVER - before);
+    ucs_loop_check(&bench.loop);
+    REQUIRE(ucs_loop_now(&bench.loop) >= before && ucs_timer_running(&endless.timer));
+    ucs_timer_stop(&bench.loop, &endless.timer);
+    bench_finish(&bench);
+}

@@ -9,6 +9,9 @@
 /* A timer that is later than this was held up by our own pause, which no peer should pay for. */
 #define LATENESS_MAX (50 * UCS_MSEC)
 
+/* A deadline that wrapped around would look overdue, and set the loop's clock back. */
+#define DELAY_MAX (UCS_TIME_NEVER / 4)
+
 ucs_status_t ucs_loop_init(ucs_loop_t *loop, ucs_reason_t *why)
 {
     *loop = (ucs_loop_t){.epoll_fd = ucs_fd_own(epoll_create1(EPOLL_CLOEXEC))};
@@ -96,7 +99,7 @@ static void insert_timer(ucs_loop_t *loop, ucs_timer_t *timer)
 void ucs_timer_start(ucs_loop_t *loop, ucs_timer_t *timer, uint64_t delay)
 {
     ucs_timer_stop(loop, timer);
-    timer->deadline = ucs_loop_now(loop) + ucs_max(delay, 1);
+    timer->deadline = ucs_loop_now(loop) + ucs_min(ucs_max(delay, 1), DELAY_MAX);
     insert_timer(loop, timer);
 }
 

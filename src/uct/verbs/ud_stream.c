@@ -127,7 +127,7 @@ void uct_ud_set_alarm(uct_verbs_station_t *station)
     uint64_t now;
 
     ucs_timer_stop(station->loop, &queue->alarm);
-    if (!TAILQ_EMPTY(&queue->timed)) {
+    if (!TAILQ_EMPTY(&queue->timed) && queue->earliest != UCS_TIME_NEVER) {
         now = ucs_loop_now(station->loop);
         ucs_timer_start(station->loop, &queue->alarm, ucs_max(queue->earliest, now) - now);
     }
