@@ -159,7 +159,8 @@ static void take_message(uct_rc_conn_t *rc, const char *bytes, size_t length)
     if (ucs_likely(header.type == UCT_RC_DATA)) {
         rc->credits += header.credits;
         rc->spent++;
-        if (ucs_likely(length > sizeof(header))) {
+        /* Unpinning a closed connection would destroy it again, and cut its goodbye short. */
+        if (ucs_likely(length > sizeof(header) && !conn->conn.closed)) {
             uct_conn_pin(&conn->conn);
             uct_verbs_conn_deliver(conn, bytes + sizeof(header), length - sizeof(header));
             uct_conn_unpin(&conn->conn);
@@ -211,7 +212,7 @@ static bool is_restock_due(const uct_rc_conn_t *rc)
 
 static bool is_ending(const uct_rc_conn_t *rc)
 {
-    return rc->base.error != UCS_OK || rc->is_broken || rc->is_disconnected;
+    return rc->base.error != UCS_OK || rc->is_broken;
 }
 
 void uct_rc_take_completion(uct_verbs_station_t *station, const struct ibv_wc *completion)
