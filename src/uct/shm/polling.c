@@ -89,7 +89,7 @@ static unsigned poll_connections(ucs_poller_t *poller)
     return count;
 }
 
-/* Returns true if the request is new, and so needs a second look. */
+/* Returns true if the request is new. */
 static bool ask_for_doorbell(uct_shm_conn_t *shm)
 {
     uint32_t events = UCT_SHM_WAKE_FOR_DATA | (shm->blocked ? UCT_SHM_WAKE_FOR_ROOM : 0);
@@ -99,6 +99,7 @@ static bool ask_for_doorbell(uct_shm_conn_t *shm)
     }
     atomic_fetch_or(&shm->in->wake_for, events);
     atomic_thread_fence(memory_order_seq_cst);
+    ucs_timer_start(shm->iface->iface.host->loop, &shm->iface->second_look, SECOND_LOOK_DELAY);
     return true;
 }
 
@@ -110,7 +111,6 @@ static bool prepare_sleep(ucs_poller_t *poller)
     TAILQ_FOREACH (shm, &iface->polled, polled_link) {
         if (ask_for_doorbell(shm)) {
             shm->drowsy = false;
-            ucs_timer_start(iface->iface.host->loop, &iface->second_look, SECOND_LOOK_DELAY);
         }
         if (has_event(shm)) {
             return false;
