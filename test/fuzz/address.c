@@ -42,7 +42,7 @@ static void check_same(const ucp_peer_address_t *a, const ucp_peer_address_t *b)
 
 static uct_address_t tcp_entry(int family, const char *ip)
 {
-    uct_tcp_sockaddr_t socket = {.any.sa_family = (sa_family_t)family};
+    uct_ip_t socket = {.any.sa_family = (sa_family_t)family};
     uct_address_t entry = {.lane = UCS_LANE_TCP, .megabits = 1000};
 
     REQUIRE(inet_pton(family, ip,

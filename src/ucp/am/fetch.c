@@ -1,6 +1,6 @@
 /*
- * Fetching the data of an announced message whose handler expects the data itself. That needs no
- * call from the user, so the sender's flush or close does not wait for one.
+ * Fetching the data of an announced message whose handler expects the data itself. Within the
+ * budget that needs no call from the user, so the sender's flush or close does not wait for one.
  */
 #include "message.h"
 

@@ -31,7 +31,7 @@ ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void *buffer, size_t coun
 ucp_tag_message_h ucp_tag_probe_nb(ucp_worker_h worker, ucp_tag_t tag, ucp_tag_t tag_mask,
                                    int remove, ucp_tag_recv_info_t *info);
 
-/** Receives a message that a probe removed, and uses up @a message. */
+/** Receives a message that a probe removed, and uses up @a message unless the call is refused. */
 ucs_status_ptr_t ucp_tag_msg_recv_nbx(ucp_worker_h worker, void *buffer, size_t count,
                                       ucp_tag_message_h message, const ucp_request_param_t *param);
 

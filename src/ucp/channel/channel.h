@@ -3,8 +3,9 @@
  * attached. A frame's number is its position in the stream, in bytes, so after a change of lane
  * the sender resumes exactly where the receiver stopped, even inside a frame.
  *
- * The channel keeps no time and does no I/O beyond its lane's `write`. It knows what frames mean
- * only through its table of handlers. After an error it accepts every call and does nothing.
+ * The channel keeps no time and does no I/O beyond its lane's `write` and `commit`. It knows what
+ * frames mean only through its table of handlers. After an error it accepts every call and does
+ * nothing.
  */
 #ifndef UCP_CHANNEL_H
 #define UCP_CHANNEL_H

@@ -3,6 +3,7 @@
 
 #include <ucp/wireup/sideline.h>
 
+#include <ucp/core/ep.h>
 #include <ucs/sys/time.h>
 
 /* After a BUSY. Each one doubles it. */
@@ -204,8 +205,7 @@ static void compose_request(ucp_call_t *call, const ucp_ep_params_t *params)
     ucp_intro_header_t fields = {.type = UCP_INTRO_REQUEST, .alias = peer->wireup.own_id};
     ucp_peer_address_t address;
 
-    if ((params->field_mask & UCP_EP_PARAM_FIELD_FLAGS) &&
-        (params->flags & UCP_EP_PARAMS_FLAGS_SEND_CLIENT_ID)) {
+    if (ucp_ep_has_flag(params, UCP_EP_PARAMS_FLAGS_SEND_CLIENT_ID)) {
         fields.client_id = peer->worker->client_id;
     }
     ucp_wireup_own_address(peer->worker, false, &address);
@@ -247,7 +247,7 @@ ucs_status_t ucp_connection_call(ucp_worker_t *worker, const ucp_ep_params_t *pa
     ucs_status_t status = ucp_connection_create(worker, true, peer_p, why);
 
     if (status == UCS_OK && (status = start_call((*peer_p)->connection, params, why)) != UCS_OK) {
-        ucp_connection_discard(*peer_p);
+        ucp_peer_discard(*peer_p);
     }
     return status;
 }

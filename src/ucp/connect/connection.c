@@ -102,12 +102,6 @@ ucs_status_t ucp_connection_create(ucp_worker_t *worker, bool is_client, ucp_pee
     return UCS_OK;
 }
 
-void ucp_connection_discard(ucp_peer_t *peer)
-{
-    ucp_channel_break(&peer->channel, UCS_ERR_CANCELED, "no endpoint needs the peer");
-    ucp_peer_end(peer);
-}
-
 uct_conn_t *ucp_connection_adopt(ucp_connection_t *connection, int fd, bool connected,
                                  ucs_reason_t *why)
 {

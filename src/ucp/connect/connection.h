@@ -47,9 +47,6 @@ typedef struct ucp_connection {
 ucs_status_t ucp_connection_create(ucp_worker_t *worker, bool is_client, ucp_peer_t **peer_p,
                                    ucs_reason_t *why);
 
-/** Ends a peer that has no endpoint yet, without a word. */
-void ucp_connection_discard(ucp_peer_t *peer);
-
 /** Wraps @a fd, as uct_socket_adopt() does, and notes its local address. */
 uct_conn_t *ucp_connection_adopt(ucp_connection_t *connection, int fd, bool connected,
                                  ucs_reason_t *why);

@@ -76,7 +76,7 @@ static ucs_status_t accept_request(ucp_worker_t *worker, ucp_conn_request_t *req
         status = ucp_connection_create(worker, false, peer_p, why);
     }
     if (status == UCS_OK && (status = open_connection(*peer_p, request, &client, why)) != UCS_OK) {
-        ucp_connection_discard(*peer_p);
+        ucp_peer_discard(*peer_p);
     }
     return status;
 }

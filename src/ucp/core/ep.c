@@ -94,17 +94,12 @@ ucs_status_t ucp_ep_wake_or_leave(ucp_ep_t *ep)
                       ep->peer_id);
 }
 
-static bool has_flag(const ucp_ep_params_t *params, unsigned flag)
-{
-    return (params->field_mask & UCP_EP_PARAM_FIELD_FLAGS) && (params->flags & flag);
-}
-
 static ucp_ep_t *next_endpoint(ucp_peer_t *peer, const ucp_ep_params_t *params)
 {
     ucp_ep_t *ep;
 
     if (peer->key.worker_id == ucp_worker_id(peer->worker) &&
-        has_flag(params, UCP_EP_PARAMS_FLAGS_NO_LOOPBACK)) {
+        ucp_ep_has_flag(params, UCP_EP_PARAMS_FLAGS_NO_LOOPBACK)) {
         return ucp_ep_make_twin(peer);
     }
     ep = ucp_ep_claim(peer);
@@ -169,7 +164,7 @@ static ucs_status_t create_for_connection(ucp_peer_t *peer, const ucp_ep_params_
     ucp_ep_t *ep = ucp_ep_new(peer, UCP_CONNECTION_ORDINAL);
 
     if (ep == NULL) {
-        ucp_connection_discard(peer);
+        ucp_peer_discard(peer);
         return ucs_reason_set(why, UCS_ERR_NO_MEMORY, "out of memory");
     }
     peer->eps_created = UCP_CONNECTION_ORDINAL;
@@ -188,7 +183,7 @@ static ucs_status_t create(ucp_worker_t *worker, const ucp_ep_params_t *params, 
     if (fields & UCP_EP_PARAM_FIELD_CONN_REQUEST) {
         status = ucp_connection_accept(worker, params->conn_request, &peer, why);
     } else if ((fields & UCP_EP_PARAM_FIELD_REMOTE_ADDRESS) &&
-               !has_flag(params, UCP_EP_PARAMS_FLAGS_CLIENT_SERVER)) {
+               !ucp_ep_has_flag(params, UCP_EP_PARAMS_FLAGS_CLIENT_SERVER)) {
         return (fields & UCP_EP_PARAM_FIELD_LOCAL_SOCK_ADDR)
                    ? ucs_reason_set(why, UCS_ERR_INVALID_PARAM,
                                     "a local socket address goes only with a remote one")
@@ -198,7 +193,7 @@ static ucs_status_t create(ucp_worker_t *worker, const ucp_ep_params_t *params, 
     } else {
         return ucs_reason_set(
             why, UCS_ERR_INVALID_PARAM,
-            has_flag(params, UCP_EP_PARAMS_FLAGS_CLIENT_SERVER)
+            ucp_ep_has_flag(params, UCP_EP_PARAMS_FLAGS_CLIENT_SERVER)
                 ? "UCP_EP_PARAM_FIELD_SOCK_ADDR is not set"
                 : "none of UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, _SOCK_ADDR and _CONN_REQUEST is set");
     }

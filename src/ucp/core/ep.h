@@ -81,6 +81,11 @@ static UCS_ALWAYS_INLINE bool ucp_ep_enter_quickly(const ucp_ep_t *ep)
     return true;
 }
 
+static inline bool ucp_ep_has_flag(const ucp_ep_params_t *params, unsigned flag)
+{
+    return (params->field_mask & UCP_EP_PARAM_FIELD_FLAGS) && (params->flags & flag);
+}
+
 /** Returns NULL when out of memory. */
 ucp_ep_t *ucp_ep_new(ucp_peer_t *peer, uint32_t ordinal);
 

@@ -196,11 +196,16 @@ void ucp_peer_end(ucp_peer_t *peer)
     ucp_peer_unref(peer);
 }
 
+void ucp_peer_discard(ucp_peer_t *peer)
+{
+    ucp_channel_break(&peer->channel, UCS_ERR_CANCELED, "no endpoint needs the peer");
+    ucp_peer_end(peer);
+}
+
 void ucp_peer_forget_if_unused(ucp_peer_t *peer)
 {
     if (!peer->ended && !ucp_peer_is_started(peer) && peer->eps_created == 0 &&
         !ucp_sideline_is_open(peer)) {
-        ucp_channel_break(&peer->channel, UCS_ERR_CANCELED, "no endpoint needs the peer");
-        ucp_peer_end(peer);
+        ucp_peer_discard(peer);
     }
 }

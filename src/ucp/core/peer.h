@@ -129,6 +129,9 @@ void ucp_peer_revoke(ucp_peer_t *peer);
 /** Ends a peer whose channel is broken, and all that depends on it. It may be freed on return. */
 void ucp_peer_end(ucp_peer_t *peer);
 
+/** Ends a peer that has no endpoint yet, without a word. */
+void ucp_peer_discard(ucp_peer_t *peer);
+
 /** Ends a peer that never had an endpoint or a connection, and so has no number to remember. */
 void ucp_peer_forget_if_unused(ucp_peer_t *peer);
 

@@ -141,6 +141,16 @@ static inline bool ucp_request_is_rma(const ucp_request_t *request)
            request->kind == UCP_REQUEST_ATOMIC;
 }
 
+/** Whether the peer may ask for pieces of it: an offer that is unanswered, or a striped put. */
+static inline bool ucp_request_may_be_pulled(const ucp_request_t *request)
+{
+    if (request->kind == UCP_REQUEST_SEND) {
+        return request->message.remote_id == 0;
+    }
+    return request->kind == UCP_REQUEST_PUT && (request->flags & UCP_REQUEST_STRIPED) &&
+           !(request->flags & UCP_REQUEST_VOID);
+}
+
 /** Whether its payload is in one run of GPU memory, at either end. */
 static inline bool ucp_request_involves_gpu(const ucp_request_t *request)
 {
@@ -296,7 +306,7 @@ void ucp_request_returned(void *request);
 
 void ucp_request_deliver_next(ucp_worker_t *worker);
 
-/** Ends a request that never started, and returns @a status for the user's call to return. */
+/** Ends a request whose handle the user will not get. Returns @a status, for their call. */
 ucs_status_ptr_t ucp_request_abandon(ucp_request_t *request, ucs_status_t status);
 
 ucs_status_ptr_t ucp_request_return_completed(ucp_request_t *request,

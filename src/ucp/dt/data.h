@@ -184,8 +184,8 @@ static UCS_ALWAYS_INLINE ucs_status_t ucp_data_init(ucp_data_t *data, const void
 }
 
 /**
- * The memory at @a offset and how far it runs; 0 past the end. Only for data that has
- * spans. Offsets must not go back.
+ * The memory at @a offset and how far it runs; 0 past the end. Not for generic data, and
+ * it may be GPU memory. Offsets must not go back.
  */
 size_t ucp_data_span(ucp_data_t *data, size_t offset, void **span);
 

@@ -1,8 +1,6 @@
 /* A pull's life. Its steps are in pull_tickets.c and pull_pieces.c. */
 #include "internal.h"
 
-#include <ucp/rma/region.h>
-
 static ucp_gpu_job_t *add_job(ucp_peer_t *peer, const ucp_haul_order_t *order, uct_gpu_home_t *home,
                               bool tries_ticket)
 {
@@ -168,14 +166,12 @@ void ucp_gpu_job_restage(ucp_gpu_peer_t *state, ucp_gpu_job_t *job)
 
 char *ucp_gpu_job_sink(ucp_gpu_peer_t *state, ucp_gpu_job_t *job)
 {
-    if (job->order.request != NULL) {
-        return job->order.request->data.bytes;
-    }
-    if (ucp_region_find(state->peer->worker, job->order.region) == NULL) {
+    char *sink = ucp_haul_sink(state->peer, &job->order);
+
+    if (sink == NULL) {
         ucp_gpu_job_end(state, job, UCS_ERR_INVALID_ADDR);
-        return NULL;
     }
-    return (char *)(uintptr_t)job->order.address;
+    return sink;
 }
 
 void ucp_gpu_job_landed(ucp_gpu_peer_t *state, ucp_gpu_job_t *job, ucp_gpu_path_t path,

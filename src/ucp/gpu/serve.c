@@ -3,14 +3,6 @@
 
 #include <ucp/rma/region.h>
 
-static bool may_be_pulled(const ucp_request_t *request)
-{
-    return ucp_data_is_flat(&request->data) && !(request->flags & UCP_REQUEST_VOID) &&
-           (request->kind == UCP_REQUEST_SEND
-                ? request->message.remote_id == 0
-                : request->kind == UCP_REQUEST_PUT && (request->flags & UCP_REQUEST_STRIPED));
-}
-
 ucs_status_t ucp_gpu_find_source(ucp_peer_t *peer, const ucp_source_t *name, uint32_t rights,
                                  ucp_gpu_source_t *source)
 {
@@ -27,7 +19,8 @@ ucs_status_t ucp_gpu_find_source(ucp_peer_t *peer, const ucp_source_t *name, uin
         return ucp_window_check(&region->window, name->address, name->length, rights);
     }
     request = ucp_request_find(peer, name->id);
-    if (request == NULL || !may_be_pulled(request)) {
+    if (request == NULL || !ucp_request_may_be_pulled(request) ||
+        !ucp_data_is_flat(&request->data)) {
         return UCS_ERR_CANCELED;
     }
     request->flags |= UCP_REQUEST_GPU_PULLED;

@@ -26,14 +26,13 @@ bool ucp_haul_start(ucp_peer_t *peer, const ucp_haul_order_t *order)
     return true;
 }
 
-char *ucp_haul_sink(ucp_peer_t *peer, const ucp_haul_t *haul)
+char *ucp_haul_sink(ucp_peer_t *peer, const ucp_haul_order_t *order)
 {
-    if (haul->order.request != NULL) {
-        return haul->order.request->data.bytes;
+    if (order->request != NULL) {
+        return order->request->data.bytes;
     }
-    return ucp_region_find(peer->worker, haul->order.region) != NULL
-               ? (char *)(uintptr_t)haul->order.address
-               : NULL;
+    return ucp_region_find(peer->worker, order->region) != NULL ? (char *)(uintptr_t)order->address
+                                                                : NULL;
 }
 
 static bool is_read_by(const ucp_haul_t *haul, const ucp_own_rail_t *own)

@@ -171,9 +171,6 @@ void ucp_own_rail_drop(ucp_own_rail_t *own, ucs_status_t status, const char *why
 
 /* haul.c */
 
-/** Where the haul's first byte goes; NULL if its region has gone. Only for frame handlers. */
-char *ucp_haul_sink(ucp_peer_t *peer, const ucp_haul_t *haul);
-
 void ucp_haul_end(ucp_peer_t *peer, ucp_haul_t *haul, ucs_status_t status);
 
 /** The first piece of @a track is in. */

@@ -116,7 +116,7 @@ static char *target_of(ucp_peer_t *peer, const ucp_piece_t *piece)
     if (haul == NULL) {
         return NULL;
     }
-    sink = ucp_haul_sink(peer, haul);
+    sink = ucp_haul_sink(peer, &haul->order);
     if (sink == NULL) {
         ucp_haul_end(peer, haul, UCS_ERR_INVALID_ADDR);
         return NULL;

@@ -66,6 +66,9 @@ void ucp_rails_handle_invite(ucp_peer_t *peer, const ucp_any_frame_t *frame, con
 /** Returns false when out of memory. Otherwise the order's request, if any, is marked STRIPED. */
 bool ucp_haul_start(ucp_peer_t *peer, const ucp_haul_order_t *order);
 
+/** Where the haul's first byte goes; NULL if its region has gone. Only for frame handlers. */
+char *ucp_haul_sink(ucp_peer_t *peer, const ucp_haul_order_t *order);
+
 /** Stops the haul that reads the peer's request @a id into a region, if there is one. */
 void ucp_haul_cancel_put(ucp_peer_t *peer, uint64_t id);
 

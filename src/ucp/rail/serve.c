@@ -51,7 +51,10 @@ static void lose_rail(ucp_rail_t *rail, ucs_status_t status, const char *why)
     rail->channel.peer->rails.server->open_count--;
 }
 
-/* A plain close may let the device serve reads a little longer. Not from the rail's own events. */
+/*
+ * A plain close may let the device serve reads a little longer. Not from the rail's own events
+ * while it has loans.
+ */
 static void close_rail(ucp_served_rail_t *served, ucs_status_t status, const char *why)
 {
     uct_conn_t *conn = served->rail.conn;
@@ -163,15 +166,12 @@ static ucp_request_t *find_lender(const ucp_peer_t *peer, uint64_t id)
 {
     ucp_request_t *request = ucp_request_find(peer, id);
 
-    if (request == NULL || !ucp_data_is_contiguous(&request->data)) {
+    if (request == NULL || !ucp_request_may_be_pulled(request) ||
+        !ucp_data_is_contiguous(&request->data)) {
         return NULL;
     }
-    if (request->kind == UCP_REQUEST_SEND && request->message.remote_id == 0) {
-        request->flags |= UCP_REQUEST_STRIPED;
-        return request;
-    }
-    return request->kind == UCP_REQUEST_PUT && (request->flags & UCP_REQUEST_STRIPED) ? request
-                                                                                      : NULL;
+    request->flags |= UCP_REQUEST_STRIPED;
+    return request;
 }
 
 static ucs_status_t find_region(ucp_peer_t *peer, const ucp_source_t *source, ucp_region_t **region)

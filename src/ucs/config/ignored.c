@@ -3,6 +3,7 @@
 #include "parse.h"
 
 #include <ucs/sys/compiler.h>
+#include <ucs/sys/text.h>
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -69,7 +70,7 @@ static ucs_status_t read_spelling(ucs_ignored_t **list, const char *start, ucs_r
     size_t skipped = strlen(start);
 
     for (char **variable = environ; variable != NULL && *variable != NULL; variable++) {
-        if (strncmp(*variable, start, skipped) != 0) {
+        if (!ucs_starts_with(*variable, start)) {
             continue;
         }
 

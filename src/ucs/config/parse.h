@@ -8,6 +8,8 @@
 #include "settings.h"
 #include "words.h"
 
+#include <ucs/sys/time.h>
+
 /* A word and the number that it stands for. Arrays of these end with a NULL name. */
 typedef struct ucs_keyword {
     const char *name;
@@ -19,8 +21,6 @@ ucs_status_t ucs_parse_keyword(ucs_word_t word, const ucs_keyword_t *keywords, c
                                uint64_t *value, ucs_reason_t *why);
 
 ucs_status_t ucs_parse_switch(const char *text, ucs_on_off_auto_value_t *value, ucs_reason_t *why);
-
-#define UCS_SECOND UINT64_C(1000000000)
 
 extern const ucs_keyword_t ucs_size_units[]; /* In bytes */
 extern const ucs_keyword_t ucs_time_units[]; /* In nanoseconds */

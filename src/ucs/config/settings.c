@@ -144,7 +144,7 @@ static ucs_status_t parse_unexpected_budget(const char *text, ucs_settings_t *se
 static ucs_status_t parse_time(const char *text, ucs_keyword_t least, uint64_t *nanoseconds,
                                ucs_reason_t *why)
 {
-    ucs_quantity_t time = {ucs_time_units, least, {"24h", UCS_SECOND * 3600 * 24}, NULL};
+    ucs_quantity_t time = {ucs_time_units, least, {"24h", UCS_SEC * 3600 * 24}, NULL};
 
     return ucs_parse_quantity(ucs_word(text), &time, nanoseconds, why);
 }
@@ -152,7 +152,7 @@ static ucs_status_t parse_time(const char *text, ucs_keyword_t least, uint64_t *
 static ucs_status_t parse_peer_timeout(const char *text, ucs_settings_t *settings,
                                        ucs_reason_t *why)
 {
-    return parse_time(text, (ucs_keyword_t){"100ms", UCS_SECOND / 10}, &settings->peer_timeout_ns,
+    return parse_time(text, (ucs_keyword_t){"100ms", UCS_SEC / 10}, &settings->peer_timeout_ns,
                       why);
 }
 

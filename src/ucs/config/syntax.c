@@ -1,5 +1,7 @@
 #include "syntax.h"
 
+#include <ucs/sys/text.h>
+
 #include <string.h>
 
 #define BLANKS          " \t\v\f"
@@ -43,7 +45,7 @@ static char *take_line(ucs_syntax_reader_t *reader)
     }
     reader->next = end + (end != reader->end) + (end[0] == '\r' && end[1] == '\n');
     end[0] = '\0';
-    if (strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0) {
+    if (ucs_starts_with(line, BYTE_ORDER_MARK)) {
         line += strlen(BYTE_ORDER_MARK);
     }
     return skip_blanks(line);

@@ -30,16 +30,8 @@ const ucs_keyword_t ucs_size_units[] = {
 };
 
 const ucs_keyword_t ucs_time_units[] = {
-    {"s", UCS_SECOND},
-    {"sec", UCS_SECOND},
-    {"ms", UCS_SECOND / 1000},
-    {"us", 1000},
-    {"ns", 1},
-    {"m", 60 * UCS_SECOND},
-    {"min", 60 * UCS_SECOND},
-    {"h", 3600 * UCS_SECOND},
-    {"", UCS_SECOND},
-    {NULL, 0},
+    {"s", UCS_SEC},      {"sec", UCS_SEC},      {"ms", UCS_SEC / 1000}, {"us", 1000},  {"ns", 1},
+    {"m", 60 * UCS_SEC}, {"min", 60 * UCS_SEC}, {"h", 3600 * UCS_SEC},  {"", UCS_SEC}, {NULL, 0},
 };
 
 /* Returns the keyword that is @a nearest's word, or NULL, having offered it all of them. */

@@ -1,6 +1,7 @@
 #include "mappings.h"
 
 #include <ucs/sys/fd.h>
+#include <ucs/sys/text.h>
 
 #include <errno.h>
 #include <fcntl.h>
@@ -104,8 +105,7 @@ static bool parse_line(const char *line, ucs_mapping_t *mapping)
         return false;
     }
     mapping->readable = rest[1] == 'r';
-    mapping->private_anonymous =
-        strncmp(rest + strlen(" rwx"), private_without_file, strlen(private_without_file)) == 0;
+    mapping->private_anonymous = ucs_starts_with(rest + strlen(" rwx"), private_without_file);
     return true;
 }
 

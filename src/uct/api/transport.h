@@ -145,7 +145,7 @@ static inline bool uct_transport_pairs_with(const uct_transport_t *transport, un
 
 /**
  * Lists the devices of every transport. Those that @a settings exclude stay listed, as unusable.
- * Fails if the settings name an unknown device. Free list->devices afterwards, even then.
+ * Fails if the settings name an unknown device. Call uct_release_devices() afterwards, even then.
  */
 ucs_status_t uct_query_devices(const ucs_settings_t *settings, uct_device_list_t *list,
                                ucs_reason_t *why);

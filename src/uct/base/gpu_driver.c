@@ -3,6 +3,7 @@
 #include "module.h"
 
 #include <ucs/debug/log.h>
+#include <ucs/sys/text.h>
 
 #include <dlfcn.h>
 #include <link.h>
@@ -45,7 +46,7 @@ static int is_driver(struct dl_phdr_info *object, UCS_UNUSED size_t size, UCS_UN
     static const char name[] = "libcuda.so";
     const char *slash = strrchr(object->dlpi_name, '/');
 
-    return strncmp(slash != NULL ? slash + 1 : object->dlpi_name, name, strlen(name)) == 0;
+    return ucs_starts_with(slash != NULL ? slash + 1 : object->dlpi_name, name);
 }
 
 static bool driver_is_loaded(void)

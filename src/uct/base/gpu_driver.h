@@ -11,7 +11,7 @@
 
 #include <stdatomic.h>
 
-/* Set once a buffer has been found to be the GPU's, or uct_gpu_require() has succeeded. */
+/* Set once the driver has been found in the process, or uct_gpu_require() has succeeded. */
 extern const uct_gpu_ops_t *_Atomic uct_gpu __attribute__((visibility("hidden")));
 
 extern atomic_bool uct_gpu_is_watched __attribute__((visibility("hidden")));

@@ -62,6 +62,18 @@ unsigned uct_ip_of_entry(const struct ifaddrs *entry, uct_ip_t *ip)
     return bits;
 }
 
+size_t uct_ip_interface_length(const char *label)
+{
+    return strcspn(label, ":");
+}
+
+bool uct_ip_label_is_of(const char *label, const char *interface)
+{
+    size_t length = uct_ip_interface_length(label);
+
+    return strlen(interface) == length && memcmp(label, interface, length) == 0;
+}
+
 bool uct_ip_are_related(const uct_ip_t *a, const uct_ip_t *b)
 {
     return a->any.sa_family == b->any.sa_family && uct_ip_is_loopback(a) == uct_ip_is_loopback(b) &&
@@ -71,7 +83,7 @@ bool uct_ip_are_related(const uct_ip_t *a, const uct_ip_t *b)
 /* Connecting a datagram socket sends nothing, and reveals the source that routing would pick. */
 static bool kernel_routes_from(const uct_ip_t *local, const uct_ip_t *remote)
 {
-    socklen_t length = uct_ip_is_v4(remote) ? sizeof(remote->v4) : sizeof(remote->v6);
+    socklen_t length = uct_ip_length(remote);
     uct_ip_t source = {0};
     ucs_reason_t ignored;
     int fd = uct_socket_create(remote->any.sa_family, SOCK_DGRAM, &ignored);

@@ -28,6 +28,12 @@ static inline size_t uct_ip_size(const uct_ip_t *ip)
     return uct_ip_is_v4(ip) ? sizeof(struct in_addr) : sizeof(struct in6_addr);
 }
 
+/** Of the whole socket address. */
+static inline socklen_t uct_ip_length(const uct_ip_t *ip)
+{
+    return uct_ip_is_v4(ip) ? sizeof(ip->v4) : sizeof(ip->v6);
+}
+
 bool uct_ip_is_loopback(const uct_ip_t *ip);
 bool uct_ip_is_link_local(const uct_ip_t *ip);
 
@@ -39,6 +45,10 @@ bool uct_ip_is_in_entry(const struct ifaddrs *entry);
 
 /** Copies that address, and returns the length of its subnet's prefix. */
 unsigned uct_ip_of_entry(const struct ifaddrs *entry, uct_ip_t *ip);
+
+/** The length of the interface's name in @a label: an IPv4 alias, such as eth0:1, is eth0's. */
+size_t uct_ip_interface_length(const char *label);
+bool uct_ip_label_is_of(const char *label, const char *interface);
 
 /** Whether the two are of one family and scope. */
 bool uct_ip_are_related(const uct_ip_t *a, const uct_ip_t *b);

@@ -63,15 +63,6 @@ static bool find_interface(const uct_link_watch_t *watch, struct uct_link *link,
     return true;
 }
 
-/* An IPv4 alias, such as eth0:1, belongs to its interface. */
-static bool is_entry_of(const struct ifaddrs *entry, const struct uct_link *link)
-{
-    size_t length = strlen(link->name);
-
-    return strcspn(entry->ifa_name, ":") == length &&
-           memcmp(entry->ifa_name, link->name, length) == 0;
-}
-
 static const char *judge(struct uct_link *link, const struct ifaddrs *entries)
 {
     const struct ifaddrs *found = NULL;
@@ -79,7 +70,7 @@ static const char *judge(struct uct_link *link, const struct ifaddrs *entries)
     uct_ip_t address;
 
     for (const struct ifaddrs *entry = entries; entry != NULL; entry = entry->ifa_next) {
-        if (!is_entry_of(entry, link)) {
+        if (!uct_ip_label_is_of(entry->ifa_name, link->name)) {
             continue;
         }
         found = entry;

@@ -1,5 +1,5 @@
 /*
- * Modules: transports that link libraries which not every host has. One lies beside the library as
+ * Modules: code that needs libraries which not every host has. One lies beside the library as
  * laneway_NAME.so, and is loaded when needed and never unloaded.
  *
  * The library's symbols are hidden, so a module links its own copy of the code that has no state.

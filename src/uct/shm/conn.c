@@ -14,7 +14,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define MESSAGES_PER_EVENT 64
+#define MESSAGES_PER_TAKE 64
 
 #define DOORBELL_RETRY_DELAY (10 * UCS_MSEC)
 
@@ -132,7 +132,7 @@ static int shm_take_fd(uct_conn_t *conn)
     uct_shm_conn_t *shm = (uct_shm_conn_t *)conn;
 
     /* Doorbells may be swallowed on the way, so polling has to make up for them. */
-    for (int i = 0; i < MESSAGES_PER_EVENT && shm->received_fds.count == 0; i++) {
+    for (int i = 0; i < MESSAGES_PER_TAKE && shm->received_fds.count == 0; i++) {
         if (receive_message(shm) != UCS_OK) {
             break;
         }

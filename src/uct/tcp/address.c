@@ -7,17 +7,17 @@
 
 #define PORT_SIZE sizeof(in_port_t)
 
-static in_port_t raw_port(const uct_tcp_sockaddr_t *address)
+static in_port_t raw_port(const uct_ip_t *address)
 {
     return uct_ip_is_v4(address) ? address->v4.sin_port : address->v6.sin6_port;
 }
 
-void uct_tcp_set_port(uct_tcp_sockaddr_t *address, uint16_t port)
+void uct_tcp_set_port(uct_ip_t *address, uint16_t port)
 {
     *(uct_ip_is_v4(address) ? &address->v4.sin_port : &address->v6.sin6_port) = htons(port);
 }
 
-void uct_tcp_address_pack(const uct_tcp_sockaddr_t *from, uct_address_t *address)
+void uct_tcp_address_pack(const uct_ip_t *from, uct_address_t *address)
 {
     in_port_t port = raw_port(from);
 
@@ -27,7 +27,7 @@ void uct_tcp_address_pack(const uct_tcp_sockaddr_t *from, uct_address_t *address
 }
 
 socklen_t uct_tcp_address_unpack(const uct_address_t *address, const uct_device_t *device,
-                                 uct_tcp_sockaddr_t *to)
+                                 uct_ip_t *to)
 {
     memset(to, 0, sizeof(*to));
     if (address->length == PORT_SIZE + sizeof(to->v4.sin_addr)) {
@@ -46,7 +46,7 @@ socklen_t uct_tcp_address_unpack(const uct_address_t *address, const uct_device_
     return 0;
 }
 
-void uct_tcp_address_text(const uct_tcp_sockaddr_t *address, char text[UCT_ADDRESS_TEXT_MAX])
+void uct_tcp_address_text(const uct_ip_t *address, char text[UCT_ADDRESS_TEXT_MAX])
 {
     char ip[INET6_ADDRSTRLEN] = "";
 
@@ -63,8 +63,8 @@ uct_route_t uct_tcp_route(const uct_device_t *device, const uct_address_t *remot
                           uct_proximity_t proximity, char remote_text[UCT_ADDRESS_TEXT_MAX],
                           ucs_reason_t *why)
 {
-    uct_tcp_sockaddr_t from;
-    uct_tcp_sockaddr_t to;
+    uct_ip_t from;
+    uct_ip_t to;
 
     if (uct_tcp_address_unpack(remote, device, &to) == 0 ||
         uct_tcp_address_unpack(&device->address, device, &from) == 0 ||

@@ -269,7 +269,7 @@ static const uct_conn_ops_t tcp_conn_ops = {
 };
 
 uct_conn_t *uct_tcp_conn_create(uct_tcp_iface_t *iface, const uct_device_t *device, int fd,
-                                const uct_tcp_sockaddr_t *remote, bool connected, ucs_reason_t *why)
+                                const uct_ip_t *remote, bool connected, ucs_reason_t *why)
 {
     uct_host_t *host = iface->iface.host;
     uct_tcp_conn_t *tcp = malloc(sizeof(*tcp));

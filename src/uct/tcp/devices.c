@@ -75,7 +75,7 @@ static void describe_link(uct_device_t *device, const struct ifaddrs *entry, int
 
 static void describe_address(uct_device_t *device, const struct ifaddrs *entry)
 {
-    uct_tcp_sockaddr_t address;
+    uct_ip_t address;
 
     device->prefix_length = uct_ip_of_entry(entry, &address);
     uct_tcp_address_pack(&address, &device->address);
@@ -86,10 +86,10 @@ static void describe_address(uct_device_t *device, const struct ifaddrs *entry)
     }
 }
 
-/* An IPv4 alias, such as eth0:1, belongs to its interface. */
 static void interface_name(const struct ifaddrs *entry, char name[IF_NAMESIZE])
 {
-    snprintf(name, IF_NAMESIZE, "%.*s", (int)strcspn(entry->ifa_name, ":"), entry->ifa_name);
+    snprintf(name, IF_NAMESIZE, "%.*s", (int)uct_ip_interface_length(entry->ifa_name),
+             entry->ifa_name);
 }
 
 /* Adds a device per address of the interface @a link, or one unusable device if it has none. */

@@ -10,7 +10,7 @@
 static void tcp_accepted(uct_listener_t *listener, int fd)
 {
     uct_host_t *host = listener->iface->host;
-    uct_tcp_sockaddr_t remote = {0};
+    uct_ip_t remote = {0};
     socklen_t length = sizeof(remote);
     ucs_reason_t why;
     uct_conn_t *conn;
@@ -32,7 +32,7 @@ static void tcp_accepted(uct_listener_t *listener, int fd)
 /* Returns a listening socket on @a port, or -1 with errno set. */
 static int listen_on_port(uct_device_t *device, uint16_t port)
 {
-    uct_tcp_sockaddr_t address;
+    uct_ip_t address;
     socklen_t length = uct_tcp_address_unpack(&device->address, device, &address);
     int fd = uct_socket_create(address.any.sa_family, SOCK_STREAM, &device->reason);
 
@@ -67,7 +67,7 @@ static ucs_status_t tcp_listen(uct_iface_t *base, uct_device_t *device)
     uct_tcp_iface_t *iface = (uct_tcp_iface_t *)base;
     uint16_t port = settings->tcp_port_first;
     char text[UCT_ADDRESS_TEXT_MAX];
-    uct_tcp_sockaddr_t address;
+    uct_ip_t address;
     uct_listener_t *listener;
     ucs_status_t status;
     int fd;
@@ -99,7 +99,7 @@ static ucs_status_t tcp_listen(uct_iface_t *base, uct_device_t *device)
 
 static int bind_to_device(int fd, const uct_device_t *device, uct_proximity_t proximity)
 {
-    uct_tcp_sockaddr_t address;
+    uct_ip_t address;
     socklen_t length = uct_tcp_address_unpack(&device->address, device, &address);
 
     /*
@@ -118,7 +118,7 @@ static ucs_status_t tcp_dial(uct_iface_t *iface, const uct_device_t *device,
                              const uct_address_t *remote, uct_proximity_t proximity,
                              uct_conn_t **conn, ucs_reason_t *why)
 {
-    uct_tcp_sockaddr_t to;
+    uct_ip_t to;
     socklen_t length = uct_tcp_address_unpack(remote, device, &to);
     int fd = uct_socket_create(to.any.sa_family, SOCK_STREAM, why);
 

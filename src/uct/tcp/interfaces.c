@@ -42,16 +42,14 @@ static entry_t *append(listing_t *listing, const char *name, size_t length)
     return entry;
 }
 
-/* An IPv4 alias, such as eth0:1, belongs to its interface. */
 static bool add_address(listing_t *listing, const char *name, const uct_ip_t *address,
                         const uct_ip_t *netmask)
 {
     const struct ifaddrs *known = listing->first;
-    size_t length = strcspn(name, ":");
+    size_t length = uct_ip_interface_length(name);
     entry_t *entry;
 
-    while (known != NULL &&
-           (strlen(known->ifa_name) != length || strncmp(known->ifa_name, name, length) != 0)) {
+    while (known != NULL && !uct_ip_label_is_of(name, known->ifa_name)) {
         known = known->ifa_next;
     }
     if ((known == NULL && append(listing, name, length) == NULL) ||

@@ -13,8 +13,6 @@
 /* Holds hundreds of small frames, yet little of a large payload that could land in place. */
 #define UCT_TCP_STAGING_SIZE (16 * UCS_KIB)
 
-typedef uct_ip_t uct_tcp_sockaddr_t;
-
 typedef struct uct_tcp_conn {
     uct_conn_t conn;
     struct uct_tcp_iface *iface;
@@ -41,16 +39,16 @@ typedef struct uct_tcp_iface {
 
 /* address.c. An address is a port in network order, then 4 or 16 bytes of IP address. */
 
-void uct_tcp_address_pack(const uct_tcp_sockaddr_t *from, uct_address_t *address);
+void uct_tcp_address_pack(const uct_ip_t *from, uct_address_t *address);
 
 /** Link-local addresses get the scope of @a device. Returns the length, or 0 if it is malformed. */
 socklen_t uct_tcp_address_unpack(const uct_address_t *address, const uct_device_t *device,
-                                 uct_tcp_sockaddr_t *to);
+                                 uct_ip_t *to);
 
-void uct_tcp_set_port(uct_tcp_sockaddr_t *address, uint16_t port);
+void uct_tcp_set_port(uct_ip_t *address, uint16_t port);
 
 /** Leaves out a port of 0. */
-void uct_tcp_address_text(const uct_tcp_sockaddr_t *address, char text[UCT_ADDRESS_TEXT_MAX]);
+void uct_tcp_address_text(const uct_ip_t *address, char text[UCT_ADDRESS_TEXT_MAX]);
 
 uct_route_t uct_tcp_route(const uct_device_t *device, const uct_address_t *remote,
                           uct_proximity_t proximity, char remote_text[UCT_ADDRESS_TEXT_MAX],
@@ -66,8 +64,7 @@ void uct_tcp_polling_init(uct_tcp_iface_t *iface);
 
 /** Wraps a socket, and owns it even on failure. Returns NULL and says why on failure. */
 uct_conn_t *uct_tcp_conn_create(uct_tcp_iface_t *iface, const uct_device_t *device, int fd,
-                                const uct_tcp_sockaddr_t *remote, bool connected,
-                                ucs_reason_t *why);
+                                const uct_ip_t *remote, bool connected, ucs_reason_t *why);
 
 /* liveness.c */
 

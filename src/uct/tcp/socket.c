@@ -13,11 +13,6 @@ const uct_transport_t *const uct_socket_transport = &uct_tcp_transport;
 /* For a local address that the worker has no device for. */
 static const uct_device_t unlisted_device = {.transport = &uct_tcp_transport, .name = "socket"};
 
-static socklen_t length_of(const uct_ip_t *address)
-{
-    return uct_ip_is_v4(address) ? sizeof(address->v4) : sizeof(address->v6);
-}
-
 ucs_status_t uct_socket_parse(const ucs_sock_addr_t *given, uct_ip_t *address, ucs_reason_t *why)
 {
     memset(address, 0, sizeof(*address));
@@ -30,12 +25,12 @@ ucs_status_t uct_socket_parse(const ucs_sock_addr_t *given, uct_ip_t *address, u
                               "the socket address is of family %d, and not IPv4 or IPv6",
                               address->any.sa_family);
     }
-    if (given->addrlen < length_of(address)) {
+    if (given->addrlen < uct_ip_length(address)) {
         return ucs_reason_set(why, UCS_ERR_INVALID_PARAM,
                               "the socket address has %u bytes, and its family needs %u",
-                              given->addrlen, length_of(address));
+                              given->addrlen, uct_ip_length(address));
     }
-    memcpy(address, given->addr, length_of(address));
+    memcpy(address, given->addr, uct_ip_length(address));
     return UCS_OK;
 }
 
@@ -47,7 +42,7 @@ void uct_socket_text(const uct_ip_t *address, char text[UCT_ADDRESS_TEXT_MAX])
 void uct_socket_export(const uct_ip_t *address, struct sockaddr_storage *to)
 {
     memset(to, 0, sizeof(*to));
-    memcpy(to, address, length_of(address));
+    memcpy(to, address, uct_ip_length(address));
 }
 
 static ucs_status_t explain_bind_failure(const uct_ip_t *address, ucs_reason_t *why)
@@ -67,7 +62,7 @@ static ucs_status_t explain_bind_failure(const uct_ip_t *address, ucs_reason_t *
 static int bind_reusing(int fd, const uct_ip_t *address)
 {
     setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    return bind(fd, &address->any, length_of(address));
+    return bind(fd, &address->any, uct_ip_length(address));
 }
 
 ucs_status_t uct_socket_listen(uct_ip_t *address, int *fd, ucs_reason_t *why)
@@ -97,7 +92,7 @@ ucs_status_t uct_socket_connect(const uct_ip_t *to, const uct_ip_t *from, int *f
         ucs_fd_close(*fd);
         return explain_bind_failure(from, why);
     }
-    if (connect(*fd, &to->any, length_of(to)) != 0 && errno != EINPROGRESS) {
+    if (connect(*fd, &to->any, uct_ip_length(to)) != 0 && errno != EINPROGRESS) {
         ucs_fd_close(*fd);
         return ucs_reason_set(why,
                               errno == ECONNREFUSED ? UCS_ERR_NOT_CONNECTED : UCS_ERR_UNREACHABLE,

@@ -14,7 +14,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-/* What follows a UD payload's routing header, in every receive. */
+/* The routing header that precedes a UD payload, in every receive. */
 #define UCT_VERBS_GRH_SIZE 40
 
 /* More inline data than this makes every send queue entry larger, for little gain. */

@@ -143,7 +143,7 @@ static void send_request(uct_rc_conn_t *rc)
     if (rdma_connect(rc->base.cm_id, &param) != 0) {
         fail_step(&rc->base, "connect through rdma_cm", errno);
     } else {
-        rc->is_requesting = rc->base.station->port->link == UCT_VERBS_IWARP;
+        rc->is_requesting = uct_rc_is_iwarp(rc);
         uct_verbs_dial_step(&rc->base, UCT_VERBS_CALLED);
     }
 }

@@ -40,7 +40,7 @@ static bool is_unplaced(const uct_rc_conn_t *rc)
 void uct_rc_call(uct_verbs_conn_t *conn, UCS_UNUSED uint64_t now)
 {
     uct_rc_conn_t *rc = (uct_rc_conn_t *)conn;
-    bool needs_cm = conn->station->port->link == UCT_VERBS_IWARP;
+    bool needs_cm = uct_rc_is_iwarp(rc);
 
     if (!uct_rc_prepare(rc)) {
         return;
@@ -63,7 +63,7 @@ bool uct_rc_question(uct_conn_t *conn, uct_note_t *note)
     uct_rc_conn_t *rc = (uct_rc_conn_t *)conn;
     uct_verbs_question_t question = {.type = UCT_VERBS_INTRODUCTION};
 
-    if (!rc->is_prepared || !is_unplaced(rc) || rc->base.station->port->link == UCT_VERBS_IWARP) {
+    if (!rc->is_prepared || !is_unplaced(rc) || uct_rc_is_iwarp(rc)) {
         return uct_verbs_inquire(conn, note);
     }
     question.request = uct_rc_request_of(rc);

@@ -185,8 +185,7 @@ static void free_transfer(uct_rc_conn_t *rc, uct_rc_transfer_t *transfer)
 /* On iWARP, only a read that follows a write shows that the write has arrived. */
 static bool ends_with_stamp(const uct_rc_conn_t *rc, uct_transfer_kind_t kind)
 {
-    return kind == UCT_TRANSFER_READ_OFFER ||
-           (kind == UCT_TRANSFER_WRITE && rc->base.station->port->link == UCT_VERBS_IWARP);
+    return kind == UCT_TRANSFER_READ_OFFER || (kind == UCT_TRANSFER_WRITE && uct_rc_is_iwarp(rc));
 }
 
 static bool acquire(uct_rc_conn_t *rc, uct_rc_transfer_t *transfer, ucs_reason_t *why)

@@ -90,13 +90,10 @@ static void read_interface(unsigned index, const struct ifaddrs *addresses, tabl
     }
     for (; addresses != NULL && table->count < UCT_VERBS_GIDS_MAX;
          addresses = addresses->ifa_next) {
-        /* An IPv4 alias, such as eth0:1, belongs to its interface. */
-        size_t length = strcspn(addresses->ifa_name, ":");
         struct ibv_gid_entry *entry = &table->entries[table->count];
         uct_ip_t ip;
 
-        if (uct_ip_is_in_entry(addresses) && length == strlen(name) &&
-            strncmp(addresses->ifa_name, name, length) == 0) {
+        if (uct_ip_is_in_entry(addresses) && uct_ip_label_is_of(addresses->ifa_name, name)) {
             *entry = (struct ibv_gid_entry){.gid_type = IBV_GID_TYPE_IB, .ndev_ifindex = index};
             uct_ip_of_entry(addresses, &ip);
             uct_verbs_gid_from_ip(&ip, entry->gid.raw);

@@ -59,7 +59,7 @@ typedef struct uct_ud_queue {
     unsigned receives_posted;
     bool is_broken; /* an error has stopped the queue pair */
     bool is_flushing;
-    bool has_given_up; /* on restarting it, until the next connection */
+    bool has_given_up; /* on restarting it, until the next connection or doubt */
     bool has_warned;
     ucs_timer_t watchdog; /* runs while completions that are due are in doubt... */
     unsigned completions;
