@@ -19,11 +19,3 @@ ucx-headers:
 
 distclean-local:
 	rm -rf ucx-1.22
-
-if HAVE_GTEST
-check_PROGRAMS += test/unit/settings_test
-TESTS += test/unit/settings_test
-endif
-test_unit_settings_test_SOURCES = test/unit/settings_test.cc
-test_unit_settings_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
-test_unit_settings_test_LDADD = src/libucp_internal.la $(GTEST_LIBS)

@@ -1,6 +1,7 @@
 // One message past 4 GiB, where a 32-bit length or offset would show.
 #include "harness/case.h"
 
+#include <fstream>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
@@ -63,6 +64,11 @@ bool memory_is_plentiful()
 {
     struct sysinfo info {
     };
+    size_t container_limit = 0;
+    if (std::ifstream("/sys/fs/cgroup/memory.max") >> container_limit &&
+        container_limit <= 3 * SIZE) {
+        return false;
+    }
     return sysinfo(&info) == 0 && info.freeram * info.mem_unit > 3 * SIZE;
 }
 

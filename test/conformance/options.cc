@@ -1,11 +1,11 @@
 // The API's rarer options: each is honoured, or refused with a line that says so.
 #include "harness/case.h"
+#include "harness/process.h"
 
 #include <ucp/api/device/ucp_host.h>
 
 #include <cstdio>
 #include <cstdlib>
-#include <fstream>
 #include <unistd.h>
 
 namespace
@@ -59,13 +59,7 @@ ucs_status_t try_map(const Node &node, unsigned flags, uint64_t more_fields = 0)
 
 size_t locked_bytes()
 {
-    std::ifstream status("/proc/self/status");
-    std::string word;
-    size_t kib = 0;
-    while (status >> word && word != "VmLck:") {
-    }
-    CHECK(status >> kib);
-    return kib * KIB;
+    return std::stoul(status_field("/proc/self", "VmLck")) * KIB;
 }
 
 std::string memory_info(const Node &node, const char *spec)

@@ -230,13 +230,8 @@ CASE(threads_use_everything_beside_the_service_thread,
 // The listener's worker goes on taking requests while other threads accept them on their own.
 CASE(threads_accept_on_their_own_workers, Options().on(FAULTS).from(Start::CLOSED))
 {
-    // The harness's own context counts its requests in a way that suits only one worker at a time.
-    ucp_params_t params{};
-    params.field_mask = UCP_PARAM_FIELD_FEATURES;
-    params.features = ALL_FEATURES;
     const ucp_worker_params_t plain{};
-    CHECK_OK(ucp_init(&params, nullptr, &rank.context));
-    CHECK_OK(ucp_worker_create(rank.context, &plain, &rank.worker));
+    rank.open();
 
     constexpr uint64_t WORD = 0x5eed;
     Service service(rank);

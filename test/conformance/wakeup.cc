@@ -1,6 +1,7 @@
 // A sleeping worker wakes for every event, whoever takes it from the lane, and for little else.
 #include "harness/case.h"
 #include "harness/listening.h"
+#include "harness/process.h"
 #include "sleeper.h"
 
 #include <algorithm>
@@ -169,13 +170,6 @@ void play_round(const Rank &rank, Relay &relay, uint64_t round)
         relay.receive(round);
         relay.send(round);
     }
-}
-
-Clock::duration cpu_time()
-{
-    timespec time{};
-    CHECK(clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time) == 0);
-    return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
 long times_slept()
@@ -467,9 +461,9 @@ CASE(wakeup_sleep_costs_under_one_percent, Options())
 
     for (int span = 1;; ++span) {
         sleeper.settle();
-        const Clock::duration cpu_before = cpu_time();
+        const Clock::duration cpu_before = processor_time();
         const bool woke = sleeper.wakes_within(SPAN);
-        const Clock::duration cpu = cpu_time() - cpu_before;
+        const Clock::duration cpu = processor_time() - cpu_before;
         if ((!woke && cpu < SPAN / 100) || span == SPANS_MAX) {
             CHECK(!woke);
             CHECK_BELOW(microseconds(cpu), microseconds(SPAN) / 100);

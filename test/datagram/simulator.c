@@ -206,7 +206,6 @@ static void deliver(void *owner, const void *data, size_t length)
 static void arrive(sim_end_t *end, sim_packet_t *packet)
 {
     STAILQ_INSERT_TAIL(&end->ring, packet, link);
-    end->ring_peak = ucs_max(end->ring_peak, ++end->ring_used);
     end->ring_fresh += packet->fresh;
     REQUIRE(end->ring_fresh <= end->ring_size);
     wake_by(end, end->sim->now);
@@ -220,7 +219,6 @@ static void read_ring(sim_end_t *end)
         bool taken;
 
         STAILQ_REMOVE_HEAD(&end->ring, link);
-        end->ring_used--;
         end->ring_fresh -= packet->fresh;
         taken = uct_datagram_receive(end->engine, packet->bytes, packet->length, end->sim->now);
         REQUIRE(!taken || packet->target == end->engine);

@@ -52,13 +52,11 @@ typedef struct sim_end {
     uint64_t data_sent; /* datagrams, repeats included */
     uint64_t acks_sent;
     uint64_t repeats;
-    unsigned ring_peak; /* the most datagrams that ever waited, of any kind */
 
     struct sim *sim;
     struct sim_end *peer;
     sim_link_t *link;
     STAILQ_HEAD(, sim_packet) ring;
-    unsigned ring_used;
     unsigned ring_fresh; /* data in the ring that is neither a repeat nor a duplicate */
     unsigned ring_size;  /* more of those than this fail the test */
     uint32_t next_fresh;

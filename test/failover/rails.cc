@@ -3,6 +3,7 @@
 #include "harness/links.h"
 #include "harness/listening.h"
 #include "harness/mailbox.h"
+#include "harness/process.h"
 #include "harness/striping.h"
 #include "harness/traffic.h"
 
@@ -44,7 +45,7 @@ uint64_t received_on(Rank &rank, unsigned link)
 size_t paths_that_are(Rank &rank, laneway_lane_state_t state)
 {
     size_t count = 0;
-    for (const LaneReport &path : lanes_of(rank.peer())) {
+    for (const Path &path : rank.peer().paths()) {
         count += path.state == state;
     }
     return count;
@@ -165,14 +166,14 @@ CASE(rails_serve_a_connection_through_a_listener, on_links())
 CASE(rails_wait_for_a_stopped_sender, on_links())
 {
     const Railway railway(rank);
-    const auto sender = static_cast<pid_t>(rank.exchange(getpid()));
+    const auto sender = other_pid(rank);
 
     carry(rank, Carrier::TAGGED, 2 * LONG, [&] {
         CHECK(kill(sender, SIGSTOP) == 0);
         rank.progress_for(1s);
         CHECK(kill(sender, SIGCONT) == 0);
     });
-    for (const LaneReport &path : lanes_of(rank.peer())) {
+    for (const Path &path : rank.peer().paths()) {
         CHECK_EQ(path.failures, 0);
     }
     CHECK_EQ(railway.events->count(LANEWAY_EVENT_FAILOVER), 0);

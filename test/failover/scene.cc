@@ -83,10 +83,10 @@ void Scene::send_word()
     Op().send(endpoint, Data::of(word), 0).wait();
 }
 
-LaneReport Scene::totals(unsigned link) const
+Path Scene::totals(unsigned link) const
 {
-    LaneReport sum{};
-    for (const LaneReport &path : lanes_of(endpoint)) {
+    Path sum{};
+    for (const Path &path : endpoint.paths()) {
         if (path.device == Links::name(link)) {
             sum.bytes_sent += path.bytes_sent;
             sum.bytes_received += path.bytes_received;
@@ -117,11 +117,7 @@ void Scene::expect_events(laneway_event_type_t type, size_t count, Where where) 
 void Scene::expect_warnings(size_t count, Where where)
 {
     const std::string log = rank_.take_log();
-    size_t found = 0;
-    for (size_t at = 0; (at = log.find("] warning: ", at)) != std::string::npos; ++at) {
-        ++found;
-    }
-    expect(found == count && log.find("] error: ") == std::string::npos,
+    expect(count_warnings(log) == count && log.find("] error: ") == std::string::npos,
            std::to_string(count) + " warnings and no error", where);
 }
 

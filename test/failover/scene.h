@@ -30,7 +30,7 @@ class Scene
     // Nobody receives the word.
     void send_word();
     // The sums of the counters of a link's paths.
-    LaneReport totals(unsigned link) const;
+    Path totals(unsigned link) const;
     // Fails with the events and the paths in the message.
     void expect(bool holds, const std::string &text, Where where = Where()) const;
     void expect_events(laneway_event_type_t type, size_t count, Where where = Where()) const;

@@ -135,8 +135,8 @@ CASE(events_and_counters_tell_of_each_outage, over_tcp().set("MAX_RNDV_RAILS", "
     Links links(rank, 2, Ranking::FIRST_IS_BEST);
     Scene scene(rank, links);
     const int other = rank.is(0) ? 1 : 0;
-    const LaneReport first = scene.totals(0);
-    const LaneReport second = scene.totals(1);
+    const Path first = scene.totals(0);
+    const Path second = scene.totals(1);
 
     for (unsigned outages = 1; outages <= 2; ++outages) {
         // The whole of an eager message goes into the dead link, and is sent again.
@@ -177,7 +177,7 @@ CASE(events_and_counters_tell_of_each_outage, over_tcp().set("MAX_RNDV_RAILS", "
             CHECK(&suspicion < &failover && suspicion.device == "link0" && failover.pause < 30);
         }
 
-        const LaneReport backup = scene.totals(1);
+        const Path backup = scene.totals(1);
         CHECK_EQ(scene.totals(0).uses - first.uses, outages);
         CHECK_EQ(scene.totals(0).failures - first.failures, outages);
         CHECK_EQ(backup.uses - second.uses, outages);

@@ -12,7 +12,6 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
-#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -51,27 +50,11 @@ void refuse_family(unsigned family)
     CHECK(socket(static_cast<int>(family), SOCK_DGRAM, 0) < 0 && errno == EAFNOSUPPORT);
 }
 
-void need_ipv6()
-{
-    if (access("/proc/net/if_inet6", F_OK) != 0) {
-        skip("this kernel has no IPv6");
-    }
-}
-
 std::string cause_of(const Endpoint &endpoint)
 {
     char cause[4096];
     CHECK_STATUS(laneway_ep_error(endpoint.handle, cause, sizeof(cause)), UCS_ERR_UNREACHABLE);
     return cause;
-}
-
-// Only this process sees it.
-void mount_tiny_shm()
-{
-    if (unshare(CLONE_NEWNS) != 0 || mount("", "/", "", MS_REC | MS_PRIVATE, nullptr) != 0 ||
-        mount("shm", "/dev/shm", "tmpfs", 0, "size=1m") != 0) {
-        skip("mount namespaces are not available");
-    }
 }
 
 void fill_shm()
@@ -97,15 +80,6 @@ void check_shared_memory(Rank &rank)
     rank.check_traffic();
 }
 
-// RLIM_INFINITY lifts it as far as it goes.
-void limit_descriptors(rlim_t count)
-{
-    rlimit limit{};
-    CHECK(getrlimit(RLIMIT_NOFILE, &limit) == 0);
-    limit.rlim_cur = std::min(count, limit.rlim_max);
-    CHECK(setrlimit(RLIMIT_NOFILE, &limit) == 0);
-}
-
 // Rank 1 opens the crowd, and rank 0 is short of descriptors. Returns the other side's addresses.
 std::vector<std::string> meet_crowd(Rank &rank, std::deque<Node> &crowd)
 {
@@ -122,13 +96,6 @@ std::vector<std::string> meet_crowd(Rank &rank, std::deque<Node> &crowd)
     }
     rank.part();
     return addresses;
-}
-
-Clock::duration processor_time()
-{
-    timespec used{};
-    CHECK(clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used) == 0);
-    return std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
 }
 
 // The service thread has the worker meanwhile. A busy machine can only lower the figure.
@@ -234,7 +201,7 @@ CASE(netlink_refused_with_an_ipv6_address, on_links())
 
 CASE(dev_shm_is_full_from_the_start, contained(FAULTS | DIRECT))
 {
-    mount_tiny_shm();
+    mount_privately("tmpfs", "/dev/shm", 0, "size=1m");
     fill_shm();
     rank.meet();
     check_shared_memory(rank);
@@ -242,7 +209,7 @@ CASE(dev_shm_is_full_from_the_start, contained(FAULTS | DIRECT))
 
 CASE(dev_shm_is_tiny_and_fills_up_later, contained(FAULTS | DIRECT))
 {
-    mount_tiny_shm();
+    mount_privately("tmpfs", "/dev/shm", 0, "size=1m");
     rank.meet();
     rank.peer().check_lane(rank.lane);
     fill_shm();

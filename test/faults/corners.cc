@@ -13,14 +13,6 @@
 namespace
 {
 
-void limit_descriptors(rlim_t count)
-{
-    rlimit limit{};
-    CHECK(getrlimit(RLIMIT_NOFILE, &limit) == 0);
-    limit.rlim_cur = count;
-    CHECK(setrlimit(RLIMIT_NOFILE, &limit) == 0);
-}
-
 // The kernel exempts a privileged process from its limit on descriptors in flight.
 void drop_capabilities()
 {

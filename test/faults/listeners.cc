@@ -194,6 +194,7 @@ CASE(listener_on_the_ipv6_wildcard_takes_ipv4_too, Options().on(FAULTS))
     if (getenv("LANEWAY_TEST_ISOLATED") == nullptr) {
         skip("a wildcard needs a network namespace");
     }
+    need_ipv6();
     Listener listener(rank, SocketAddress("::"));
     const SocketAddress address("127.0.0.1", rank.exchange(listener.address().port()));
     create(rank, call_params(address));

@@ -35,15 +35,6 @@ void refuse_cross_memory()
     refuse(SYS_process_vm_writev);
 }
 
-size_t count_warnings(const std::string &log)
-{
-    size_t count = 0;
-    for (size_t at = 0; (at = log.find("] warning: ", at)) != std::string::npos; ++at) {
-        ++count;
-    }
-    return count;
-}
-
 void check_messages_and_rma(Rank &rank)
 {
     for (const Backing backing : BOTH_BACKINGS) {

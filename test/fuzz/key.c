@@ -47,6 +47,7 @@ static void run_key(input_t *input)
     size_t length;
 
     scene_begin(options & (SCENE_KIND | SCENE_LARGE_REGIONS));
+    scene.is_tampered = true; /* a changed key may lead to other bytes */
     region = &scene.regions[(options & READ_ONLY) ? REGION_READ_ONLY : REGION_WRITABLE];
     length = region->packed_length;
     REQUIRE(length <= sizeof(packed));

@@ -50,10 +50,13 @@ static operation_t *prepare(const side_t *side, operation_kind_t kind, size_t le
     return operation;
 }
 
-/* @a length bytes are to be the pattern. */
+/* @a length bytes are to be the pattern, and all of a get's. */
 static void finish(operation_t *operation, ucs_status_t status, size_t length)
 {
     REQUIRE(operation->side != NULL && status <= UCS_OK && status > UCS_ERR_LAST);
+    if (operation->kind == OPERATION_GET) {
+        length = operation->length;
+    }
     if (status == UCS_OK) {
         REQUIRE(length <= operation->length);
         REQUIRE(scene.is_tampered || memcmp(operation->buffer, operations_pattern(), length) == 0);

@@ -19,11 +19,7 @@ void *on_host(CUdeviceptr address)
 
 bool is_on_gpu(const void *address)
 {
-    CUpointer_attribute name = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-    unsigned type = 0;
-    void *value = &type;
-    CHECK_CUDA(cuPointerGetAttributes, 1, &name, &value, on_device(address));
-    return type == CU_MEMORYTYPE_DEVICE;
+    return memory_type_at(address) == CU_MEMORYTYPE_DEVICE;
 }
 
 // A short plain copy to the GPU would wait for this process's turn on the compute engine.

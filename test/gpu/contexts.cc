@@ -17,7 +17,8 @@ CUcontext push_new_context()
 }
 
 // Without a `path`, any will do.
-void check_transfers(Rank &rank, const Ends &ends, const std::string &path, Where where = Where())
+void check_transfers(Rank &rank, const Buffers &ends, const std::string &path,
+                     Where where = Where())
 {
     CUcontext before = current_context();
     for (const Way way : COUNTED_WAYS) {
@@ -32,7 +33,7 @@ void check_transfers(Rank &rank, const Ends &ends, const std::string &path, Wher
 CASE(context_is_absent_on_another_thread,
      on_gpu(DEVICE_MEMORY | PAIR).threads(UCS_THREAD_MODE_SERIALIZED))
 {
-    const Ends ends(rank, MIB + 1, memory_in_use(), memory_in_use());
+    const Buffers ends(rank, MIB + 1, memory_in_use(), memory_in_use());
     std::thread([&] {
         mark_user_thread();
         CHECK(current_context() == nullptr);
@@ -45,9 +46,9 @@ CASE(context_is_not_that_of_the_memory, on_gpu(PLAIN_MEMORY).logs())
     // The driver lets only one context of a GPU map a process's memory.
     const bool is_refused = rank.lane.has(GPU_IPC | PAIR);
     const std::string second_path = is_refused ? "shared_staging" : path_of_row(rank);
-    const Ends of_primary(rank, MIB + 1, plain_memory, plain_memory);
+    const Buffers of_primary(rank, MIB + 1, plain_memory, plain_memory);
     CUcontext other = push_new_context();
-    const Ends of_other(rank, MIB + 1, plain_memory, plain_memory);
+    const Buffers of_other(rank, MIB + 1, plain_memory, plain_memory);
     check_transfers(rank, of_primary, path_of_row(rank));
     check_transfers(rank, of_other, second_path);
     CHECK_CUDA(cuCtxPopCurrent, &other);
@@ -63,10 +64,10 @@ CASE(context_is_destroyed_and_made_anew, on_gpu(PLAIN_MEMORY).logs())
         rank.lane.has(GPU_IPC | PAIR) && gpu_is_real() ? "" : path_of_row(rank);
     for (unsigned round = 0; round < 2; ++round) {
         CUcontext context = push_new_context();
-        check_transfers(rank, Ends(rank, MIB + 1, plain_memory, plain_memory), path);
+        check_transfers(rank, Buffers(rank, MIB + 1, plain_memory, plain_memory), path);
         CHECK_CUDA(cuCtxDestroy, context);
     }
-    check_transfers(rank, Ends(rank, MIB + 1, plain_memory, plain_memory), path);
+    check_transfers(rank, Buffers(rank, MIB + 1, plain_memory, plain_memory), path);
     CHECK(path.empty() || rank.take_log().empty());
 }
 

@@ -93,3 +93,12 @@ InContext::~InContext()
         CHECK_CUDA(cuCtxPopCurrent, &popped);
     }
 }
+
+unsigned memory_type_at(const void *address)
+{
+    CUpointer_attribute name = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+    unsigned type = 0;
+    void *value = &type;
+    CHECK_CUDA(cuPointerGetAttributes, 1, &name, &value, on_device(address));
+    return type;
+}

@@ -45,6 +45,9 @@ class InContext
 
 CUcontext current_context();
 
+// A CUmemorytype, or 0 for memory that the driver does not know.
+unsigned memory_type_at(const void *address);
+
 inline CUdeviceptr on_device(const void *address)
 {
     return reinterpret_cast<uintptr_t>(address);

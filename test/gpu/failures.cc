@@ -9,7 +9,7 @@ namespace
 
 // Each returns whether the payload is said to have arrived at rank 1.
 
-bool try_tag(Rank &rank, const Ends &ends)
+bool try_tag(Rank &rank, const Buffers &ends)
 {
     Op op;
     if (rank.is(0)) {
@@ -30,14 +30,14 @@ bool try_tag(Rank &rank, const Ends &ends)
     return pending.wait() == UCS_OK && !is_refused;
 }
 
-bool try_put(Rank &rank, const Ends &ends, const Remote &remote)
+bool try_put(Rank &rank, const Buffers &ends, const Remote &remote)
 {
     const bool is_done = rank.is(0) && Op().put(remote, 0, *ends.source).wait() == UCS_OK &&
                          Op().flush(rank.peer()).wait() == UCS_OK;
     return rank.exchange(is_done) != 0;
 }
 
-bool try_get(Rank &rank, const Ends &ends, const Remote &remote)
+bool try_get(Rank &rank, const Buffers &ends, const Remote &remote)
 {
     return rank.is(1) && Op().get(remote, 0, *ends.target).wait() == UCS_OK;
 }
@@ -81,7 +81,7 @@ class Attempt
   private:
     Rank &rank_;
     Way way_;
-    Ends ends_;
+    Buffers ends_;
     const Buffer &own_;
     std::optional<Region> region_;
     std::optional<Remote> remote_;

@@ -33,11 +33,7 @@ void __nanosleep(unsigned nanoseconds)
 
 bool __isGlobal(const void *address)
 {
-    CUpointer_attribute name = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-    unsigned type = 0;
-    void *value = &type;
-    CHECK_CUDA(cuPointerGetAttributes, 1, &name, &value, on_device(address));
-    return type != 0;
+    return memory_type_at(address) != 0;
 }
 
 int atomicCAS(int *word, int expected, int value)

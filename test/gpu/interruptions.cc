@@ -3,6 +3,7 @@
 #include "cases.h"
 
 #include "harness/links.h"
+#include "harness/process.h"
 #include "harness/traffic.h"
 
 #include <csignal>
@@ -42,7 +43,7 @@ void check_no_copy_is_left(const Rank &rank, Where where = Where())
 // Rank 0 sends or receives, and rank 1 does the other until it is killed.
 void check_killed_peer(Rank &rank, bool survivor_sends)
 {
-    const auto victim = static_cast<pid_t>(rank.exchange(getpid()));
+    const auto victim = other_pid(rank);
     const bool sends = rank.is(0) == survivor_sends;
     const Buffer buffer(long_size(rank), sends ? TAG : BLANK);
     Op op;

@@ -1,5 +1,6 @@
 // When CUDA IPC is chosen, when it is refused, and what becomes of its mappings.
 #include "cases.h"
+#include "harness/process.h"
 
 #include <climits>
 #include <sched.h>
@@ -21,7 +22,7 @@ void check_falls_back(Rank &rank, const Memory &memory, const std::string &cause
                       Where where = Where())
 {
     for (unsigned buffers = 0; buffers < 2; ++buffers) {
-        const Ends ends(rank, SIZE + buffers * MIB, memory, memory);
+        const Buffers ends(rank, SIZE + buffers * MIB, memory, memory);
         for (const Way way : COUNTED_WAYS) {
             transfer_by(rank, way, ends, "shared_staging", where);
         }
@@ -40,7 +41,7 @@ void check_falls_back(Rank &rank, const Memory &memory, const std::string &cause
 // The refusal holds for those buffers only.
 void check_ipc_still_works(Rank &rank, Where where = Where())
 {
-    transfer_by(rank, Way::TAG, Ends(rank, SIZE, plain_memory, plain_memory), "ipc", where);
+    transfer_by(rank, Way::TAG, Buffers(rank, SIZE, plain_memory, plain_memory), "ipc", where);
 }
 
 void check_failing_call(Rank &rank, const Memory &memory, const char *call, Where where = Where())
@@ -54,7 +55,7 @@ void check_failing_call(Rank &rank, const Memory &memory, const char *call, Wher
 
 void check_every_way_is_ipc(Rank &rank, const Memory &memory, Where where = Where())
 {
-    const Ends ends(rank, SIZE, memory, memory);
+    const Buffers ends(rank, SIZE, memory, memory);
     for (const Way way : COUNTED_WAYS) {
         transfer_by(rank, way, ends, "ipc", where);
     }
@@ -67,10 +68,7 @@ void check_every_way_is_ipc(Rank &rank, const Memory &memory, Where where = Wher
         skip("PID namespaces are not available");
     }
     in_child(rank, [&] {
-        if (unshare(CLONE_NEWNS) != 0 || mount("", "/", "", MS_REC | MS_PRIVATE, nullptr) != 0 ||
-            mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, nullptr) != 0) {
-            skip("a new /proc cannot be mounted");
-        }
+        mount_privately("proc", "/proc", MS_NOSUID | MS_NODEV | MS_NOEXEC);
         CHECK_EQ(getpid(), 1);
         body();
     });
@@ -122,13 +120,13 @@ CASE(ipc_is_off_at_one_side, without_driver().set("GPU_IPC_THRESH", "0"))
     rank.meet();
     rank.check_traffic();
     CHECK_EQ(gpu_paths(rank.peer())["ipc"].bytes, 0);
-    transfer_by(rank, Way::GET, Ends(rank, SIZE, plain_memory, plain_memory), "shared_staging");
+    transfer_by(rank, Way::GET, Buffers(rank, SIZE, plain_memory, plain_memory), "shared_staging");
 }
 
 CASE(ipc_on_one_gpu_is_for_large_payloads, with_ipc().set("GPU_IPC_THRESH", "auto"))
 {
-    transfer_by(rank, Way::TAG, Ends(rank, SIZE, plain_memory, plain_memory), "shared_staging");
-    transfer_by(rank, Way::TAG, Ends(rank, 4 * MIB, plain_memory, plain_memory), "ipc");
+    transfer_by(rank, Way::TAG, Buffers(rank, SIZE, plain_memory, plain_memory), "shared_staging");
+    transfer_by(rank, Way::TAG, Buffers(rank, 4 * MIB, plain_memory, plain_memory), "ipc");
 }
 
 CASE(ipc_between_two_gpus_is_for_all, without_driver(DOUBLE))
@@ -136,7 +134,7 @@ CASE(ipc_between_two_gpus_is_for_all, without_driver(DOUBLE))
     start_with(plain_memory, rank.is(0) ? 0 : 1);
     rank.meet();
     for (const Memory *memory : {&plain_memory, &pool_memory, &vmm_memory}) {
-        const Ends ends(rank, ALWAYS_STAGED + 1, *memory, *memory);
+        const Buffers ends(rank, ALWAYS_STAGED + 1, *memory, *memory);
         for (const Way way : COUNTED_WAYS) {
             transfer_by(rank, way, ends, "ipc");
         }
@@ -173,7 +171,7 @@ CASE(address_is_freed_and_allocated_again, on_gpu(DEVICE_MEMORY | GPU_IPC))
     uint64_t repeats = 0;
     for (unsigned round = 0; round < 2; ++round) {
         for (const Way way : COUNTED_WAYS) {
-            const Ends ends(rank, LARGE, memory_in_use(), memory_in_use());
+            const Buffers ends(rank, LARGE, memory_in_use(), memory_in_use());
             const uintptr_t address = rank.is(0) ? on_device(ends.source->bytes()) : 0;
             repeats += address != 0 && address == previous;
             previous = address;
@@ -187,7 +185,7 @@ CASE(address_is_freed_and_allocated_again, on_gpu(DEVICE_MEMORY | GPU_IPC))
 CASE(mapping_is_kept_until_its_buffer_is_freed, on_gpu(DEVICE_MEMORY | GPU_IPC | PAIR | DOUBLE))
 {
     {
-        const Ends ends(rank, LARGE, memory_in_use(), memory_in_use());
+        const Buffers ends(rank, LARGE, memory_in_use(), memory_in_use());
         transfer_by(rank, Way::TAG, ends, "ipc");
         const cuda_double_counts_t first = driver_counts();
         transfer_by(rank, Way::TAG, ends, "ipc");
@@ -203,7 +201,7 @@ CASE(mapping_is_kept_until_its_buffer_is_freed, on_gpu(DEVICE_MEMORY | GPU_IPC |
 
 CASE(nothing_stays_mapped_after_the_end, on_gpu(DEVICE_MEMORY | GPU_IPC | PAIR | DOUBLE))
 {
-    const Ends ends(rank, LARGE, memory_in_use(), memory_in_use());
+    const Buffers ends(rank, LARGE, memory_in_use(), memory_in_use());
     transfer_by(rank, Way::PUT, ends, "ipc");
     rank.finish();
     CHECK_EQ(driver_counts().imports_open, 0);

@@ -1,5 +1,6 @@
 // Programs that use no GPU, or not yet.
 #include "cases.h"
+#include "harness/process.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -22,10 +23,7 @@ void create_file(const char *path)
 // A /dev without devices, which only this process sees.
 void hide_devices()
 {
-    if (unshare(CLONE_NEWNS) != 0 || mount("", "/", "", MS_REC | MS_PRIVATE, nullptr) != 0 ||
-        mount("dev", "/dev", "tmpfs", 0, nullptr) != 0) {
-        skip("mount namespaces are not available");
-    }
+    mount_privately("tmpfs", "/dev");
     create_file("/dev/null"); // The tests' settings file.
 }
 
@@ -59,7 +57,7 @@ bool is_loaded(const char *library)
 void use_host_memory(Rank &rank)
 {
     rank.check_traffic();
-    const Ends ends(rank, LARGE, memory_in_use(), memory_in_use());
+    const Buffers ends(rank, LARGE, memory_in_use(), memory_in_use());
     for (const Way way : COUNTED_WAYS) {
         transfer_by(rank, way, ends, "");
     }
@@ -103,8 +101,8 @@ CASE(driver_is_loaded_after_the_first_traffic, without_driver().set("GPU_IPC_THR
     rank.meet();
     use_host_memory(rank);
     start_with(plain_memory);
-    transfer(rank, Way::TAG, Ends(rank, 8, plain_memory, plain_memory));
-    transfer_by(rank, Way::TAG, Ends(rank, LARGE, plain_memory, plain_memory), "ipc");
+    transfer(rank, Way::TAG, Buffers(rank, 8, plain_memory, plain_memory));
+    transfer_by(rank, Way::TAG, Buffers(rank, LARGE, plain_memory, plain_memory), "ipc");
 }
 
 CASE(peer_without_a_driver_trades_with_gpu_memory, without_driver().set("GPU_IPC_THRESH", "0"))
@@ -114,7 +112,7 @@ CASE(peer_without_a_driver_trades_with_gpu_memory, without_driver().set("GPU_IPC
     }
     rank.meet();
     rank.check_traffic();
-    const Ends ends(rank, LARGE, memory_in_use(), memory_in_use());
+    const Buffers ends(rank, LARGE, memory_in_use(), memory_in_use());
     for (const Way way : COUNTED_WAYS) {
         transfer_by(rank, way, ends, "shared_staging");
     }
@@ -145,7 +143,7 @@ CASE(children_of_one_parent_use_ipc, without_driver().set("GPU_IPC_THRESH", "0")
             mark_user_thread();
             start_with(plain_memory);
             child.meet();
-            transfer_by(child, Way::TAG, Ends(child, LARGE, plain_memory, plain_memory), "ipc");
+            transfer_by(child, Way::TAG, Buffers(child, LARGE, plain_memory, plain_memory), "ipc");
         });
     };
     std::thread first(play, 0);

@@ -23,7 +23,7 @@ void check_mix(Rank &rank, bool is_from_gpu, bool is_to_gpu)
     const Memory &to = is_to_gpu ? *rank.lane.memory : pageable_memory;
     for (const size_t size : {size_t{1}, size_t{4099}, ALWAYS_STAGED, ALWAYS_STAGED + 1, PIECE - 1,
                               PIECE, PIECE + 1, MANY_PIECES}) {
-        const Ends ends(rank, size, from, to);
+        const Buffers ends(rank, size, from, to);
         const auto say = [&](Way way) {
             note(std::to_string(size) + " bytes by " + name_of(way) + ", from " +
                  (is_from_gpu ? "GPU" : "host") + " to " + (is_to_gpu ? "GPU" : "host"));
@@ -66,7 +66,7 @@ CASE(between_different_allocators, on_gpu(PLAIN_MEMORY))
                                       &pinned_memory};
     for (const Memory *from : memories) {
         for (const Memory *to : memories) {
-            const Ends ends(rank, 2 * PIECE + 5, *from, *to);
+            const Buffers ends(rank, 2 * PIECE + 5, *from, *to);
             for (const Way way : {Way::TAG, Way::PUT, Way::GET}) {
                 transfer(rank, way, ends);
             }
@@ -90,7 +90,7 @@ CASE(truncated_receive_writes_nothing_past_its_buffer, on_gpu(DEVICE_MEMORY))
 
 CASE(report_names_the_path, on_gpu(PLAIN_MEMORY | PAIR).set("REPORT", "on").logs())
 {
-    transfer(rank, Way::TAG, Ends(rank, LARGE, plain_memory, plain_memory));
+    transfer(rank, Way::TAG, Buffers(rank, LARGE, plain_memory, plain_memory));
     rank.finish();
     if (rank.is(1)) {
         check_contains(rank.take_log(), "GPU path " + path_of_row(rank) + " carried " +

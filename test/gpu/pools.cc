@@ -114,15 +114,15 @@ CASE(more_pools_are_in_use_than_are_remembered, with_ipc(DOUBLE))
 CASE(pool_stays_imported_while_its_buffers_come_and_go, with_ipc(DOUBLE))
 {
     const Memory &memory = memory_of(make_shareable_pool());
-    auto lasting = std::make_unique<Ends>(rank, SIZE, memory, memory);
+    auto lasting = std::make_unique<Buffers>(rank, SIZE, memory, memory);
     transfer_by(rank, Way::TAG, *lasting, "ipc");
     // Each of these takes the address of the one before.
     for (const Way way : COUNTED_WAYS) {
-        transfer_by(rank, way, Ends(rank, SIZE, memory, memory), "ipc");
+        transfer_by(rank, way, Buffers(rank, SIZE, memory, memory), "ipc");
     }
     // Each of these outlives the one before.
     for (const Way way : COUNTED_WAYS) {
-        auto next = std::make_unique<Ends>(rank, SIZE, memory, memory);
+        auto next = std::make_unique<Buffers>(rank, SIZE, memory, memory);
         transfer_by(rank, way, *next, "ipc");
         lasting = std::move(next);
     }
@@ -139,7 +139,7 @@ CASE(pool_is_destroyed_and_another_is_made, with_ipc())
         CUmemoryPool pool = make_shareable_pool();
         repeats += pool == previous;
         previous = pool;
-        transfer_by(rank, way, Ends(rank, SIZE, memory_of(pool), plain_memory), "ipc");
+        transfer_by(rank, way, Buffers(rank, SIZE, memory_of(pool), plain_memory), "ipc");
         CHECK_CUDA(cuStreamSynchronize, nullptr);
         CHECK_CUDA(cuMemPoolDestroy, pool);
     }
@@ -152,11 +152,11 @@ CASE(pool_is_destroyed_and_another_is_made, with_ipc())
 // The double aborts if a pool is destroyed under a pointer.
 CASE(pool_outlasts_a_pointer_that_cannot_be_freed, with_ipc(DOUBLE))
 {
-    const Ends ends(rank, SIZE, pool_memory, pool_memory);
+    const Buffers ends(rank, SIZE, pool_memory, pool_memory);
     DRIVER(cuda_double_fail)("cuMemFree", 0, 1);
     transfer_by(rank, Way::TAG, ends, "ipc");
     CHECK_EQ(driver_counts().faults_fired, rank.is(1) ? 1 : 0);
-    transfer_by(rank, Way::TAG, Ends(rank, SIZE, pool_memory, pool_memory), "ipc");
+    transfer_by(rank, Way::TAG, Buffers(rank, SIZE, pool_memory, pool_memory), "ipc");
     rank.finish();
     CHECK_EQ(driver_counts().imports_open, rank.is(1) ? 2 : 0);
 }

@@ -8,7 +8,7 @@ namespace
 constexpr ucp_tag_t TAG = 0x6b0;
 constexpr unsigned AM_ID = 17;
 
-void by_tag(Rank &rank, const Ends &ends, bool is_expected, Where where)
+void by_tag(Rank &rank, const Buffers &ends, bool is_expected, Where where)
 {
     Op send;
     Op receive;
@@ -32,7 +32,7 @@ void by_tag(Rank &rank, const Ends &ends, bool is_expected, Where where)
     }
 }
 
-void by_active_message(Rank &rank, const Ends &ends, bool is_rendezvous, Where where)
+void by_active_message(Rank &rank, const Buffers &ends, bool is_rendezvous, Where where)
 {
     Mailbox mailbox(rank, AM_ID);
     Op send;
@@ -51,7 +51,7 @@ void by_active_message(Rank &rank, const Ends &ends, bool is_rendezvous, Where w
     }
 }
 
-void by_stream(Rank &rank, const Ends &ends, Where where)
+void by_stream(Rank &rank, const Buffers &ends, Where where)
 {
     Op send;
     if (rank.is(0)) {
@@ -65,7 +65,7 @@ void by_stream(Rank &rank, const Ends &ends, Where where)
     }
 }
 
-void by_rma(Rank &rank, const Ends &ends, bool is_put, Where where)
+void by_rma(Rank &rank, const Buffers &ends, bool is_put, Where where)
 {
     const int owner = is_put ? 1 : 0;
     std::optional<Region> region;
@@ -85,7 +85,8 @@ void by_rma(Rank &rank, const Ends &ends, bool is_put, Where where)
 }
 
 // For each path, the larger of the two ranks' counts.
-std::map<std::string, uint64_t> bytes_moved_by(Rank &rank, Way way, const Ends &ends, Where where)
+std::map<std::string, uint64_t> bytes_moved_by(Rank &rank, Way way, const Buffers &ends,
+                                               Where where)
 {
     auto before = gpu_paths(rank.peer());
     transfer(rank, way, ends, where);
@@ -106,7 +107,8 @@ const char *name_of(Way way)
     return names[static_cast<int>(way)];
 }
 
-Ends::Ends(const Rank &rank, size_t length, const Memory &from, const Memory &to) : size(length)
+Buffers::Buffers(const Rank &rank, size_t length, const Memory &from, const Memory &to)
+    : size(length)
 {
     if (rank.is(0)) {
         source.emplace(size, BLANK, from);
@@ -116,7 +118,7 @@ Ends::Ends(const Rank &rank, size_t length, const Memory &from, const Memory &to
     }
 }
 
-void transfer(Rank &rank, Way way, const Ends &ends, Where where)
+void transfer(Rank &rank, Way way, const Buffers &ends, Where where)
 {
     static uint64_t seed;
     ++seed;
@@ -138,7 +140,7 @@ void transfer(Rank &rank, Way way, const Ends &ends, Where where)
     rank.barrier(where);
 }
 
-void transfer_by(Rank &rank, Way way, const Ends &ends, const std::string &path, Where where)
+void transfer_by(Rank &rank, Way way, const Buffers &ends, const std::string &path, Where where)
 {
     auto moved = bytes_moved_by(rank, way, ends, where);
     // Only a progress call closes the mapping of a freed buffer, which may be in the way till then.

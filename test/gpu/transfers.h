@@ -25,8 +25,8 @@ constexpr size_t ALWAYS_STAGED = 8 * KIB;
 const char *name_of(Way way);
 
 // Rank 0 has the source, and rank 1 the target.
-struct Ends {
-    Ends(const Rank &rank, size_t length, const Memory &from, const Memory &to);
+struct Buffers {
+    Buffers(const Rank &rank, size_t length, const Memory &from, const Memory &to);
 
     std::optional<Buffer> source;
     std::optional<Buffer> target;
@@ -34,9 +34,9 @@ struct Ends {
 };
 
 // Each transfer has new bytes.
-void transfer(Rank &rank, Way way, const Ends &ends, Where where = Where());
+void transfer(Rank &rank, Way way, const Buffers &ends, Where where = Where());
 // The payload goes by `path` and by no other, at either rank. "" means that nothing is counted.
-void transfer_by(Rank &rank, Way way, const Ends &ends, const std::string &path,
+void transfer_by(Rank &rank, Way way, const Buffers &ends, const std::string &path,
                  Where where = Where());
 
 // A copy of one laneway_gpu_path_t.

@@ -1,5 +1,6 @@
 // Transfers that a kernel starts.
 #include "cases.h"
+#include "harness/process.h"
 #include "kernel.h"
 
 #include <laneway_gpu.h>
@@ -191,7 +192,7 @@ ucs_status_t run_until_ended(Rank &rank, const Facing &facing, Task task,
 
 void check_dead_peer(Rank &rank, Task task)
 {
-    const auto victim = static_cast<pid_t>(rank.exchange(getpid()));
+    const auto victim = other_pid(rank);
     const Facing facing(rank, 100, plain_memory);
     rank.progress_until([&] { return rank.is(0); });
     const ucs_status_t status =
@@ -231,7 +232,7 @@ CASE(window_is_queued_where_it_cannot_be_mapped, with_windows(PAIR | GPU_IPC).lo
 {
     CHECK(!check_batches(rank, {64, plain_memory, managed_memory}));
     // This region spans two mappings.
-    check_batches(rank, {256, plain_memory, vmm_memory});
+    CHECK(!check_batches(rank, {256, plain_memory, vmm_memory}));
     CHECK(rank.take_log().empty());
     CHECK(!check_batches(rank, {64, plain_memory, default_pool_memory}));
     check_contains(rank.take_log(), "cudaMemHandleTypePosixFileDescriptor");

@@ -39,6 +39,7 @@ examine() {
     meet "$current"
     wait "$!" || status=$?
     expect_equal "$status" "$1"
+    expect_no_match err '^interposer:'
     exit 0
 }
 

@@ -37,7 +37,7 @@ END
         fail "mpirun exited with $?:"$'\n'"$(tail -n 40 log)"
     sed -z 's/laneway\[[^\n]*\n//g' log >results
     expect_match results ' 26214[45] bytes +8 times .*Integrity check passed'
-    expect_no_match log 'Integrity check failed|laneway.* (warning|error): '
+    expect_no_match log 'Integrity check failed|laneway.* (warning|error): |interposer: '
     # A rank's line may follow a part of one of NetPIPE's.
     grep -o 'laneway\[.*' log >report
     expect_carried report "$1/rxe0:1" 8 0

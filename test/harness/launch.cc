@@ -190,12 +190,16 @@ std::string describe_end(const Process &process)
 
 Outcome judge(const std::vector<Process> &processes, const Options &options)
 {
+    // A skip leaves the other rank without its partner, which may fail it but not crash it.
+    const bool crashed = std::any_of(processes.begin(), processes.end(), [](const Process &ended) {
+        return WIFSIGNALED(ended.status) && !ended.cut_short && !ended.ended_as_planned();
+    });
     std::string report;
     bool failed = false;
     for (const Process &process : processes) {
         const std::string &out = process.out;
         const std::string &err = process.err;
-        if (process.exited_with(SKIP_STATUS)) {
+        if (process.exited_with(SKIP_STATUS) && !crashed) {
             return {"", err};
         }
         const bool quiet =

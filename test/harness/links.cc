@@ -1,6 +1,7 @@
 #include "links.h"
 
 #include "guests.h"
+#include "process.h"
 
 #include <algorithm>
 #include <fcntl.h>
@@ -33,7 +34,7 @@ Links::Links(Rank &rank, unsigned count, Ranking ranking)
     // Otherwise an address also answers on the other links, and a path may join two subnets.
     run("ip link set lo up && echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore");
     namespaces_[me_] = open_namespace(getpid());
-    namespaces_[1 - me_] = open_namespace(rank.exchange(getpid()));
+    namespaces_[1 - me_] = open_namespace(other_pid(rank));
     for (unsigned link = 0; link < count && me_ == 0; ++link) {
         create(link);
     }
@@ -76,7 +77,7 @@ void Links::create(unsigned link) const
 {
     const std::string device = name(link);
     const auto bring_up = [&](int rank) {
-        return "ip link set " + device + " addrgenmode none 2>/dev/null; ip address add " +
+        return "ip link set " + device + " addrgenmode none 2>/dev/null || true; ip address add " +
                address(link, rank) + "/24 dev " + device + " && ip link set " + device + " up";
     };
     run("ip link add name " + device + " type veth peer name " + device + " netns /proc/" +
@@ -165,10 +166,8 @@ void Links::limit_rate(unsigned link, unsigned megabits) const
     // The bucket holds 4 ms of traffic, so that a late timer costs no rate.
     const std::string bucket = std::to_string(std::max(megabits * 500, 16000U));
     for (const int rank : {0, 1}) {
-        run_at(rank, megabits == 0
-                         ? "tc qdisc delete dev " + name(link) + " root"
-                         : "tc qdisc replace dev " + name(link) + " root tbf rate " +
-                               std::to_string(megabits) + "mbit burst " + bucket + " latency 50ms");
+        run_at(rank, "tc qdisc replace dev " + name(link) + " root tbf rate " +
+                         std::to_string(megabits) + "mbit burst " + bucket + " latency 50ms");
     }
 }
 

@@ -44,7 +44,7 @@ class Links
 
     void cut(unsigned link, Cut kind);
     void restore(unsigned link);
-    // In both directions. 0 lifts the limit.
+    // In both directions.
     void limit_rate(unsigned link, unsigned megabits) const;
 
     unsigned count() const

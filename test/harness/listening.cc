@@ -136,20 +136,6 @@ ucp_ep_params_t accept_params(ucp_conn_request_h request)
     return params;
 }
 
-void add_error_handler(ucp_ep_params_t *params, Endpoint *endpoint)
-{
-    params->field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
-    params->err_mode = UCP_ERR_HANDLING_MODE_PEER;
-    params->err_handler.arg = endpoint;
-    params->err_handler.cb = [](void *arg, ucp_ep_h handle, ucs_status_t status) {
-        auto *failed = static_cast<Endpoint *>(arg);
-        check_user_thread();
-        CHECK(handle == failed->handle);
-        CHECK_EQ(++failed->failures, 1);
-        failed->failure = status;
-    };
-}
-
 ucs_status_t try_create(Node &node, ucp_ep_params_t params, Endpoint *endpoint)
 {
     add_error_handler(&params, endpoint);

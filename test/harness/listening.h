@@ -49,8 +49,6 @@ class Listener
 ucp_ep_params_t call_params(const SocketAddress &address);
 ucp_ep_params_t accept_params(ucp_conn_request_h request);
 
-// Adds an error callback that reports to `endpoint`.
-void add_error_handler(ucp_ep_params_t *params, Endpoint *endpoint);
 ucs_status_t try_create(Node &node, ucp_ep_params_t params, Endpoint *endpoint);
 Endpoint &create(Node &node, const ucp_ep_params_t &params, Where where = Where());
 

@@ -28,7 +28,13 @@ std::vector<Path> Endpoint::paths() const
                  lane->remote,
                  lane->state,
                  lane->reason,
-                 {lane->thresholds, lane->thresholds + lane->num_thresholds}});
+                 {lane->thresholds, lane->thresholds + lane->num_thresholds},
+                 lane->device,
+                 lane->bytes_sent,
+                 lane->bytes_received,
+                 lane->bytes_replayed,
+                 lane->uses,
+                 lane->failures});
         },
         &found);
     return found;
@@ -138,14 +144,18 @@ Endpoint &Node::connect(const std::string &address, Errors errors, Where where)
     return endpoint;
 }
 
-static void on_endpoint_error(void *arg, ucp_ep_h handle, ucs_status_t status)
+void add_error_handler(ucp_ep_params_t *params, Endpoint *endpoint)
 {
-    auto *endpoint = static_cast<Endpoint *>(arg);
-    check_user_thread();
-    CHECK(handle == endpoint->handle);
-    CHECK_EQ(++endpoint->failures, 1);
-    endpoint->failure = status;
-    endpoint->failed_at = Clock::now();
+    params->field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
+    params->err_mode = UCP_ERR_HANDLING_MODE_PEER;
+    params->err_handler.arg = endpoint;
+    params->err_handler.cb = [](void *arg, ucp_ep_h handle, ucs_status_t status) {
+        auto *failed = static_cast<Endpoint *>(arg);
+        check_user_thread();
+        CHECK(handle == failed->handle);
+        CHECK_EQ(++failed->failures, 1);
+        failed->failure = status;
+    };
 }
 
 ucs_status_t Node::try_connect(const void *address, Endpoint *endpoint, Errors errors)
@@ -154,9 +164,7 @@ ucs_status_t Node::try_connect(const void *address, Endpoint *endpoint, Errors e
     params.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS;
     params.address = static_cast<const ucp_address_t *>(address);
     if (errors == Errors::HANDLED) {
-        params.field_mask |= UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
-        params.err_mode = UCP_ERR_HANDLING_MODE_PEER;
-        params.err_handler = {on_endpoint_error, endpoint};
+        add_error_handler(&params, endpoint);
     }
     endpoint->node = this;
     return ucp_ep_create(worker, &params, &endpoint->handle);

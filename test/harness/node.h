@@ -36,6 +36,9 @@ struct Path {
     laneway_lane_state_t state;
     std::string reason;
     std::vector<size_t> thresholds;
+    std::string device;
+    uint64_t bytes_sent, bytes_received, bytes_replayed;
+    unsigned uses, failures;
 };
 
 class Node;
@@ -47,13 +50,15 @@ struct Endpoint {
     // What the error callback saw.
     unsigned failures = 0;
     ucs_status_t failure = UCS_OK;
-    Clock::time_point failed_at{};
 
     std::vector<Path> paths() const;
     // Flushes, which connects, and returns the one active path.
     Path active_path(Where where = Where());
     void check_lane(const Lane &lane, Where where = Where());
 };
+
+// Adds an error callback that reports to `endpoint`.
+void add_error_handler(ucp_ep_params_t *params, Endpoint *endpoint);
 
 // Waits until the service thread has seen the endpoint fail. No callback runs.
 void await_failure_without_progress(const Endpoint &endpoint, Where where = Where());

@@ -7,6 +7,8 @@
 #include <fcntl.h>
 #include <linux/netlink.h>
 #include <malloc.h>
+#include <sched.h>
+#include <sys/mount.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -97,4 +99,34 @@ size_t heap_bytes()
     const struct mallinfo2 info = mallinfo2();
     return info.uordblks + info.hblkhd;
 #endif
+}
+
+void need_ipv6()
+{
+    if (access("/proc/net/if_inet6", F_OK) != 0) {
+        skip("this kernel has no IPv6");
+    }
+}
+
+void limit_descriptors(rlim_t count)
+{
+    rlimit limit{};
+    CHECK(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    limit.rlim_cur = std::min(count, limit.rlim_max);
+    CHECK(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+}
+
+Clock::duration processor_time()
+{
+    timespec used{};
+    CHECK(clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used) == 0);
+    return std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
+}
+
+void mount_privately(const char *type, const char *path, unsigned long flags, const char *options)
+{
+    if (unshare(CLONE_NEWNS) != 0 || mount("", "/", "", MS_REC | MS_PRIVATE, nullptr) != 0 ||
+        mount(type, path, type, flags, options) != 0) {
+        skip(std::string("a private ") + path + " cannot be mounted");
+    }
 }

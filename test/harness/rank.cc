@@ -177,3 +177,12 @@ std::string read_all(int fd)
         text.append(chunk, got);
     }
 }
+
+size_t count_warnings(const std::string &log)
+{
+    size_t count = 0;
+    for (size_t at = 0; (at = log.find("] warning: ", at)) != std::string::npos; ++at) {
+        ++count;
+    }
+    return count;
+}

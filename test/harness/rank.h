@@ -83,4 +83,6 @@ class Rank : public Node
 // The whole of a file, from its start.
 std::string read_all(int fd);
 
+size_t count_warnings(const std::string &log);
+
 #endif

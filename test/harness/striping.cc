@@ -138,7 +138,7 @@ size_t rails_up(const Events &events)
 uint64_t received_by(const Endpoint &endpoint, const std::string &device)
 {
     uint64_t total = 0;
-    for (const LaneReport &path : lanes_of(endpoint)) {
+    for (const Path &path : endpoint.paths()) {
         total += path.device == device ? path.bytes_received : 0;
     }
     return total;

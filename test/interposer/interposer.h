@@ -41,9 +41,6 @@
  *                       for a sweep. Calls that post, poll, read events or release are left out.
  *   bad_rkey:N[+]       corrupts the remote key of the Nth nonempty RDMA write or read
  *   swallow:N[+]        hides the Nth completion
- *
- * LANEWAY_TEST_REPORT names a file. A process that used verbs appends its counters to it as it
- * exits, in one line of NAME=VALUE words.
  */
 #ifndef TEST_INTERPOSER_INTERPOSER_H
 #define TEST_INTERPOSER_INTERPOSER_H
@@ -79,7 +76,6 @@ extern "C" {
     X(ud_created)                                                                                  \
     X(ud_resets)                                                                                   \
     X(ud_alive)                                                                                    \
-    X(srq_created)                                                                                 \
     X(srq_alive)                                                                                   \
     X(cm_connects)                                                                                 \
     X(cm_accepts)                                                                                  \

@@ -195,7 +195,6 @@ EXPORT struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_att
     record->charge = charge;
     work_queue_init(&record->queue, asked->max_wr, asked->max_sge, true);
     unlock();
-    COUNT(srq_created, 1);
     COUNT(srq_alive, 1);
     return srq;
 }

@@ -1,9 +1,7 @@
 /* What the interposer tells the test: violations and counters. */
 #include "calls.h"
-#include "controls.h"
 #include "rules.h"
 
-#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -45,22 +43,4 @@ EXPORT void interposer_observe(interposer_report_t *copy)
     lock();
     *copy = report;
     unlock();
-}
-
-__attribute__((destructor)) static void write_report(void)
-{
-    const char *path = getenv("LANEWAY_TEST_REPORT");
-    FILE *file;
-
-    if (path == NULL || !controls_are_loaded()) {
-        return;
-    }
-    file = fopen(path, "ae");
-    if (file == NULL) {
-        give_up("cannot append to %s", path);
-    }
-#define PRINT_COUNTER(name) fprintf(file, #name "=%" PRIu64 " ", report.name);
-    INTERPOSER_COUNTERS(PRINT_COUNTER)
-    fputc('\n', file);
-    fclose(file);
 }

@@ -2,13 +2,13 @@
 #include "gpu/allocators.h"
 #include "gpu/driver.h"
 #include "gpu/transfers.h"
+#include "harness/process.h"
 #include "harness/traffic.h"
 #include "scenario.h"
 
 #include <filesystem>
 #include <fstream>
 #include <sched.h>
-#include <sys/mount.h>
 
 namespace
 {
@@ -27,8 +27,7 @@ void start(Rank &rank, const char *modifiers)
 // Only this process sees it.
 void load_peermem()
 {
-    CHECK(unshare(CLONE_NEWNS) == 0 && mount("", "/", "", MS_REC | MS_PRIVATE, nullptr) == 0 &&
-          mount("mm", "/sys/kernel/mm", "tmpfs", 0, nullptr) == 0);
+    mount_privately("tmpfs", "/sys/kernel/mm");
     std::filesystem::create_directories("/sys/kernel/mm/memory_peers/nv_mem");
     CHECK(std::ofstream("/sys/kernel/mm/memory_peers/nv_mem/version") << "1.0\n");
 }
@@ -43,7 +42,7 @@ uint64_t payloads_by_rdma(Rank &rank)
 void check_every_way(Rank &rank, const Memory &memory, const std::string &path,
                      Where where = Where())
 {
-    const Ends ends(rank, SIZE, memory, memory);
+    const Buffers ends(rank, SIZE, memory, memory);
     for (const Way way : WAYS) {
         note(name_of(way));
         const uint64_t before = payloads_by_rdma(rank);
@@ -57,7 +56,7 @@ void check_new_memory_at_old_addresses(Rank &rank, const std::string &path)
 {
     uintptr_t first = 0;
     for (unsigned round = 0; round < 3; ++round) {
-        const Ends ends(rank, SIZE, plain_memory, plain_memory);
+        const Buffers ends(rank, SIZE, plain_memory, plain_memory);
         const uintptr_t address = on_device((rank.is(0) ? ends.source : ends.target)->bytes());
         first = round == 0 ? address : first;
         CHECK_EQ(address, first);
@@ -81,15 +80,15 @@ CASE(gpu_goes_by_dmabuf, scenario(RC))
 
     // A word may be a running kernel's flag, and the double's GPU does not order a NIC's writes.
     const uint64_t flushes = driver_counts().write_flushes;
-    transfer(rank, Way::PUT, Ends(rank, sizeof(uint64_t), plain_memory, plain_memory));
+    transfer(rank, Way::PUT, Buffers(rank, sizeof(uint64_t), plain_memory, plain_memory));
     CHECK(rank.is(0) || driver_counts().write_flushes > flushes);
 }
 
 CASE(gpu_and_host_memory_trade_by_rdma, scenario(RC))
 {
     start(rank, "dmabuf");
-    const Ends up(rank, SIZE, pageable_memory, plain_memory);
-    const Ends down(rank, SIZE, plain_memory, pageable_memory);
+    const Buffers up(rank, SIZE, pageable_memory, plain_memory);
+    const Buffers down(rank, SIZE, plain_memory, pageable_memory);
     for (const Way way : WAYS) {
         transfer(rank, way, up);
         transfer(rank, way, down);
@@ -134,7 +133,7 @@ CASE(gpu_is_staged_if_one_side_has_neither, scenario(RC).logs())
 CASE(gpu_is_staged_once_its_transfers_fail, scenario().set("TLS", "rc,tcp").logs())
 {
     start(rank, "dmabuf,gpu_unreachable");
-    const Ends ends(rank, SIZE, plain_memory, plain_memory);
+    const Buffers ends(rank, SIZE, plain_memory, plain_memory);
     const auto is_on_rc = [&] { return is_active(rank.peer(), "rc"); };
     for (unsigned attempt = 0; attempt < 3; ++attempt) {
         rank.progress_until(is_on_rc);

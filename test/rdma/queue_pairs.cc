@@ -3,20 +3,12 @@
 #include "harness/process.h"
 #include "second_link.h"
 
-#include <fstream>
-
 namespace
 {
 
 size_t locked_bytes()
 {
-    std::ifstream status("/proc/self/status");
-    std::string word;
-    while (status >> word && word != "VmPin:") {
-    }
-    size_t kibibytes = 0;
-    CHECK(status >> kibibytes);
-    return kibibytes * KIB;
+    return std::stoul(status_field("/proc/self", "VmPin")) * KIB;
 }
 
 // Only rank 1 has the setting. Rank 0 dials the lane, and either may dial a rail.

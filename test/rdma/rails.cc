@@ -76,7 +76,7 @@ CASE(rails_let_go_of_memory_and_follow_the_lane_to_tcp, scenario().logs())
         return rails_up(*railway.events) >= 2 &&
                railway.events->last(LANEWAY_EVENT_RAIL_UP).lane == "tcp";
     });
-    for (const LaneReport &path : lanes_of(rank.peer())) {
+    for (const Path &path : rank.peer().paths()) {
         CHECK(rank.is(0) || path.state != LANEWAY_LANE_RAIL || path.lane == "tcp");
     }
     rank.lane.active = "tcp";

@@ -289,6 +289,7 @@ static bool report(const char *name, bool passed)
 
 int main(int argc, char **argv)
 {
+    bool has_matched = false;
     const char *full = getenv("LANEWAY_TEST_FULL_SWEEP");
     const char *filters[3] = {NULL};
     bool passed;
@@ -311,12 +312,17 @@ int main(int argc, char **argv)
         if (!matches(filters[0], row->name)) {
             continue;
         }
+        has_matched = true;
         if (needs_links && getenv("LANEWAY_TEST_ISOLATED") == NULL) {
             printf("skip %s: network namespaces are not available\n", row->name);
         } else {
             passed &= report(row->name, (!needs_links || make_rail_links()) &&
                                             sweep(row, filters[1], filters[2]));
         }
+    }
+    if (!has_matched) {
+        printf("not ok rows: none is named %s\n", filters[0]);
+        return EXIT_FAILURE;
     }
     return passed ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -26,13 +26,14 @@ diagnose() {
     local status=0
     "${@:2}" --json >out 2>err || status=$?
     [ "$status" -eq "$1" ] || fail "the status is $status, not $1:"$'\n'"$(cat err out)"
+    expect_no_match err '^interposer:'
     expect_json out ".status == {\"0\": \"healthy\", \"3\": \"degraded\", \"4\": \"unreachable\"}[\"$1\"]"
 }
 
-# expect_problems [CAUSE REGEX]: the doctor's only problem, and a match for what it says of that.
+# expect_problems CAUSE REGEX: the doctor's only problem, and a match for what it says of that.
 expect_problems() {
-    expect_json out "[.findings[] | select(.severity == \"problem\") | .cause] | unique == [${1:+\"$1\"}]"
-    [ $# -eq 0 ] || expect_finding problem "$@"
+    expect_json out "[.findings[] | select(.severity == \"problem\") | .cause] | unique == [\"$1\"]"
+    expect_finding problem "$@"
 }
 
 # expect_finding SEVERITY CAUSE REGEX

@@ -49,3 +49,11 @@ test_unit_internals_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
 # A failed check unwinds through the cases that are written in C.
 test_unit_internals_test_CFLAGS = $(AM_CFLAGS) -fexceptions
 test_unit_internals_test_LDADD = src/libucp_internal.la $(GTEST_LIBS)
+
+if HAVE_GTEST
+check_PROGRAMS += test/unit/settings_test
+TESTS += test/unit/settings_test
+endif
+test_unit_settings_test_SOURCES = test/unit/settings_test.cc
+test_unit_settings_test_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
+test_unit_settings_test_LDADD = src/libucp_internal.la $(GTEST_LIBS)

@@ -92,8 +92,8 @@ static void bench_close(bench_t *bench)
     uct_link_watch_stop(&bench->watch);
     if (bench->list.count != 0) {
         ucs_loop_cleanup(&bench->loop);
-        setns(bench->home, CLONE_NEWNET);
     }
+    setns(bench->home, CLONE_NEWNET);
     free(bench->list.devices);
     close(bench->home);
 }

@@ -88,7 +88,6 @@ CUresult cuInit(unsigned Flags)
         pthread_atfork(lock, unlock, enter_child);
     }
     is_initialised = true;
-    counts.inits++;
     return CUDA_SUCCESS;
 }
 

@@ -50,13 +50,6 @@ void cuda_double_set_attribute(int attribute, int value)
     unlock();
 }
 
-CUresult cuDeviceGetCount(int *count)
-{
-    CALL(NEEDS_INIT);
-    *count = DEVICE_COUNT;
-    return CUDA_SUCCESS;
-}
-
 CUresult cuDeviceGet(CUdevice *device, int ordinal)
 {
     CALL(NEEDS_INIT);
@@ -178,13 +171,6 @@ CUresult cuCtxGetId(CUcontext ctx, unsigned long long *ctxId)
     REQUIRE(ctx != NULL, INVALID_CONTEXT);
     REQUIRE(ctx->id != 0, CONTEXT_IS_DESTROYED);
     *ctxId = ctx->id;
-    return CUDA_SUCCESS;
-}
-
-CUresult cuCtxSynchronize(void)
-{
-    CALL(NEEDS_CONTEXT);
-    wait_for_device();
     return CUDA_SUCCESS;
 }
 

@@ -21,17 +21,13 @@ extern "C" {
 
 typedef struct cuda_double_counts {
     uint64_t calls;
-    uint64_t inits;
     uint64_t faults_fired;
     uint64_t imports_made; /* mappings of another process's memory */
     uint64_t imports_open; /* those, and imported pools */
     uint64_t pool_exports;
     uint64_t pool_imports;
     uint64_t pool_pointer_exports;
-    uint64_t allocations_open;
-    uint64_t registrations_open; /* of host memory */
     uint64_t copies_waiting;
-    uint64_t dmabufs_made;
     uint64_t write_flushes;
     const char *last_fault; /* the call's name, or NULL */
 } cuda_double_counts_t;

@@ -47,14 +47,6 @@ bool mapping_is_imported(const mapping_t *mapping)
     return mapping->store != NULL && mapping->store->is_imported;
 }
 
-static uint64_t *counter_of(const mapping_t *mapping)
-{
-    if (mapping->kind == KIND_REGISTERED) {
-        return &counts.registrations_open;
-    }
-    return mapping_is_imported(mapping) ? &counts.imports_open : &counts.allocations_open;
-}
-
 mapping_t *mapping_add(mapping_t model)
 {
     mapping_t *mapping = must_allocate(sizeof(*mapping));
@@ -65,7 +57,7 @@ mapping_t *mapping_add(mapping_t model)
     mapping->id = ++last_id;
     memmove(&table[index + 1], &table[index], (table_size++ - index) * sizeof(mapping_t *));
     table[index] = mapping;
-    ++*counter_of(mapping);
+    counts.imports_open += mapping_is_imported(mapping);
     counts.imports_made += mapping_is_imported(mapping);
     return mapping;
 }
@@ -83,7 +75,7 @@ void mapping_remove(mapping_t *mapping)
     size_t index = index_from(mapping->base);
 
     memmove(&table[index], &table[index + 1], (--table_size - index) * sizeof(mapping_t *));
-    --*counter_of(mapping);
+    counts.imports_open -= mapping_is_imported(mapping);
     if (mapping->is_exposed) {
         insist(mmap(address, mapping->size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
                     0) == address,

@@ -34,7 +34,6 @@ CUresult cuMemGetHandleForAddressRange(void *handle, CUdeviceptr dptr, size_t si
     REQUIRE(handleType == CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD && flags == 0 &&
                 is_device_pages(dptr, size),
             INVALID_VALUE);
-    counts.dmabufs_made++;
     return handle_to_descriptor((handle_t){HANDLE_DMABUF, -1, mapping_at(dptr)->id, dptr, size, 0},
                                 handle);
 }
