@@ -18,8 +18,6 @@ const char usage[] = "Usage: floor shm|tcp latency|stream SIZE SECONDS CPU CPU F
 #define BATCH_BYTES (1 << 20)
 #define BATCH_MAX   256
 
-#define LINE ((size_t)64)
-
 /* The first byte of a message. */
 enum {
     MORE = 1,
@@ -45,7 +43,7 @@ typedef struct side {
  * slowly. */
 static size_t message_offset(const side_t *side)
 {
-    return side->size + sizeof(uint64_t) <= LINE ? sizeof(uint64_t) : LINE;
+    return side->size + sizeof(uint64_t) <= CACHE_LINE ? sizeof(uint64_t) : CACHE_LINE;
 }
 
 static void post_to_mailbox(side_t *side)
@@ -142,8 +140,8 @@ int main(int argc, char **argv)
         side.send = write_to_socket;
         side.receive = read_from_socket;
     } else if (ping_pong) {
-        side.mailboxes[0] = allocate_shared(side.size + LINE);
-        side.mailboxes[1] = allocate_shared(side.size + LINE);
+        side.mailboxes[0] = allocate_shared(side.size + CACHE_LINE);
+        side.mailboxes[1] = allocate_shared(side.size + CACHE_LINE);
         side.send = post_to_mailbox;
         side.receive = take_from_mailbox;
     }

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#define CACHE_LINE 64
+#define CACHE_LINE ((size_t)64)
 #define PAGE       4096
 
 /* Each program defines its own. */

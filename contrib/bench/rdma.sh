@@ -117,7 +117,7 @@ trap 'rm -rf "$scratch"' EXIT
 laneway=$(library_in "$prefix" laneway/libucp.so.0)
 cp -a "$laneway" "$scratch/laneway"
 "${CC:-cc}" -std=c11 -O2 -D_GNU_SOURCE -rdynamic -o "$scratch/rdma_count" "$here/rdma_count.c" \
-    "$here/rdma_meter.c" "$laneway/libucp.so.0" -Wl,--no-as-needed -libverbs
+    "$here/rdma_meter.c" "$here/node.c" "$laneway/libucp.so.0" -Wl,--no-as-needed -libverbs
 
 # One process holds every peer's worker.
 echo 'ulimit -n 16384' >"$scratch/job"

@@ -3,12 +3,10 @@
  * of a Markdown table. This is a plain UCP program: it runs on whichever libucp.so.0 the loader
  * finds. rdma.sh runs it in both guests; the one with NODE=1 leads, and prints.
  */
+#include "node.h"
 #include "rdma_meter.h"
 
-#include <ucp/api/ucp.h>
-
 #include <arpa/inet.h>
-#include <dlfcn.h>
 #include <err.h>
 #include <errno.h>
 #include <malloc.h>
@@ -57,15 +55,6 @@ typedef struct side {
     bool counts;
     costs_t costs;
 } side_t;
-
-static const ucp_request_param_t no_param;
-
-static void check(ucs_status_t status, const char *what)
-{
-    if (status != UCS_OK) {
-        errx(EXIT_FAILURE, "%s: %s", what, ucs_status_string(status));
-    }
-}
 
 /* Counted calls */
 
@@ -119,7 +108,7 @@ static void progress(side_t *side)
     }
 }
 
-static void finish(side_t *side, ucs_status_ptr_t request)
+static void finish_counted(side_t *side, ucs_status_ptr_t request)
 {
     if (!UCS_PTR_IS_PTR(request)) {
         check(UCS_PTR_STATUS(request), "an operation did not start");
@@ -140,7 +129,7 @@ static uint64_t payload(uint64_t number)
     return number * UINT64_C(0x9e3779b97f4a7c15);
 }
 
-static ucs_status_ptr_t start_send(side_t *side, uint64_t *buffer, ucp_tag_t tag)
+static ucs_status_ptr_t send_counted(side_t *side, uint64_t *buffer, ucp_tag_t tag)
 {
     *buffer = payload(++side->sent);
     begin_call(side);
@@ -149,7 +138,7 @@ static ucs_status_ptr_t start_send(side_t *side, uint64_t *buffer, ucp_tag_t tag
     return request;
 }
 
-static ucs_status_ptr_t start_receive(side_t *side, uint64_t *buffer, ucp_tag_t tag)
+static ucs_status_ptr_t receive_counted(side_t *side, uint64_t *buffer, ucp_tag_t tag)
 {
     begin_call(side);
     ucs_status_ptr_t request =
@@ -160,7 +149,7 @@ static ucs_status_ptr_t start_receive(side_t *side, uint64_t *buffer, ucp_tag_t 
 
 static void finish_receive(side_t *side, ucs_status_ptr_t request, const uint64_t *buffer)
 {
-    finish(side, request);
+    finish_counted(side, request);
     if (*buffer != payload(++side->received)) {
         errx(EXIT_FAILURE, "a payload is wrong");
     }
@@ -175,23 +164,23 @@ static void exchange(side_t *side, unsigned window, unsigned rounds)
 
     for (unsigned round = 0; round < rounds; round++) {
         if (side->leads) {
-            ucs_status_ptr_t replying = start_receive(side, &reply, TAG_REPLY);
+            ucs_status_ptr_t replying = receive_counted(side, &reply, TAG_REPLY);
 
             for (unsigned i = 0; i < window; i++) {
-                requests[i] = start_send(side, &buffers[i], TAG_DATA);
+                requests[i] = send_counted(side, &buffers[i], TAG_DATA);
             }
             for (unsigned i = 0; i < window; i++) {
-                finish(side, requests[i]);
+                finish_counted(side, requests[i]);
             }
             finish_receive(side, replying, &reply);
         } else {
             for (unsigned i = 0; i < window; i++) {
-                requests[i] = start_receive(side, &buffers[i], TAG_DATA);
+                requests[i] = receive_counted(side, &buffers[i], TAG_DATA);
             }
             for (unsigned i = 0; i < window; i++) {
                 finish_receive(side, requests[i], &buffers[i]);
             }
-            finish(side, start_send(side, &reply, TAG_REPLY));
+            finish_counted(side, send_counted(side, &reply, TAG_REPLY));
         }
     }
 }
@@ -222,7 +211,7 @@ static int meet(bool leads)
 }
 
 /* Swaps @a size bytes with the other side, making progress meanwhile. */
-static void trade(const side_t *side, void *data, size_t size)
+static void trade_bytes(const side_t *side, void *data, size_t size)
 {
     if (send(side->socket, data, size, MSG_NOSIGNAL) != (ssize_t)size) {
         err(EXIT_FAILURE, "cannot write to the other side");
@@ -238,19 +227,9 @@ static void trade(const side_t *side, void *data, size_t size)
     }
 }
 
-static void create_worker(side_t *side)
-{
-    const ucp_worker_params_t params = {.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
-                                        .thread_mode = UCS_THREAD_MODE_SINGLE};
-
-    check(ucp_worker_create(side->context, &params, &side->worker), "ucp_worker_create");
-}
-
 static void connect_workers(side_t *side)
 {
     _Alignas(uint64_t) char bytes[ADDRESS_MAX] = {0};
-    const ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
-                                    .address = (const ucp_address_t *)bytes};
     ucp_address_t *address;
     size_t length;
 
@@ -260,16 +239,13 @@ static void connect_workers(side_t *side)
     }
     memcpy(bytes, address, length);
     ucp_worker_release_address(side->worker, address);
-    trade(side, bytes, sizeof(bytes));
-    check(ucp_ep_create(side->worker, &params, &side->ep), "ucp_ep_create");
+    trade_bytes(side, bytes, sizeof(bytes));
+    side->ep = open_endpoint(side->worker, bytes);
 }
 
 static void check_library(const char *folder)
 {
-    Dl_info info;
-
-    if (dladdr(dlsym(RTLD_NEXT, "ucp_tag_send_nbx"), &info) == 0 ||
-        strncmp(info.dli_fname, folder, strlen(folder)) != 0) {
+    if (strncmp(loaded_library(), folder, strlen(folder)) != 0) {
         errx(EXIT_FAILURE, "the library in %s is not the one that was loaded", folder);
     }
 }
@@ -301,7 +277,7 @@ static void count_messages(side_t *side, const char *label, const char *lane, un
     side->counts = false;
 
     costs_t both = side->costs;
-    trade(side, &both, sizeof(both));
+    trade_bytes(side, &both, sizeof(both));
     add(&both.work, &side->costs.work);
     check_lane(&both.work, lane, messages);
     if (!side->leads) {
@@ -368,7 +344,7 @@ static void count_memory(side_t *side, const char *lane)
 
     for (unsigned peers = 1; peers <= PEERS_MANY; peers++) {
         if (peers > 1 && !side->leads) {
-            create_worker(side);
+            side->worker = open_worker(side->context);
         }
         connect_workers(side);
         exchange(side, 1, 1);
@@ -387,8 +363,6 @@ static void count_memory(side_t *side, const char *lane)
 
 int main(int argc, char **argv)
 {
-    const ucp_params_t params = {.field_mask = UCP_PARAM_FIELD_FEATURES,
-                                 .features = UCP_FEATURE_TAG};
     const char *node = getenv("NODE");
 
     if (argc != 5 || node == NULL) {
@@ -404,8 +378,8 @@ int main(int argc, char **argv)
     alarm(TIME_LIMIT);
     side.socket = meet(side.leads);
     check_library(argv[2]);
-    check(ucp_init(&params, NULL, &side.context), "ucp_init");
-    create_worker(&side);
+    side.context = open_context(UCP_FEATURE_TAG);
+    side.worker = open_worker(side.context);
 
     if (wants_memory) {
         count_memory(&side, argv[3]);
@@ -422,7 +396,7 @@ int main(int argc, char **argv)
     }
 
     /* Neither side has anything left to deliver, and closing is not measured. */
-    trade(&side, &(char){0}, 1);
+    trade_bytes(&side, &(char){0}, 1);
     fflush(stdout);
     _exit(EXIT_SUCCESS);
 }

@@ -28,7 +28,8 @@ launch() {
         # What `laneway run` would set. UCX needs TCP for listeners and for error handling, and
         # the verbs module of NIXL's copy may crash at exit.
         front=(env "UCX_TLS=self,$lane,tcp" UCX_MODULES=cma
-            OMPI_MCA_pml=ucx OMPI_MCA_osc=ucx OMPI_MCA_pml_ucx_tls=any OMPI_MCA_pml_ucx_devices=any
+            OMPI_MCA_pml=ucx OMPI_MCA_pml_ucx_tls=any OMPI_MCA_pml_ucx_devices=any
+            "OMPI_MCA_osc=ucx,sm" OMPI_MCA_osc_ucx_priority=101
             MPIR_CVAR_NOLOCAL=1 MPIR_CVAR_CH4_NETMOD=ucx)
     fi
     TMPDIR=$PWD timeout --kill-after=5 600 "${front[@]}" "$@" >out 2>log ||
