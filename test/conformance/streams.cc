@@ -160,6 +160,26 @@ CASE(stream_receive_takes_whole_elements, Options())
     }
 }
 
+CASE(stream_cancelled_receive_reports_a_part_of_an_element, Options())
+{
+    const Buffer sent(8, SEED);
+    const Buffer received(8);
+    Op receive;
+    if (rank.is(1)) {
+        receive.stream_recv(rank.peer(), {received.bytes(), 1, ucp_dt_make_contig(8)}, ANY_LENGTH);
+    }
+    if (rank.is(0)) {
+        Op().stream_send(rank.peer(), part_of(sent, 0, 5)).succeeds();
+    }
+    await_arrival(rank);
+    if (rank.is(1)) {
+        receive.cancel();
+        receive.fails(UCS_ERR_CANCELED);
+        CHECK_EQ(receive.info.length, 5);
+        received.check_start(5, SEED);
+    }
+}
+
 CASE(stream_element_may_exceed_the_budget, Options().set("UNEXPECTED_BUDGET", "1M"))
 {
     const Buffer sent(LARGE, SEED);

@@ -118,7 +118,8 @@ another_host_is_no_downgrade() {
     link_hosts "$here" "$there" link0
     add_address "$here" link0 10.9.0.1/24
     add_address "$there" link0 10.9.0.2/24
-    CHILD_NETWORK=/proc/$there/ns/net on_host "$here" "${REPORT[@]}" "$SUBJECT" send 2>err
+    LANEWAY_NET_DEVICES=link0 CHILD_NETWORK=/proc/$there/ns/net \
+        on_host "$here" "${REPORT[@]}" "$SUBJECT" send 2>err
     expect_match err 'report: peer .*: tcp/link0 carried 1 messages'
     expect_no_match err downgraded
 }

@@ -18,8 +18,9 @@ typedef enum {
 } ucp_stream_recv_flags_t;
 
 /**
- * Receives the next bytes: at least one element, and only whole ones. A call that is done at once
- * writes their number to @a length. param->flags takes ucp_stream_recv_flags_t bits.
+ * Receives the next bytes: at least one element, and only whole ones unless it fails or is
+ * cancelled. A call that is done at once writes their number to @a length. param->flags takes
+ * ucp_stream_recv_flags_t bits.
  */
 ucs_status_ptr_t ucp_stream_recv_nbx(ucp_ep_h ep, void *buffer, size_t count, size_t *length,
                                      const ucp_request_param_t *param);

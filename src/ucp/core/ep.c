@@ -327,6 +327,9 @@ void ucp_ep_handle_abort(ucp_peer_t *peer, const ucp_any_frame_t *frame,
         return;
     }
     ep = peer->key.is_mirror ? ucp_ep_partner(peer, ordinal) : ucp_ep_find(peer, ordinal);
+    if (ep != NULL && peer->key.is_mirror) {
+        ucp_ep_finish_flushes(ep); /* it is another peer's, and open */
+    }
     if (ep != NULL && ep->handles_errors) {
         ucp_ep_fail(ep, UCS_ERR_CONNECTION_RESET);
     } else if (ep != NULL && ep->unclaimed) {

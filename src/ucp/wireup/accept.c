@@ -3,6 +3,7 @@
 #include "sideline.h"
 #include "wireup.h"
 
+#include <ucp/core/ep.h>
 #include <ucp/core/peer.h>
 
 #include <ucs/debug/log.h>
@@ -146,6 +147,7 @@ static ucp_peer_t *peer_for(const ucp_caller_t *caller)
     }
     if (peer != NULL && peer->wireup.remote_incarnation != 0 &&
         caller->handshake.in.incarnation > peer->wireup.remote_incarnation) {
+        ucp_eps_finish_flushes(peer);
         ucp_peer_break(peer, UCS_ERR_CONNECTION_RESET, "the peer gave up on us and started over");
     }
     if (peer != NULL && peer->channel.error != UCS_OK) {
