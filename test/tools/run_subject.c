@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -69,6 +70,7 @@ static ucp_ep_h pair_up(pid_t *child)
     need(pipe(down) == 0 && pipe(up) == 0 && (*child = fork()) >= 0);
     from_peer = *child == 0 ? down[0] : up[0];
     to_peer = *child == 0 ? up[1] : down[1];
+    need(*child != 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) == 0); /* or it would poll for ever */
     need(*child != 0 || network == NULL || setns(open(network, O_RDONLY), CLONE_NEWNET) == 0);
     start();
     need(ucp_worker_get_address(worker, &address, &length) == UCS_OK);
