@@ -106,8 +106,7 @@ class Hub
             if (rank_.take_signal()) {
                 const auto order = static_cast<Order>(rank_.exchange(0));
                 obey(order, rank_.exchange(0));
-            }
-            if (!step()) {
+            } else if (!step()) { // Not after the last order, when peer 0 is free to leave.
                 sleep_for(1ms);
             }
         }
