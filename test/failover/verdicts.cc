@@ -283,3 +283,22 @@ CASE(slow_link_moves_nothing, over_tcp().set("MAX_RNDV_RAILS", "1"))
     }
     expect_no_move(scene);
 }
+
+// The reset gets through and the message does not, so nothing shows that the peer had read it.
+CASE(close_fails_if_a_reset_follows_lost_sends, over_tcp().with_victim())
+{
+    Links links(rank, 1);
+    Scene scene(rank, links);
+    rank.part();
+    rank.barrier();
+    if (rank.is(1)) {
+        rank.await_signal();
+        raise(SIGKILL);
+    }
+    links.cut(0, Cut::SILENT_OUT);
+    scene.send_word();
+    Op close;
+    close.close(scene.endpoint);
+    rank.signal();
+    close.fails(UCS_ERR_CONNECTION_RESET);
+}

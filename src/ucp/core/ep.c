@@ -291,6 +291,12 @@ void ucp_ep_cancel(ucp_ep_t *ep, ucs_status_t status, bool internal_too)
     }
 }
 
+/* Only a reset leaves it likely that what was written did arrive, and not one of a cut lane. */
+static bool has_likely_delivered(const ucp_peer_t *peer, ucs_status_t status)
+{
+    return status == UCS_ERR_CONNECTION_RESET && !peer->failover.has_undelivered;
+}
+
 void ucp_ep_fail(ucp_ep_t *ep, ucs_status_t status)
 {
     if (ep->status != UCS_OK) {
@@ -298,10 +304,9 @@ void ucp_ep_fail(ucp_ep_t *ep, ucs_status_t status)
     }
     ep->status = status;
     ucp_gpu_end_windows(ep);
-    /* Only a reset leaves it likely that what was written did arrive. */
     ep->lost_work =
         status == UCS_ERR_NO_MEMORY || ucp_ep_has_work_at_stake(ep) ||
-        (status != UCS_ERR_CONNECTION_RESET && ep->sent_position > ep->peer->channel.released);
+        (!has_likely_delivered(ep->peer, status) && ep->sent_position > ep->peer->channel.released);
     schedule_error_callback(ep);
     ucp_ep_cancel(ep, status, true);
 

@@ -1,6 +1,7 @@
 /* A move of the channel, and all that hears of it. */
 #include "failover.h"
 
+#include <ucp/core/ep.h>
 #include <ucp/core/peer.h>
 
 #include <ucs/debug/log.h>
@@ -135,6 +136,7 @@ void ucp_failover_move(ucp_peer_t *peer, const ucp_move_t *move)
     }
     ucp_peer_attach(peer, move->conn, move->own_resume, move->peer_resume);
     ucp_paths_follow_channel(peer);
+    peer->failover.has_undelivered = false;
     if ((used = ucp_wireup_active_candidate(peer)) != NULL) {
         used->has_failed = false;
     }
@@ -147,6 +149,23 @@ void ucp_failover_move(ucp_peer_t *peer, const ucp_move_t *move)
             ucp_contact_check_way_back(peer);
         }
     }
+}
+
+void ucp_failover_note_undelivered(ucp_peer_t *peer)
+{
+    uct_conn_t *conn = peer->conn;
+
+    if (conn != NULL && conn->caps.can_fail_alone) {
+        peer->failover.has_undelivered = !conn->ops->delivered(conn);
+    }
+}
+
+void ucp_failover_take_abandonment(ucp_peer_t *peer, const char *why)
+{
+    /* The lane's last bytes may have brought what a flush or close was waiting for. */
+    ucp_eps_finish_flushes(peer);
+    ucp_failover_note_undelivered(peer);
+    ucp_peer_break(peer, UCS_ERR_CONNECTION_RESET, "%s", why);
 }
 
 void ucp_failover_stop(ucp_peer_t *peer)

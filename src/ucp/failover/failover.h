@@ -35,6 +35,7 @@ typedef struct ucp_peer_failover {
     ucp_path_name_t lane; /* the channel's, or its last */
     ucp_path_t *path;     /* that lane's counters, or NULL */
     uint64_t idle_limit;  /* the silence after which that lane ends by itself while idle */
+    bool has_undelivered; /* that lane was lost with bytes that the peer's host had not taken */
     ucp_path_marks_t marks;
     ucp_path_t *paths;
 } ucp_peer_failover_t;
@@ -59,6 +60,12 @@ void ucp_failover_init(ucp_peer_t *peer);
 
 /** Closes the old lane, attaches the new, and says so. The race has stopped. */
 void ucp_failover_move(ucp_peer_t *peer, const ucp_move_t *move);
+
+/** The lane is about to be lost: notes whether that loses bytes too, unless another follows. */
+void ucp_failover_note_undelivered(ucp_peer_t *peer);
+
+/** Breaks a channel that the peer has given up. */
+void ucp_failover_take_abandonment(ucp_peer_t *peer, const char *why);
 
 /** For a peer that is ending, before its lane is closed. */
 void ucp_failover_stop(ucp_peer_t *peer);

@@ -341,6 +341,7 @@ bool ucp_rescue_replace(ucp_peer_t *peer, ucs_status_t status, const char *cause
              LANEWAY_EVENT_BROKEN, cause, "; connecting again");
     }
     peer->wireup.lanes.pace.settle_min = 0;
+    ucp_failover_note_undelivered(peer);
     ucp_peer_detach(peer);
     look_soon(rescue);
     return true;

@@ -112,6 +112,8 @@ void ucp_rescue_weigh(ucp_peer_t *peer)
         return;
     }
     if (has_ended(rescue, found, now)) {
+        /* A process that has ended may have read everything, and its host not said so. */
+        peer->failover.has_undelivered &= found.refusals == 0 && !found.is_refused;
         ucp_peer_lane_failed(peer, UCS_ERR_CONNECTION_RESET, UCT_PEER_CLOSED);
     } else if (ucp_sideline_excuse(peer, now + timeout - rescue->deadline) >= timeout) {
         give_up(rescue);

@@ -3,7 +3,6 @@
 #include "sideline.h"
 #include "wireup.h"
 
-#include <ucp/core/ep.h>
 #include <ucp/core/peer.h>
 
 #include <ucs/debug/log.h>
@@ -147,8 +146,7 @@ static ucp_peer_t *peer_for(const ucp_caller_t *caller)
     }
     if (peer != NULL && peer->wireup.remote_incarnation != 0 &&
         caller->handshake.in.incarnation > peer->wireup.remote_incarnation) {
-        ucp_eps_finish_flushes(peer);
-        ucp_peer_break(peer, UCS_ERR_CONNECTION_RESET, "the peer gave up on us and started over");
+        ucp_failover_take_abandonment(peer, "the peer gave up on us and started over");
     }
     if (peer != NULL && peer->channel.error != UCS_OK) {
         ucp_peer_end(peer);

@@ -2,7 +2,6 @@
 #include "sideline.h"
 #include "wireup.h"
 
-#include <ucp/core/ep.h>
 #include <ucp/core/peer.h>
 
 /* Dials in one worker that nothing has answered yet. Further ones wait. */
@@ -129,8 +128,7 @@ static void attempt_received(uct_conn_t *conn, const void *data, size_t length)
         return;
     } else if (selected && type == UCP_GREETING_GONE) {
         ucp_wireup_drain_lane(dialler->peer);
-        ucp_eps_finish_flushes(dialler->peer);
-        ucp_peer_break(dialler->peer, UCS_ERR_CONNECTION_RESET, "the peer has given up on us");
+        ucp_failover_take_abandonment(dialler->peer, "the peer has given up on us");
         ucp_dialler_stop(dialler);
     } else if (selected && type == UCP_GREETING_DECLINE) {
         /* Most often the peer's own SELECT is on its way. Try again in case that never arrives. */
