@@ -1,4 +1,4 @@
-/* A TCP connection's drain and stall, on real sockets. */
+/* A TCP connection's end, drain and stall, on real sockets. */
 #include "c_case.h"
 
 #include <uct/api/socket.h>
@@ -71,6 +71,41 @@ static uct_conn_t *make_conn(bench_t *bench, const uct_conn_events_t *events, in
     conn->events = events;
     conn->owner = bench;
     return conn;
+}
+
+static void failed_by_reset(uct_conn_t *conn, ucs_status_t status,
+                            UCS_UNUSED const ucs_reason_t *why)
+{
+    REQUIRE_EQ(status, UCS_ERR_CONNECTION_RESET);
+    ((bench_t *)conn->owner)->is_over = true;
+}
+
+/* As when the peer's process is ending. A dialler tries such a path again at once. */
+CASE(tcp_dial, that_is_reset_unseen_is_not_unreachable)
+{
+    static const uct_conn_events_t events = {.failed = failed_by_reset};
+    uct_ip_t address = {.v4 = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}}};
+    bench_t bench = {0};
+    ucs_reason_t why;
+    uct_conn_t *conn;
+    int listener;
+    int fd;
+
+    bench_open(&bench);
+    REQUIRE_EQ(uct_socket_listen(&address, &listener, &why), UCS_OK);
+    REQUIRE_EQ(uct_socket_connect(&address, NULL, &fd, &why), UCS_OK);
+    conn = uct_socket_adopt(bench.iface, &(uct_device_list_t){0}, fd, &address, false, &why);
+    REQUIRE(conn != NULL);
+    conn->events = &events;
+    conn->owner = &bench;
+
+    REQUIRE_EQ(poll(&(struct pollfd){.fd = listener, .events = POLLIN}, 1, 20000), 1);
+    ucs_fd_close(listener);
+    REQUIRE_EQ(poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 20000), 1);
+    ucs_loop_check(&bench.loop);
+    REQUIRE(bench.is_over);
+    uct_conn_close(conn);
+    bench_close(&bench);
 }
 
 /* The peer goes on sending, which must not prolong the drain. */

@@ -76,11 +76,12 @@ static void report_end(uct_tcp_conn_t *tcp, int error)
     ucs_reason_t why;
 
     errno = error != 0 ? error : tcp->write_error;
-    if (!tcp->conn.reached) {
+    /* These follow only a connection that was made, even one that ended before we saw it. */
+    if (errno == 0 || errno == ECONNRESET || errno == EPIPE) {
+        ucs_reason_format(&why, UCT_PEER_CLOSED);
+    } else if (!tcp->conn.reached) {
         tcp->conn.refused = errno == ECONNREFUSED;
         status = ucs_reason_set(&why, UCS_ERR_UNREACHABLE, "cannot connect: %m");
-    } else if (errno == 0 || errno == ECONNRESET || errno == EPIPE) {
-        ucs_reason_format(&why, UCT_PEER_CLOSED);
     } else if (errno == ETIMEDOUT || errno == EHOSTUNREACH || errno == ENETUNREACH) {
         status =
             ucs_reason_set(&why, UCS_ERR_ENDPOINT_TIMEOUT, "the peer's host stopped answering: %m");
