@@ -302,3 +302,23 @@ CASE(close_fails_if_a_reset_follows_lost_sends, over_tcp().with_victim())
     rank.signal();
     close.fails(UCS_ERR_CONNECTION_RESET);
 }
+
+// Linux does that to a SYN that meets a listener as it closes, and sends it again after a second.
+CASE(killed_peer_is_noticed_though_the_first_dial_is_dropped, over_tcp().with_victim())
+{
+    Links links(rank, 1);
+    Scene scene(rank, links);
+    rank.part();
+    rank.barrier();
+    if (rank.is(1)) {
+        rank.await_signal();
+        raise(SIGKILL);
+    }
+    links.run_at(1, "nft 'add table ip once; add chain ip once in { type filter hook input "
+                    "priority 0; }; add rule ip once in tcp flags syn numgen inc mod 100 0 drop'");
+    const Clock::time_point start = Clock::now();
+    rank.signal();
+    rank.progress_until([&] { return scene.endpoint.failures > 0; });
+    check_below(milliseconds(Clock::now() - start), 800, "milliseconds to notice");
+    CHECK_STATUS(scene.endpoint.failure, UCS_ERR_CONNECTION_RESET);
+}

@@ -131,6 +131,36 @@ bool ucp_rescue_call_off(ucp_peer_t *peer)
     return true;
 }
 
+/* A new dial is through before an old one has sent its first packet again. */
+static bool drop_unanswered_dials(ucp_peer_t *peer, const uct_device_t *device)
+{
+    ucp_dialler_t *lanes = &peer->wireup.lanes;
+    bool has_dropped = false;
+
+    for (unsigned i = 0; i < lanes->count; i++) {
+        ucp_candidate_t *candidate = &lanes->candidates[i];
+
+        if (candidate->device == device && candidate->state == UCP_CANDIDATE_TRYING &&
+            !candidate->reached) {
+            ucp_candidate_give_up(candidate);
+            has_dropped = true;
+        }
+    }
+    return has_dropped;
+}
+
+/* The kernel of an ending process ignores a SYN that meets the listener just as that closes. */
+static void redial_after_reset(ucp_rescue_t *rescue)
+{
+    const uct_device_t *device = rescue->peer->failover.lane.device;
+
+    if (rescue->reset_is_news && !rescue->has_redialled &&
+        device->transport->lane == UCS_LANE_TCP && drop_unanswered_dials(rescue->peer, device)) {
+        rescue->has_redialled = true;
+        rescue->next_round = 0;
+    }
+}
+
 static void look(ucs_timer_t *timer)
 {
     ucp_rescue_t *rescue = ucs_container_of(timer, ucp_rescue_t, timer);
@@ -142,8 +172,12 @@ static void look(ucs_timer_t *timer)
     }
     ucs_timer_start(&peer->worker->loop, timer, LOOK_INTERVAL);
     ucp_rescue_weigh(peer);
+    if (peer->channel.error != UCS_OK) {
+        return;
+    }
+    redial_after_reset(rescue);
     /* Last, since the race may call the rescue off. */
-    if (peer->channel.error == UCS_OK && now >= rescue->next_round) {
+    if (now >= rescue->next_round) {
         start_round(rescue, now);
     }
 }
@@ -230,17 +264,7 @@ void ucp_rescue_note_outage(ucp_peer_t *peer, const uct_device_t *device)
 
 void ucp_rescue_note_return(ucp_peer_t *peer, const uct_device_t *device)
 {
-    ucp_dialler_t *lanes = &peer->wireup.lanes;
-
-    /* A new dial is through before an old one has sent its first packet again. */
-    for (unsigned i = 0; i < lanes->count; i++) {
-        ucp_candidate_t *candidate = &lanes->candidates[i];
-
-        if (candidate->device == device && candidate->state == UCP_CANDIDATE_TRYING &&
-            !candidate->reached) {
-            ucp_candidate_give_up(candidate);
-        }
-    }
+    drop_unanswered_dials(peer, device);
     ucp_sideline_allow_dial(peer);
     peer->failover.rescue->next_round = 0;
     look_soon(peer->failover.rescue);

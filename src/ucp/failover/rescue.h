@@ -17,6 +17,7 @@ typedef struct ucp_rescue {
     uint64_t reset_at;  /* or 0 */
     bool reset_is_news; /* no move explains it */
     bool has_lost_tether;
+    bool has_redialled; /* the path that was reset */
 
     ucs_status_t status; /* the lane's error, which stands if no other lane comes */
     ucs_reason_t cause;
