@@ -52,6 +52,11 @@ static findings_t survey(const ucp_peer_t *peer, uint64_t timeout, uint64_t now)
     return found;
 }
 
+static bool is_refused_everywhere(findings_t found)
+{
+    return found.refusals != 0 && found.refusals == found.network_paths;
+}
+
 /* A firewall resets and refuses just as the host of an ended process does, but only on its path. */
 static bool has_ended(const ucp_rescue_t *rescue, findings_t found, uint64_t now)
 {
@@ -62,7 +67,7 @@ static bool has_ended(const ucp_rescue_t *rescue, findings_t found, uint64_t now
     if (found.is_answering) {
         return false;
     }
-    if (can_dial && found.refusals != 0 && found.refusals == found.network_paths) {
+    if (can_dial && is_refused_everywhere(found)) {
         return true;
     }
     if (rescue->reset_at == 0 || !(found.is_refused || rescue->reset_is_news)) {
@@ -113,7 +118,7 @@ void ucp_rescue_weigh(ucp_peer_t *peer)
     }
     if (has_ended(rescue, found, now)) {
         /* A process that has ended may have read everything, and its host not said so. */
-        peer->failover.has_undelivered &= found.refusals == 0 && !found.is_refused;
+        peer->failover.has_undelivered &= !found.is_refused && !is_refused_everywhere(found);
         ucp_peer_lane_failed(peer, UCS_ERR_CONNECTION_RESET, UCT_PEER_CLOSED);
     } else if (ucp_sideline_excuse(peer, now + timeout - rescue->deadline) >= timeout) {
         give_up(rescue);
