@@ -48,7 +48,7 @@ std::string path_of_row(const Rank &rank, bool is_from_gpu, bool is_to_gpu)
                                                                               : "shared_staging";
 }
 
-void in_child(Rank &rank, const std::function<void()> &body, Where where)
+pid_t start_child(Rank &rank, const std::function<void()> &body)
 {
     const pid_t child = fork();
     CHECK(child >= 0);
@@ -58,10 +58,20 @@ void in_child(Rank &rank, const std::function<void()> &body, Where where)
         rank.finish();
         exit(0);
     }
+    return child;
+}
+
+void await_child(pid_t child, Where where)
+{
     int status = 0;
     CHECK(waitpid(child, &status, 0) == child);
     if (WIFEXITED(status) && WEXITSTATUS(status) == SKIP_STATUS) {
         _exit(SKIP_STATUS);
     }
     check_equal(status, 0, "the child's wait status", where);
+}
+
+void in_child(Rank &rank, const std::function<void()> &body, Where where)
+{
+    await_child(start_child(rank, body), where);
 }

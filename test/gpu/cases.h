@@ -23,5 +23,8 @@ std::string path_of_row(const Rank &rank, bool is_from_gpu = true, bool is_to_gp
 
 // Runs `body` in a new process, which takes the rank's place and ends with it.
 void in_child(Rank &rank, const std::function<void()> &body, Where where = Where());
+// Its two halves.
+pid_t start_child(Rank &rank, const std::function<void()> &body);
+void await_child(pid_t child, Where where = Where());
 
 #endif

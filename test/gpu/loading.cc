@@ -7,7 +7,6 @@
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/socket.h>
-#include <thread>
 #include <unistd.h>
 
 namespace
@@ -139,14 +138,13 @@ CASE(children_of_one_parent_use_ipc, without_driver().set("GPU_IPC_THRESH", "0")
     CHECK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, links) == 0);
     const auto play = [&](int index) {
         Rank child(rank.lane, index, links[index]);
-        in_child(child, [&] {
-            mark_user_thread();
+        return start_child(child, [&] {
             start_with(plain_memory);
             child.meet();
             transfer_by(child, Way::TAG, Buffers(child, LARGE, plain_memory, plain_memory), "ipc");
         });
     };
-    std::thread first(play, 0);
-    play(1);
-    first.join();
+    for (const pid_t child : {play(0), play(1)}) {
+        await_child(child);
+    }
 }
