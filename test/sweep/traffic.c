@@ -5,6 +5,7 @@
 
 #include <ucs/sys/compiler.h>
 
+#include <errno.h>
 #include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
@@ -342,7 +343,9 @@ static void reset_connections(void)
 
         if (getpeername(fd, (struct sockaddr *)&remote, &length) == 0 &&
             (remote.ss_family == AF_INET || remote.ss_family == AF_INET6)) {
-            REQUIRE(connect(fd, &nowhere, sizeof(nowhere)) == 0);
+            /* A service thread may close this end first, having seen the other one reset. */
+            REQUIRE(connect(fd, &nowhere, sizeof(nowhere)) == 0 || errno == EBADF ||
+                    errno == ENOTSOCK);
         }
     }
     faults_exempt(false);
