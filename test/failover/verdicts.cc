@@ -284,17 +284,23 @@ CASE(slow_link_moves_nothing, over_tcp().set("MAX_RNDV_RAILS", "1"))
     expect_no_move(scene);
 }
 
-// The reset gets through and the message does not, so nothing shows that the peer had read it.
-CASE(close_fails_if_a_reset_follows_lost_sends, over_tcp().with_victim())
+// Only rank 0 returns. Rank 1 dies at its signal.
+static void prepare_victim(Rank &rank)
 {
-    Links links(rank, 1);
-    Scene scene(rank, links);
     rank.part();
     rank.barrier();
     if (rank.is(1)) {
         rank.await_signal();
         raise(SIGKILL);
     }
+}
+
+// The reset gets through and the message does not, so nothing shows that the peer had read it.
+CASE(close_fails_if_a_reset_follows_lost_sends, over_tcp().with_victim())
+{
+    Links links(rank, 1);
+    Scene scene(rank, links);
+    prepare_victim(rank);
     links.cut(0, Cut::SILENT_OUT);
     scene.send_word();
     Op close;
@@ -308,12 +314,7 @@ CASE(killed_peer_is_noticed_though_the_first_dial_is_dropped, over_tcp().with_vi
 {
     Links links(rank, 1);
     Scene scene(rank, links);
-    rank.part();
-    rank.barrier();
-    if (rank.is(1)) {
-        rank.await_signal();
-        raise(SIGKILL);
-    }
+    prepare_victim(rank);
     links.run_at(1, "nft 'add table ip once; add chain ip once in { type filter hook input "
                     "priority 0; }; add rule ip once in tcp flags syn numgen inc mod 100 0 drop'");
     const Clock::time_point start = Clock::now();

@@ -1,9 +1,9 @@
 /* The client's end, from its call until the listener's answer starts the race for a lane. */
 #include "connection.h"
 
+#include <ucp/core/ep.h>
 #include <ucp/wireup/sideline.h>
 
-#include <ucp/core/ep.h>
 #include <ucs/sys/time.h>
 
 /* After a BUSY. Each one doubles it. */

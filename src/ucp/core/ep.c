@@ -331,8 +331,9 @@ void ucp_ep_handle_abort(ucp_peer_t *peer, const ucp_any_frame_t *frame,
         ucp_connection_hear(peer->connection, ordinal);
         return;
     }
-    ep = peer->key.is_mirror ? ucp_ep_partner(peer, ordinal) : ucp_ep_find(peer, ordinal);
-    if (ep != NULL && peer->key.is_mirror) {
+    if (!peer->key.is_mirror) {
+        ep = ucp_ep_find(peer, ordinal);
+    } else if ((ep = ucp_ep_partner(peer, ordinal)) != NULL) {
         ucp_ep_finish_flushes(ep); /* it is another peer's, and open */
     }
     if (ep != NULL && ep->handles_errors) {

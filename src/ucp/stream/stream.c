@@ -147,8 +147,7 @@ void ucp_stream_feed_receives(ucp_ep_t *ep)
         size_t length = ucs_min(stream->unread, receive->data.length - receive->data.offset);
         size_t excess = ucp_stream_excess(receive, length);
 
-        /* The start of a first element is taken: left unread, it would hold up the rest's credit.
-         */
+        /* A first element's start is taken: left unread, it would hold up the rest's credit. */
         read_chunks(stream, receive, excess < length ? length - excess : length);
         ucp_stream_complete_if_served(receive);
         if (receive == TAILQ_FIRST(&stream->receives)) {
