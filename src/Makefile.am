@@ -269,6 +269,7 @@ src_libucp_internal_la_SOURCES = \
 	src/uct/base/rdma.h \
 	src/uct/self/self.c \
 	src/uct/self/self.h \
+	src/uct/shm/claims.h \
 	src/uct/shm/conn.c \
 	src/uct/shm/cross_memory.c \
 	src/uct/shm/fill.c \

@@ -4,9 +4,6 @@
 
 #include <immintrin.h>
 
-/* How far ahead lines are asked for. Those past the end are the next write's. */
-#define CLAIM_DISTANCE UCS_KIB
-
 #define STEP ((size_t)2 * UCS_CACHE_LINE)
 
 static size_t bytes_before_line(const void *address)
@@ -15,12 +12,12 @@ static size_t bytes_before_line(const void *address)
 }
 
 __attribute__((target("avx2"))) static void copy_and_claim(char *to, const char *from,
-                                                           size_t length)
+                                                           size_t length, size_t distance)
 {
     memcpy(to, from, UCS_CACHE_LINE);
     for (size_t at = bytes_before_line(to); at + STEP <= length; at += STEP) {
-        ucs_prefetch_for_write(to + at + CLAIM_DISTANCE);
-        ucs_prefetch_for_write(to + at + CLAIM_DISTANCE + UCS_CACHE_LINE);
+        ucs_prefetch_for_write(to + at + distance);
+        ucs_prefetch_for_write(to + at + distance + UCS_CACHE_LINE);
 #pragma GCC unroll 4
         for (size_t i = at; i < at + STEP; i += sizeof(__m256i)) {
             _mm256_store_si256((void *)(to + i), _mm256_loadu_si256((const void *)(from + i)));
@@ -29,10 +26,10 @@ __attribute__((target("avx2"))) static void copy_and_claim(char *to, const char 
     memcpy(to + length - STEP, from + length - STEP, STEP);
 }
 
-void uct_shm_fill_cache_long(void *to, const void *from, size_t length)
+void uct_shm_fill_cache_long(void *to, const void *from, size_t length, size_t distance)
 {
     if (__builtin_cpu_supports("avx2")) {
-        copy_and_claim(to, from, length);
+        copy_and_claim(to, from, length, distance);
     } else {
         memcpy(to, from, length);
     }
@@ -61,7 +58,7 @@ void uct_shm_fill_memory(void *destination, const void *source, size_t length)
 
 #else
 
-void uct_shm_fill_cache_long(void *to, const void *from, size_t length)
+void uct_shm_fill_cache_long(void *to, const void *from, size_t length, UCS_UNUSED size_t distance)
 {
     memcpy(to, from, length);
 }

@@ -12,6 +12,14 @@
 
 #include <sys/types.h>
 
+/* What a connection expects to write next: see claims.h. */
+typedef struct uct_shm_claims {
+    uint32_t slots_written_when_asked;
+    uint16_t answer_bytes; /* that the last answer took of the byte ring */
+    uint16_t bytes_left;   /* of those, in this pass */
+    uint8_t passes_left;
+} uct_shm_claims_t;
+
 typedef struct uct_shm_conn {
     uct_conn_t conn;
     TAILQ_ENTRY(uct_shm_conn) polled_link;
@@ -30,6 +38,7 @@ typedef struct uct_shm_conn {
 
     uint32_t slot_bytes_taken; /* of the next slot, if the owner paused within it */
 
+    uct_shm_claims_t claims;
     ucs_choice_t fill; /* of the byte ring, for long writes */
     uint8_t long_writes;
 

@@ -5,6 +5,7 @@
  * missed that request while its own data was still in its store buffer, so the worker looks once
  * more a millisecond later, when that store has long been visible.
  */
+#include "claims.h"
 #include "internal.h"
 
 #include <ucs/sys/time.h>
@@ -77,6 +78,7 @@ static unsigned poll_connections(ucs_poller_t *poller)
             count++;
         } else {
             shm->quiet = true;
+            uct_shm_claim_while_waiting(shm);
             shm = TAILQ_NEXT(shm, polled_link);
         }
     }

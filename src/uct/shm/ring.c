@@ -1,4 +1,5 @@
 /* Writing and reading the rings. No allocation, lock or system call, unless the peer sleeps. */
+#include "claims.h"
 #include "fill.h"
 #include "internal.h"
 
@@ -16,6 +17,8 @@
 #define CHUNK_MAX        (32 * UCS_KIB)
 #define UNCUT_MAX        (2 * CHUNK_MIN + UCT_SHM_UNIT)
 
+_Static_assert(UNCUT_MAX <= UINT16_MAX, "the claims count an answer's bytes in 16 bits");
+
 /*
  * A long write goes through our cache or past it, whichever has been timed faster. The clock does
  * not see that the reader then has to fetch from memory, so that method has a handicap. It
@@ -31,14 +34,11 @@ enum {
     FILL_MEMORY
 };
 
-/* How far ahead a writer claims slots: past the one that the reader polls, and its neighbours. */
-#define CLAIM_DISTANCE 6
-
 /*
  * Of a chunk that ends a pause, this much is on its way while the reader makes sense of the first
  * line. In a stream the processor is ahead by itself, and asking as well only slows it.
  */
-#define PREFETCH_MAX UCS_KIB
+#define PREFETCH_MAX (UCS_KIB + UCT_SHM_UNIT)
 
 /* Slots read in one turn, so that one busy peer cannot keep the caller from the others. */
 #define READ_BATCH 32
@@ -85,21 +85,11 @@ static UCS_ALWAYS_INLINE uct_shm_slot_t *next_slot(const uct_shm_conn_t *shm)
     return &shm->out->slots[shm->slots_written % UCT_SHM_SLOTS];
 }
 
-/* In a stream, this overlaps the cache misses of later writes, taken to be of a like length. */
-static UCS_ALWAYS_INLINE void claim_ahead(const uct_shm_conn_t *shm, size_t length)
-{
-    const uct_shm_slot_t *slot =
-        &shm->out->slots[(shm->slots_written + CLAIM_DISTANCE) % UCT_SHM_SLOTS];
-
-    ucs_prefetch_for_write(slot);
-    ucs_prefetch_for_write(length <= UCT_SHM_INLINE_MAX ? slot->data + length - 1 : slot->data);
-}
-
 static UCS_ALWAYS_INLINE void publish(uct_shm_conn_t *shm, uct_shm_slot_t *slot, size_t length)
 {
     atomic_store_explicit(&slot->length, (uint32_t)length, memory_order_relaxed);
     atomic_store_explicit(&slot->sequence, ++shm->slots_written, memory_order_release);
-    claim_ahead(shm, length);
+    uct_shm_claim_for_stream(shm, length);
     shm->conn.room = has_free_slot(shm) ? next_slot(shm)->data : NULL;
     wake_peer(shm, UCT_SHM_WAKE_FOR_DATA);
 }
@@ -183,7 +173,12 @@ size_t uct_shm_write(uct_conn_t *conn, const struct iovec *iov, unsigned count)
                    ? write_long(shm, iov, total)
                    : write_chunks(shm, iov, total, FILL_CACHE);
     }
-    uct_gather_all_by(uct_shm_fill_cache, shm->out->bytes + offset, iov, count);
+    if (uct_shm_would_answer(shm)) {
+        uct_gather_all_by(uct_shm_fill_claimed, shm->out->bytes + offset, iov, count);
+        uct_shm_note_long_answer(shm, total);
+    } else {
+        uct_gather_all_by(uct_shm_fill_cache, shm->out->bytes + offset, iov, count);
+    }
     shm->bytes_written += ucs_align_up(total, UCT_SHM_UNIT);
     publish(shm, next_slot(shm), total);
     return total;
@@ -299,7 +294,12 @@ void uct_shm_read(uct_shm_conn_t *shm)
 
     shm->quiet = false;
     if (ends_pause) {
+        bool was_answered = uct_shm_note_asked(shm);
+
         read_slot(shm, true, PREFETCH_MAX);
+        if (was_answered) {
+            uct_shm_claim_for_answer(shm);
+        }
         __builtin_prefetch(&shm->in->slots[shm->slots_read % UCT_SHM_SLOTS]);
     } else if (!read_short_slots(shm)) {
         read_slot_by_slot(shm);
