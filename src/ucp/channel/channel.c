@@ -60,10 +60,7 @@ void ucp_channel_detach(ucp_channel_t *channel)
 
 void ucp_channel_queue_ack(ucp_channel_t *channel, bool ask)
 {
-    ucp_frame_t frame = ucp_frame(UCP_FRAME_ACK, 0, 0);
+    ucp_frame_t frame = ucp_ack_frame(ask);
 
-    if (ask) {
-        frame.descriptor |= UCP_FRAME_ACK_NOW;
-    }
     ucp_channel_queue(channel, &frame, sizeof(frame), NULL);
 }

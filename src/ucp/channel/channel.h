@@ -213,6 +213,19 @@ static UCS_ALWAYS_INLINE void ucp_channel_commit(const ucp_channel_t *channel, s
     channel->lane->ops->commit(channel->lane, size);
 }
 
+/** As ucp_channel_queue_ack(), but it leaves now if it can be built in the lane's memory. */
+static inline void ucp_channel_send_ack(ucp_channel_t *channel, bool ask)
+{
+    ucp_frame_t frame = ucp_ack_frame(ask);
+
+    if (ucp_channel_can_inline(channel, sizeof(frame))) {
+        ucp_channel_build(channel, &frame, sizeof(frame), 0);
+        ucp_channel_commit(channel, sizeof(frame));
+    } else {
+        ucp_channel_queue_ack(channel, ask);
+    }
+}
+
 /* incoming.c */
 
 /** Comes before the frame's handler, so that a reply from it carries the acknowledgement. */

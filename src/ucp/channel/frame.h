@@ -7,6 +7,8 @@
 
 #include <ucs/sys/copy.h>
 
+#include <stdbool.h>
+
 /* Carried by addresses and the handshake. Raise it with any change that an older peer can meet. */
 #define UCP_WIRE_VERSION 1
 
@@ -353,6 +355,12 @@ typedef union ucp_any_frame {
 static inline ucp_frame_t ucp_frame(ucp_frame_type_t type, uint32_t endpoint, size_t length)
 {
     return (ucp_frame_t){(uint32_t)(length << UCP_FRAME_LENGTH_SHIFT) | type, endpoint, 0};
+}
+
+/** A bare acknowledgement, which asks for one in return if @a ask is set. */
+static inline ucp_frame_t ucp_ack_frame(bool ask)
+{
+    return (ucp_frame_t){.descriptor = UCP_FRAME_ACK | (ask ? UCP_FRAME_ACK_NOW : 0)};
 }
 
 /** Reads the start of a frame from bytes that the peer may be able to change. */

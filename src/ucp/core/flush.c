@@ -23,7 +23,7 @@ static void start_flush(ucp_request_t *flush)
 
     if (ep->rma_position > channel->acked ||
         (!ep->peer->writes_freely && flush->flush.sent_position > channel->acked)) {
-        ucp_channel_queue_ack(channel, true);
+        ucp_channel_send_ack(channel, true);
     }
 }
 
@@ -115,8 +115,9 @@ ucs_status_ptr_t ucp_ep_flush_nbx(ucp_ep_h ep, const ucp_request_param_t *param)
     if (status != UCS_OK) {
         return UCS_STATUS_PTR(status);
     }
-    atomic_thread_fence(memory_order_seq_cst); /* direct stores are applied once visible */
     result = flush_endpoint(ep, param);
+    /* Direct stores are applied once visible. Waiting for that first would hold up our question. */
+    atomic_thread_fence(memory_order_seq_cst);
     ucp_worker_leave(ep->worker);
     return result;
 }

@@ -116,6 +116,11 @@ static size_t lane_offered(uct_conn_t *conn, const struct iovec *iov, unsigned c
     size_t taken = ucp_channel_receive_some(&peer->channel, iov, count);
 
     *enough = peer->channel.has_enough;
+    /* A flush is waiting, and such a lane gains nothing from an answer that rides on a frame. */
+    if (ucs_unlikely(peer->channel.ack_due) &&
+        ucp_channel_can_inline(&peer->channel, sizeof(ucp_frame_t))) {
+        ucp_channel_send_ack(&peer->channel, false);
+    }
     after_receiving(peer);
     return taken;
 }
