@@ -185,6 +185,10 @@ size_t ucp_eager_take_run(ucp_peer_t *peer, const char *data, size_t length)
            (size = take_expected(worker, peer, data + taken, length - taken)) != 0) {
         taken += size;
     }
+    /* As in keep(), but before there is even one such message. */
+    if (taken != 0 && !ucp_match_has_posted(&worker->match)) {
+        peer->channel.has_enough = worker->in_user_call;
+    }
     return taken;
 }
 

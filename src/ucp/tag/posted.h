@@ -12,6 +12,11 @@ static UCS_ALWAYS_INLINE void ucp_match_post(ucp_match_t *match, ucp_request_t *
     ucp_request_enqueue(receive, &match->fresh_receives);
 }
 
+static UCS_ALWAYS_INLINE bool ucp_match_has_posted(const ucp_match_t *match)
+{
+    return !TAILQ_EMPTY(&match->fresh_receives) || match->indexed_receive_count != 0;
+}
+
 static UCS_ALWAYS_INLINE ucp_request_t *ucp_match_find_posted(ucp_match_t *match, ucp_tag_t tag)
 {
     ucp_request_t *oldest = TAILQ_FIRST(&match->fresh_receives);
