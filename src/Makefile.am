@@ -24,6 +24,7 @@ src_libstateless_la_SOURCES = \
 	src/ucs/debug/reason.c \
 	src/ucs/debug/reason.h \
 	src/ucs/sys/compiler.h \
+	src/ucs/sys/copy.c \
 	src/ucs/sys/copy.h \
 	src/ucs/sys/host.c \
 	src/ucs/sys/host.h \

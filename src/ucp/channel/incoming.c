@@ -197,7 +197,7 @@ static size_t receive_payload_part(ucp_channel_t *channel, const char *data, siz
     size_t part = ucs_min(length, space != 0 ? space : payload_left(channel->partial));
 
     if (space != 0) {
-        memcpy(target, data, part);
+        ucs_copy(target, data, part);
     }
     ucp_channel_landed(channel, part);
     return part;

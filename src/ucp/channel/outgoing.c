@@ -8,6 +8,9 @@
 /* A send behind a backlog tries the lane only this often: each try disturbs a busy reader. */
 #define PUMP_INTERVAL (2 * UCS_KIB)
 
+/* Enough bare acknowledgements to move a payload past the offsets that allocators give buffers. */
+#define PADDING_FRAMES 7
+
 /* Only a peer that keeps asking for replies and never reads them gets this far. */
 #define QUEUE_MAX (256 * UCS_MIB)
 
@@ -144,11 +147,23 @@ void ucp_channel_queue(ucp_channel_t *channel, ucp_frame_t *frame, size_t header
     append_frame(channel, frame, header_size, payload);
 }
 
+/* Comes before a large payload's frame, and keeps the kernel's copy of it from crawling. */
+static void pad(ucp_channel_t *channel, size_t header_size, const void *payload)
+{
+    if (channel->lane != NULL && channel->lane->caps.kernel_copies &&
+        ucs_copy_would_crawl(ucp_channel_backlog(channel) + header_size, payload)) {
+        for (unsigned i = 0; i < PADDING_FRAMES; i++) {
+            ucp_channel_queue_ack(channel, false);
+        }
+    }
+}
+
 void ucp_channel_lend(ucp_channel_t *channel, ucp_frame_t *frame, size_t header_size,
                       const void *payload, void *lender, bool last)
 {
     ucp_segment_t *segment;
 
+    pad(channel, header_size, payload);
     if (last && (channel->retains || channel->lane == NULL)) {
         frame->descriptor |= UCP_FRAME_ACK_NOW;
     }
@@ -178,7 +193,7 @@ void ucp_channel_recall(ucp_channel_t *channel, const void *lender)
         if (copy == NULL) {
             return;
         }
-        memcpy(copy->storage, lent->bytes, lent->length);
+        ucs_copy(copy->storage, lent->bytes, lent->length);
         copy->next = lent->next;
         copy->start = lent->start;
         copy->length = lent->length;
@@ -287,12 +302,43 @@ void ucp_channel_pump(ucp_channel_t *channel)
     }
 }
 
+/* Whether the lane retains, and all that is not written yet, if anything, is in one segment. */
+static bool can_write_with_backlog(const ucp_channel_t *channel)
+{
+    return channel->lane != NULL && channel->retains &&
+           (channel->unwritten == NULL || channel->unwritten == channel->newest);
+}
+
+/* One write takes the frame and what precedes it, so that its payload is not copied first. */
+static void send_with_backlog(ucp_channel_t *channel, ucp_frame_t *frame, size_t header_size,
+                              const void *payload)
+{
+    struct iovec iov[] = {{NULL, ucp_channel_backlog(channel)},
+                          {frame, header_size},
+                          {(void *)payload, ucp_frame_length(frame)}};
+    const ucp_segment_t *segment = channel->unwritten;
+    unsigned first = segment == NULL ? 1 : 0;
+
+    if (segment != NULL) {
+        iov[0].iov_base = (void *)(segment->bytes + (channel->written - segment->start));
+    }
+    stamp(channel, frame, header_size);
+    keep_sent(channel, iov + 1, channel->lane->ops->write(channel->lane, iov + first, 3 - first));
+}
+
 void ucp_channel_send(ucp_channel_t *channel, ucp_frame_t *frame, size_t header_size,
                       const void *payload)
 {
     struct iovec iov[] = {{frame, header_size}, {(void *)payload, ucp_frame_length(frame)}};
     size_t written;
 
+    if (iov[1].iov_len > UCP_FRAME_PAYLOAD_SMALL && can_write_with_backlog(channel)) {
+        pad(channel, header_size, payload);
+        if (can_write_with_backlog(channel)) {
+            send_with_backlog(channel, frame, header_size, payload);
+            return;
+        }
+    }
     if (channel->lane == NULL || ucp_channel_backlog(channel) != 0) {
         uint64_t start = channel->queued;
 

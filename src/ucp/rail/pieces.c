@@ -135,7 +135,7 @@ void ucp_piece_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void
     }
     target = target_of(peer, &track->pieces[0]);
     if (target != NULL) {
-        memcpy(target, payload, length);
+        ucs_copy(target, payload, length);
     }
     ucp_haul_finish_piece(peer, track, false);
 }

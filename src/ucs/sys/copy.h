@@ -1,12 +1,34 @@
-/* Copying for the small-message path, where a call to memcpy costs more than the copy. */
+/* Copying payloads: a short one without the cost of a call, a long one around a slow case. */
 #ifndef UCS_COPY_H
 #define UCS_COPY_H
 
 #include "compiler.h"
 
+#include <stdbool.h>
 #include <string.h>
 
 #define UCS_COPY_SHORT_MAX ((size_t)128)
+
+/* Past this, libc may copy with the string instruction of x86, as the kernel always does. */
+#define UCS_COPY_BY_VECTORS_MAX (2 * UCS_KIB)
+
+/**
+ * On AMD's Zen 3, that instruction is up to 30 times slower if the destination is 1 to 31 bytes
+ * further into its 4 KiB page than the source.
+ */
+static inline bool ucs_copy_would_crawl(uintptr_t destination, const void *source)
+{
+#ifdef __x86_64__
+    return (destination - (uintptr_t)source - 1) % (4 * UCS_KIB) < 31;
+#else
+    (void)destination;
+    (void)source;
+    return false;
+#endif
+}
+
+/** memcpy, in pieces if it would crawl. */
+void ucs_copy_long(void *destination, const void *source, size_t length);
 
 /* At -O1, GCC sees a constant NULL source without seeing the length of 0, and warns. */
 #ifdef __clang__
@@ -58,6 +80,8 @@ static UCS_ALWAYS_INLINE void ucs_copy(void *destination, const void *source, si
         ucs_copy_ends(to, from, length, 8);
     } else if (length > 16 && length <= 32) {
         ucs_copy_ends(to, from, length, 16);
+    } else if (length > UCS_COPY_BY_VECTORS_MAX) {
+        ucs_copy_long(to, from, length);
     } else if (length != 0) {
         memcpy(to, from, length);
     }

@@ -283,6 +283,7 @@ uct_conn_t *uct_tcp_conn_create(uct_tcp_iface_t *iface, const uct_device_t *devi
         .conn = {.ops = &tcp_conn_ops,
                  .caps = {.can_fail_alone = true,
                           .costly_writes = true,
+                          .kernel_copies = true,
                           .inline_size = FLATTEN_MAX,
                           .eager_limit = 256 * UCS_KIB,
                           .probe_size = device->mtu},

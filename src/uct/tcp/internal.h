@@ -10,8 +10,11 @@
 /* Each costs a descriptor in every worker, and room in its address. */
 #define UCT_TCP_DEVICES_MAX 32
 
-/* Holds hundreds of small frames, yet little of a large payload that could land in place. */
-#define UCT_TCP_STAGING_SIZE (16 * UCS_KIB)
+/*
+ * Holds hundreds of small frames, yet little of a large payload that could land in place. The odd
+ * bytes are for headers, or a payload of a round size would take a second read for its last few.
+ */
+#define UCT_TCP_STAGING_SIZE (16 * UCS_KIB + 256)
 
 typedef struct uct_tcp_conn {
     uct_conn_t conn;
