@@ -2,7 +2,7 @@
  * Taking cache lines from the peer's core before they are written, so that the write does not wait
  * for them. These are only hints to the processor.
  *
- * In a stream, each write claims lines for later ones. In a conversation that is too early: the
+ * In a stream, each write claims slots for later ones. In a conversation that is too early: the
  * peer polls the next slot, and its processor reads ahead past each message, so the lines go back.
  * There the claims are made while the answer is awaited, and while it is being made.
  */
@@ -45,7 +45,7 @@ static UCS_ALWAYS_INLINE bool uct_shm_would_answer(const uct_shm_conn_t *shm)
     return shm->slots_written == shm->claims.slots_written_when_asked;
 }
 
-/** After an answer in the byte ring. The next one is taken to be of a like length. */
+/** For an answer in the byte ring. The next one is taken to be of a like length. */
 static UCS_ALWAYS_INLINE void uct_shm_note_long_answer(uct_shm_conn_t *shm, size_t length)
 {
     shm->claims.answer_bytes = (uint16_t)ucs_align_up(length, UCS_CACHE_LINE);

@@ -11,13 +11,17 @@ static size_t bytes_before_line(const void *address)
     return -(uintptr_t)address % UCS_CACHE_LINE;
 }
 
+/*
+ * Stores take their lines one after another, and these hints take them together. Asking for lines
+ * past the end does not pay: the reader's processor reads ahead into them, and takes them back.
+ */
 __attribute__((target("avx2"))) static void copy_and_claim(char *to, const char *from,
-                                                           size_t length, size_t distance)
+                                                           size_t length)
 {
     memcpy(to, from, UCS_CACHE_LINE);
     for (size_t at = bytes_before_line(to); at + STEP <= length; at += STEP) {
-        ucs_prefetch_for_write(to + at + distance);
-        ucs_prefetch_for_write(to + at + distance + UCS_CACHE_LINE);
+        ucs_prefetch_for_write(to + at);
+        ucs_prefetch_for_write(to + at + UCS_CACHE_LINE);
 #pragma GCC unroll 4
         for (size_t i = at; i < at + STEP; i += sizeof(__m256i)) {
             _mm256_store_si256((void *)(to + i), _mm256_loadu_si256((const void *)(from + i)));
@@ -26,10 +30,10 @@ __attribute__((target("avx2"))) static void copy_and_claim(char *to, const char 
     memcpy(to + length - STEP, from + length - STEP, STEP);
 }
 
-void uct_shm_fill_cache_long(void *to, const void *from, size_t length, size_t distance)
+void uct_shm_fill_cache_long(void *to, const void *from, size_t length)
 {
     if (__builtin_cpu_supports("avx2")) {
-        copy_and_claim(to, from, length, distance);
+        copy_and_claim(to, from, length);
     } else {
         memcpy(to, from, length);
     }
@@ -58,7 +62,7 @@ void uct_shm_fill_memory(void *destination, const void *source, size_t length)
 
 #else
 
-void uct_shm_fill_cache_long(void *to, const void *from, size_t length, UCS_UNUSED size_t distance)
+void uct_shm_fill_cache_long(void *to, const void *from, size_t length)
 {
     memcpy(to, from, length);
 }

@@ -16,11 +16,8 @@
 #define UCT_SHM_CAN_FILL_MEMORY false
 #endif
 
-/* How far ahead a stream asks for lines. Those past the end are the next write's. */
-#define UCT_SHM_FILL_CLAIM_DISTANCE UCS_KIB
-
-/** For at least UCT_SHM_FILL_LONG_MIN bytes. Asks for each line @a distance bytes ahead of it. */
-void uct_shm_fill_cache_long(void *to, const void *from, size_t length, size_t distance);
+/** For at least UCT_SHM_FILL_LONG_MIN bytes. */
+void uct_shm_fill_cache_long(void *to, const void *from, size_t length);
 
 /** Leaves the bytes in our cache, which suits a reader that shares one with us. */
 static UCS_ALWAYS_INLINE void uct_shm_fill_cache(void *to, const void *from, size_t length)
@@ -28,17 +25,7 @@ static UCS_ALWAYS_INLINE void uct_shm_fill_cache(void *to, const void *from, siz
     if (length < UCT_SHM_FILL_LONG_MIN) {
         ucs_copy(to, from, length);
     } else {
-        uct_shm_fill_cache_long(to, from, length, UCT_SHM_FILL_CLAIM_DISTANCE);
-    }
-}
-
-/** The same for an answer, whose lines are ours already. Asking for more would only delay it. */
-static UCS_ALWAYS_INLINE void uct_shm_fill_claimed(void *to, const void *from, size_t length)
-{
-    if (length < UCT_SHM_FILL_LONG_MIN) {
-        ucs_copy(to, from, length);
-    } else {
-        uct_shm_fill_cache_long(to, from, length, 0);
+        uct_shm_fill_cache_long(to, from, length);
     }
 }
 

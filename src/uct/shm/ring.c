@@ -174,11 +174,11 @@ size_t uct_shm_write(uct_conn_t *conn, const struct iovec *iov, unsigned count)
                    : write_chunks(shm, iov, total, FILL_CACHE);
     }
     if (uct_shm_would_answer(shm)) {
-        uct_gather_all_by(uct_shm_fill_claimed, shm->out->bytes + offset, iov, count);
         uct_shm_note_long_answer(shm, total);
     } else {
-        uct_gather_all_by(uct_shm_fill_cache, shm->out->bytes + offset, iov, count);
+        ucs_prefetch_for_write(next_slot(shm)); /* or its miss would follow those of the bytes */
     }
+    uct_gather_all_by(uct_shm_fill_cache, shm->out->bytes + offset, iov, count);
     shm->bytes_written += ucs_align_up(total, UCT_SHM_UNIT);
     publish(shm, next_slot(shm), total);
     return total;
