@@ -55,21 +55,44 @@ static ucs_status_t send_small(ucp_ep_t *ep, const ucp_am_envelope_t *envelope, 
     return ep->peer->channel.error;
 }
 
+/* Queues the first of a larger message's two frames, and returns the header of the second. */
+static ucp_frame_t queue_envelope(ucp_ep_t *ep, const ucp_am_envelope_t *envelope, size_t length)
+{
+    ucp_am_frame_t header = am_frame(UCP_FRAME_AM, ep, envelope, envelope->header_length, length,
+                                     UCP_AM_FRAME_DATA_FOLLOWS);
+
+    ucp_channel_queue(&ep->peer->channel, &header.frame, sizeof(header), envelope->header);
+    return ucp_frame(UCP_FRAME_AM_DATA, ep->ordinal, length);
+}
+
+/* The data is free on return. */
+static ucs_status_t send_copy(ucp_ep_t *ep, const ucp_am_envelope_t *envelope, const char *data,
+                              size_t length)
+{
+    ucp_frame_t data_header;
+
+    if (length <= UCP_FRAME_PAYLOAD_SMALL) {
+        return send_small(ep, envelope, data, length);
+    }
+    data_header = queue_envelope(ep, envelope, length);
+    ucp_peer_send(ep->peer, &data_header, sizeof(data_header), data);
+    ucp_eager_note_sent(ep, UCP_ACCOUNT_AM, envelope->header_length + length);
+    return ep->peer->channel.error;
+}
+
 static void send_eagerly(ucp_request_t *send, const char *data)
 {
     const ucp_am_envelope_t *envelope = &send->message.am;
     size_t length = send->data.length;
     size_t total = envelope->header_length + length;
     ucp_ep_t *ep = send->ep;
-    ucp_am_frame_t header = am_frame(UCP_FRAME_AM, ep, envelope, envelope->header_length, length,
-                                     UCP_AM_FRAME_DATA_FOLLOWS);
-    ucp_frame_t data_header = ucp_frame(UCP_FRAME_AM_DATA, ep->ordinal, length);
+    ucp_frame_t data_header;
 
     if (length <= UCP_FRAME_PAYLOAD_SMALL) {
         ucp_request_complete(send, send_small(ep, envelope, data, length));
         return;
     }
-    ucp_channel_queue(&ep->peer->channel, &header.frame, sizeof(header), envelope->header);
+    data_header = queue_envelope(ep, envelope, length);
     ucp_eager_send_payload(send, &data_header, sizeof(data_header), data);
     ucp_eager_note_sent(ep, UCP_ACCOUNT_AM, total);
 }
@@ -150,10 +173,10 @@ static ucs_status_ptr_t start_send(ucp_ep_t *ep, const ucp_am_envelope_t *envelo
     if (ucs_unlikely(!ucp_peer_is_started(ep->peer))) {
         ucp_peer_start(ep->peer);
     }
-    if (ucp_host_length(buffer, count, param, &length) && length <= UCP_FRAME_PAYLOAD_SMALL &&
+    if (ucp_host_length(buffer, count, param, &length) && ucp_peer_copies(ep->peer, length) &&
         is_eager(ep->peer, envelope, length) &&
         ucp_eager_may_go(ep, &ep->sends, UCP_ACCOUNT_AM, envelope->header_length + length, param)) {
-        return ucp_return_done(param, send_small(ep, envelope, buffer, length));
+        return ucp_return_done(param, send_copy(ep, envelope, buffer, length));
     }
 
     send = ucp_eager_create_send(ep, buffer, count, param, &refusal);

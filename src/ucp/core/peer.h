@@ -42,6 +42,7 @@ struct ucp_peer {
     ucp_channel_t channel;
     ucp_worker_t *worker;
     size_t small_bound; /* shorter messages are copied and complete at once; 0 until started */
+    size_t copy_bound; /* the same; or on a socket, whose frames are kept for replay, eager_bound */
     size_t eager_bound; /* shorter messages do not wait for their receive */
     bool writes_freely; /* the lane needs neither joined writes nor a timer */
     bool active;
@@ -215,6 +216,12 @@ static inline void ucp_peer_reply(ucp_peer_t *peer, ucp_frame_t *frame, size_t h
 
 /** The same, for a frame that only names something. */
 void ucp_peer_reply_id(ucp_peer_t *peer, ucp_frame_type_t type, uint64_t id);
+
+/** Whether such a payload is copied whatever the lane does, and so may as well join a burst. */
+static inline bool ucp_peer_copies(const ucp_peer_t *peer, size_t length)
+{
+    return length <= UCP_FRAME_PAYLOAD_SMALL || length < peer->copy_bound;
+}
 
 void ucp_peer_send_by_write(ucp_peer_t *peer, ucp_frame_t *frame, size_t header_size,
                             const void *payload);

@@ -16,8 +16,12 @@
 
 /* Sends closer together than this, with no progress call between them, are a burst. */
 #define BURST_GAP      (20 * UCS_USEC)
-#define BURST_BYTES    (32 * UCS_KIB)
 #define BURST_LEAD_MAX 64
+
+/* A burst is written whenever this many frames like its last are waiting, within these bounds. */
+#define BURST_FRAMES    8
+#define BURST_BYTES_MIN (32 * UCS_KIB)
+#define BURST_BYTES_MAX (512 * UCS_KIB)
 
 static void set_bounds(ucp_peer_t *peer, size_t eager_limit)
 {
@@ -26,6 +30,7 @@ static void set_bounds(ucp_peer_t *peer, size_t eager_limit)
     peer->eager_bound = threshold == UCS_SIZE_AUTO ? eager_limit + 1 : threshold;
     peer->eager_bound = ucs_min(peer->eager_bound, UCP_FRAME_PAYLOAD_MAX + 1);
     peer->small_bound = ucs_min(peer->eager_bound, UCP_FRAME_PAYLOAD_SMALL + 1);
+    peer->copy_bound = peer->small_bound;
 }
 
 void ucp_peer_start_queueing(ucp_peer_t *peer)
@@ -177,6 +182,7 @@ void ucp_peer_detach(ucp_peer_t *peer)
     ucs_timer_stop(&peer->worker->loop, &peer->timer);
     ucs_timer_stop(&peer->worker->loop, &peer->watch_timer);
     ucp_channel_detach(&peer->channel);
+    peer->copy_bound = peer->small_bound;
     ucp_direct_take_back(peer);
 }
 
@@ -191,6 +197,9 @@ void ucp_peer_attach(ucp_peer_t *peer, uct_conn_t *conn, uint64_t own_resume, ui
     ucp_channel_attach(&peer->channel, conn, own_resume, peer_resume);
     peer->writes_freely = !conn->caps.costly_writes && !conn->caps.can_fail_alone;
     set_bounds(peer, conn->caps.eager_limit);
+    if (conn->caps.kernel_copies && conn->caps.can_fail_alone) {
+        peer->copy_bound = peer->eager_bound;
+    }
     ucp_sideline_settle(peer);
     ucp_peer_watch(peer, UCS_OK);
     ucp_peer_activate(peer);
@@ -217,6 +226,11 @@ static bool continues_burst(ucp_peer_t *peer)
     return peer->burst_length++ >= worker->burst_lead;
 }
 
+static size_t burst_bytes(size_t length)
+{
+    return ucs_min(ucs_max(BURST_FRAMES * length, BURST_BYTES_MIN), BURST_BYTES_MAX);
+}
+
 void ucp_peer_send_by_write(ucp_peer_t *peer, ucp_frame_t *frame, size_t header_size,
                             const void *payload)
 {
@@ -224,10 +238,10 @@ void ucp_peer_send_by_write(ucp_peer_t *peer, ucp_frame_t *frame, size_t header_
 
     if (peer->writes_freely) {
         ucp_channel_send(channel, frame, header_size, payload);
-    } else if (ucp_frame_length(frame) <= UCP_FRAME_PAYLOAD_SMALL && continues_burst(peer)) {
+    } else if (ucp_peer_copies(peer, ucp_frame_length(frame)) && continues_burst(peer)) {
         ucp_peer_reply(peer, frame, header_size, payload);
         peer->joining = true;
-        if (ucp_channel_backlog(channel) >= BURST_BYTES) {
+        if (ucp_channel_backlog(channel) >= burst_bytes(ucp_frame_length(frame))) {
             ucp_channel_pump(channel);
         }
     } else {

@@ -17,7 +17,7 @@ static UCS_ALWAYS_INLINE bool try_small_send(ucp_ep_t *ep, const void *buffer, s
     ucp_tag_frame_t header;
     size_t length;
 
-    if (!ucp_contiguous_length(param, count, &length) || length >= peer->small_bound ||
+    if (!ucp_contiguous_length(param, count, &length) || length >= peer->copy_bound ||
         !ucp_memory_is_host(buffer, ucp_param_memory_type(param)) ||
         !ucp_eager_may_go(ep, &ep->sends, UCP_ACCOUNT_PAYLOAD, length, param)) {
         return false;
