@@ -2,9 +2,9 @@
  * Taking cache lines from the peer's core before they are written, so that the write does not wait
  * for them. These are only hints to the processor.
  *
- * In a stream, each write claims slots for later ones. In a conversation that is too early: the
- * peer polls the next slot, and its processor reads ahead past each message, so the lines go back.
- * There the claims are made while the answer is awaited, and while it is being made.
+ * Each write claims lines for later ones. In a conversation that is too early for some of them: the
+ * peer polls the next slot, and its processor reads ahead past each message, so those lines go
+ * back. They are claimed again while the peer's next message is awaited, and when it has arrived.
  */
 #ifndef UCT_SHM_CLAIMS_H
 #define UCT_SHM_CLAIMS_H
@@ -34,9 +34,17 @@ static UCS_ALWAYS_INLINE void uct_shm_claim_for_stream(const uct_shm_conn_t *shm
     ucs_prefetch_for_write(length <= UCT_SHM_INLINE_MAX ? slot->data + length - 1 : slot->data);
 }
 
-static UCS_ALWAYS_INLINE void uct_shm_claim_bytes(const uct_shm_conn_t *shm, size_t ahead)
+static UCS_ALWAYS_INLINE void uct_shm_claim_line(const uct_shm_conn_t *shm, size_t ahead)
 {
     ucs_prefetch_for_write(&shm->out->bytes[(shm->bytes_written + ahead) % UCT_SHM_RING_BYTES]);
+}
+
+/** Claims the next @a length bytes of the byte ring. */
+static UCS_ALWAYS_INLINE void uct_shm_claim_next_bytes(const uct_shm_conn_t *shm, size_t length)
+{
+    for (size_t ahead = 0; ahead < length; ahead += UCS_CACHE_LINE) {
+        uct_shm_claim_line(shm, ahead);
+    }
 }
 
 /** Whether a write now would be the first since the peer last ended a pause. */
@@ -64,7 +72,7 @@ static UCS_ALWAYS_INLINE void uct_shm_claim_while_waiting(uct_shm_conn_t *shm)
     }
     for (unsigned i = 0; i < UCT_SHM_CLAIMS_PER_TURN && left != 0; i++) {
         left -= UCS_CACHE_LINE;
-        uct_shm_claim_bytes(shm, left);
+        uct_shm_claim_line(shm, left);
     }
     claims->passes_left -= left == 0;
     claims->bytes_left = left != 0 ? (uint16_t)left : claims->answer_bytes;
@@ -86,11 +94,8 @@ static UCS_ALWAYS_INLINE bool uct_shm_note_asked(uct_shm_conn_t *shm)
 static UCS_ALWAYS_INLINE void uct_shm_claim_for_answer(uct_shm_conn_t *shm)
 {
     const uct_shm_slot_t *slot = &shm->out->slots[shm->slots_written % UCT_SHM_SLOTS];
-    size_t bytes = ucs_min(shm->claims.answer_bytes, UCT_SHM_CLAIM_ON_ARRIVAL);
 
-    for (size_t at = 0; at < bytes; at += UCS_CACHE_LINE) {
-        uct_shm_claim_bytes(shm, at);
-    }
+    uct_shm_claim_next_bytes(shm, ucs_min(shm->claims.answer_bytes, UCT_SHM_CLAIM_ON_ARRIVAL));
     ucs_prefetch_for_write((const char *)slot + UCS_CACHE_LINE);
     ucs_prefetch_for_write(slot);
     shm->claims.answer_bytes = 0;

@@ -162,6 +162,7 @@ static ucs_status_t map_segment(uct_shm_conn_t *shm, int fd, bool is_dialer, ucs
     shm->out = is_dialer ? &shm->segment->to_listener : &shm->segment->to_dialer;
     madvise(address, sizeof(*shm->segment), MADV_DONTFORK);
     ucs_numa_prefer(shm->in, sizeof(*shm->in), shm->iface->iface.host->numa_node);
+    atomic_store(&shm->in->skips_gaps, 1);
     atomic_store(&shm->in->cookie, cookie);
     atomic_store(&shm->in->cookie_address, (uintptr_t)&shm->in->cookie);
     uct_shm_start_polling(shm);

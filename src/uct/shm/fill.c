@@ -13,7 +13,8 @@ static size_t bytes_before_line(const void *address)
 
 /*
  * Stores take their lines one after another, and these hints take them together. Asking for lines
- * past the end does not pay: the reader's processor reads ahead into them, and takes them back.
+ * just past the end does not pay: the reader's processor reads ahead into them, and takes them
+ * back.
  */
 __attribute__((target("avx2"))) static void copy_and_claim(char *to, const char *from,
                                                            size_t length)

@@ -161,6 +161,27 @@ static UCS_NOINLINE size_t write_long(uct_shm_conn_t *shm, const struct iovec *i
     return written;
 }
 
+/* For a write that is not cut, and has its slot and its bytes. */
+static UCS_ALWAYS_INLINE void write_whole(uct_shm_conn_t *shm, const struct iovec *iov,
+                                          unsigned count, size_t total)
+{
+    bool leaves_gap = atomic_load_explicit(&shm->out->skips_gaps, memory_order_relaxed) != 0 &&
+                      has_free_bytes(shm, total + UCT_SHM_GAP);
+
+    if (uct_shm_would_answer(shm)) {
+        uct_shm_note_long_answer(shm, total);
+    } else {
+        ucs_prefetch_for_write(next_slot(shm)); /* or its miss would follow those of the bytes */
+    }
+    uct_gather_all_by(uct_shm_fill_cache, shm->out->bytes + shm->bytes_written % UCT_SHM_RING_BYTES,
+                      iov, count);
+    shm->bytes_written += ucs_align_up(total, UCT_SHM_UNIT) + (leaves_gap ? UCT_SHM_GAP : 0);
+    publish(shm, next_slot(shm), total | (leaves_gap ? UCT_SHM_GAP_FOLLOWS : 0));
+    if (leaves_gap) {
+        uct_shm_claim_next_bytes(shm, total);
+    }
+}
+
 size_t uct_shm_write(uct_conn_t *conn, const struct iovec *iov, unsigned count)
 {
     uct_shm_conn_t *shm = (uct_shm_conn_t *)conn;
@@ -173,14 +194,7 @@ size_t uct_shm_write(uct_conn_t *conn, const struct iovec *iov, unsigned count)
                    ? write_long(shm, iov, total)
                    : write_chunks(shm, iov, total, FILL_CACHE);
     }
-    if (uct_shm_would_answer(shm)) {
-        uct_shm_note_long_answer(shm, total);
-    } else {
-        ucs_prefetch_for_write(next_slot(shm)); /* or its miss would follow those of the bytes */
-    }
-    uct_gather_all_by(uct_shm_fill_cache, shm->out->bytes + offset, iov, count);
-    shm->bytes_written += ucs_align_up(total, UCT_SHM_UNIT);
-    publish(shm, next_slot(shm), total);
+    write_whole(shm, iov, count, total);
     return total;
 }
 
@@ -190,7 +204,8 @@ static UCS_ALWAYS_INLINE bool read_slot(uct_shm_conn_t *shm, bool may_pause, siz
     static const ucs_reason_t impossible = {"the peer wrote an impossible length to the ring"};
     uct_conn_t *conn = &shm->conn;
     uct_shm_slot_t *slot = &shm->in->slots[shm->slots_read % UCT_SHM_SLOTS];
-    size_t length = atomic_load_explicit(&slot->length, memory_order_relaxed);
+    uint32_t marked_length = atomic_load_explicit(&slot->length, memory_order_relaxed);
+    size_t length = marked_length & ~UCT_SHM_GAP_FOLLOWS;
     size_t offset = shm->bytes_read % UCT_SHM_RING_BYTES;
     bool is_inline = length <= UCT_SHM_INLINE_MAX;
     const char *data = is_inline ? slot->data : shm->in->bytes + offset;
@@ -219,7 +234,8 @@ static UCS_ALWAYS_INLINE bool read_slot(uct_shm_conn_t *shm, bool may_pause, siz
     shm->slot_bytes_taken = 0;
     shm->slots_read++;
     if (!is_inline) {
-        shm->bytes_read += ucs_align_up(length, UCT_SHM_UNIT);
+        shm->bytes_read += ucs_align_up(length, UCT_SHM_UNIT) +
+                           ((marked_length & UCT_SHM_GAP_FOLLOWS) ? UCT_SHM_GAP : 0);
         atomic_store_explicit(&shm->in->bytes_consumed, shm->bytes_read, memory_order_release);
     }
     return enough;

@@ -22,6 +22,13 @@
 #define UCT_SHM_SLOTS      256U
 #define UCT_SHM_RING_BYTES (256 * UCS_KIB)
 
+/*
+ * A processor reads ahead past the end of a message, into lines that the writer is filling. So a
+ * writer may leave a gap there, and says so in the slot's length, if the reader `skips_gaps`.
+ */
+#define UCT_SHM_GAP         UCS_KIB
+#define UCT_SHM_GAP_FOLLOWS (UINT32_C(1) << 31)
+
 /* The largest page size in use, so that each half can sit on its reader's NUMA node. */
 #define UCT_SHM_PAGE_MAX (64 * UCS_KIB)
 
@@ -48,6 +55,7 @@ typedef struct uct_shm_half {
     _Atomic uint32_t revocations;
     _Atomic uint64_t cookie_address; /* where the reader has `cookie` mapped */
     _Atomic uint64_t cookie;         /* random: proves that a process id still means the reader */
+    _Atomic uint32_t skips_gaps;     /* 0 from a release that knows of none */
 
     alignas(UCT_SHM_UNIT) uct_shm_slot_t slots[UCT_SHM_SLOTS];
     char bytes[UCT_SHM_RING_BYTES];
