@@ -32,7 +32,7 @@ static UCS_ALWAYS_INLINE ucp_am_message_t *admit(ucp_peer_t *peer, const ucp_am_
     return message;
 }
 
-static void enqueue(ucp_peer_t *peer, ucp_am_message_t *message)
+static UCS_ALWAYS_INLINE void enqueue(ucp_peer_t *peer, ucp_am_message_t *message)
 {
     TAILQ_INSERT_TAIL(&peer->am.queue, message, link);
     peer->am.queue_length++;

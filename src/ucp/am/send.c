@@ -259,7 +259,9 @@ ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header, s
 
     payload =
         ucp_channel_build(&ep->peer->channel, &frame.frame, sizeof(frame), header_length + length);
-    ucs_copy_short(payload, header, header_length);
+    if (header_length != 0) {
+        ucs_copy_short(payload, header, header_length);
+    }
     ucs_copy_short(payload + header_length, buffer, length);
     return ucp_eager_finish_inline(ep, UCP_ACCOUNT_AM, sizeof(frame), header_length + length,
                                    param);

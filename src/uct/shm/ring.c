@@ -170,9 +170,8 @@ static UCS_ALWAYS_INLINE void write_whole(uct_shm_conn_t *shm, const struct iove
 
     if (uct_shm_would_answer(shm)) {
         uct_shm_note_long_answer(shm, total);
-    } else {
-        ucs_prefetch_for_write(next_slot(shm)); /* or its miss would follow those of the bytes */
     }
+    ucs_prefetch_for_write(next_slot(shm)); /* or its miss would follow those of the bytes */
     uct_gather_all_by(uct_shm_fill_cache, shm->out->bytes + shm->bytes_written % UCT_SHM_RING_BYTES,
                       iov, count);
     shm->bytes_written += ucs_align_up(total, UCT_SHM_UNIT) + (leaves_gap ? UCT_SHM_GAP : 0);
