@@ -251,7 +251,8 @@ ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header, s
         !(worker->features & UCP_FEATURE_AM) || !ucp_ep_enter_quickly(ep)) {
         return check_and_send(ep, id, header, header_length, buffer, count, param);
     }
-    if (!ucp_eager_may_inline(ep, UCP_ACCOUNT_AM, sizeof(frame), header_length + length)) {
+    if (!ucp_channel_can_inline(&ep->peer->channel, sizeof(frame) + header_length + length) ||
+        !ucp_eager_may_build(ep, UCP_ACCOUNT_AM, header_length + length)) {
         ucp_worker_leave_quickly(worker);
         return check_and_send(ep, id, header, header_length, buffer, count, param);
     }

@@ -25,6 +25,9 @@
 /* On a lane that retains, acknowledge unasked after this much, to keep the sender's queue short. */
 #define UCP_CHANNEL_ACK_INTERVAL UCS_MIB
 
+/* A send behind a backlog tries the lane only this often: each try disturbs a busy reader. */
+#define UCP_CHANNEL_PUMP_INTERVAL (2 * UCS_KIB)
+
 struct ucp_peer;
 
 typedef struct ucp_frame_handler {
@@ -47,7 +50,7 @@ typedef struct ucp_frame_handler {
 
     /**
      * Optional: a shortcut for the commonest frames. Takes as many whole ones from the start of the
-     * lane's bytes as it can, each through ucp_channel_accept(), and returns their size.
+     * lane's bytes as it can, through ucp_channel_accept(), and returns their size.
      */
     size_t (*take_run)(struct ucp_peer *peer, const char *data, size_t length);
 } ucp_frame_handler_t;
@@ -60,6 +63,18 @@ typedef struct ucp_channel_group {
     ucs_buffers_t *buffers;
     size_t copied_bytes; /* memory in all the outgoing queues */
 } ucp_channel_group_t;
+
+/* A run of the stream: copies of any number of frames, or one lent payload. */
+typedef struct ucp_segment {
+    struct ucp_segment *next;
+    uint64_t start;
+    size_t length;
+    size_t capacity; /* of `storage` */
+    const char *bytes;
+    void *lender;
+    bool last_of_lender;
+    char storage[];
+} ucp_segment_t;
 
 /* A frame that has arrived in part. */
 typedef struct ucp_partial_frame {
@@ -95,9 +110,9 @@ typedef struct ucp_channel {
     uint64_t ack_owed;   /* the end of the last frame that was more than an acknowledgement */
     uint64_t duplicates; /* the lane's next bytes, which an earlier lane has brought already */
 
-    struct ucp_segment *oldest; /* the bytes from `released` to `queued` */
-    struct ucp_segment *unwritten;
-    struct ucp_segment *newest;
+    ucp_segment_t *oldest; /* the bytes from `released` to `queued` */
+    ucp_segment_t *unwritten;
+    ucp_segment_t *newest;
     ucp_partial_frame_t *partial; /* made on first need */
     const char *error_text;
 } ucp_channel_t;
@@ -211,6 +226,32 @@ static UCS_ALWAYS_INLINE char *ucp_channel_build(ucp_channel_t *channel, ucp_fra
 static UCS_ALWAYS_INLINE void ucp_channel_commit(const ucp_channel_t *channel, size_t size)
 {
     channel->lane->ops->commit(channel->lane, size);
+}
+
+/**
+ * Whether it can instead be built at the end of a backlog, with no allocation and no write. So few
+ * frames in a row can, that the backlog's bounds need no check.
+ */
+static UCS_ALWAYS_INLINE bool ucp_channel_can_append(const ucp_channel_t *channel, size_t size)
+{
+    const ucp_segment_t *segment = channel->newest;
+
+    return size <= channel->inline_size && channel->unwritten != NULL && segment->lender == NULL &&
+           size <= segment->capacity - segment->length &&
+           channel->queued % UCP_CHANNEL_PUMP_INTERVAL + size < UCP_CHANNEL_PUMP_INTERVAL;
+}
+
+/** As ucp_channel_build(), but there, and no commit follows. */
+static UCS_ALWAYS_INLINE char *ucp_channel_append(ucp_channel_t *channel, ucp_frame_t *frame,
+                                                  size_t header_size, size_t length)
+{
+    char *end = channel->newest->storage + channel->newest->length;
+
+    ucp_channel_piggyback_ack(channel, frame);
+    channel->newest->length += header_size + length;
+    channel->queued += header_size + length;
+    ucs_copy_words(end, frame, header_size);
+    return end + header_size;
 }
 
 /** As ucp_channel_queue_ack(), but it leaves now if it can be built in the lane's memory. */

@@ -5,26 +5,11 @@
 #define SEGMENT_MIN ((size_t)256)
 #define SEGMENT_MAX (64 * UCS_KIB)
 
-/* A send behind a backlog tries the lane only this often: each try disturbs a busy reader. */
-#define PUMP_INTERVAL (2 * UCS_KIB)
-
 /* Enough bare acknowledgements to move a payload past the offsets that allocators give buffers. */
 #define PADDING_FRAMES 7
 
 /* Only a peer that keeps asking for replies and never reads them gets this far. */
 #define QUEUE_MAX (256 * UCS_MIB)
-
-/* A run of the stream: copies of any number of frames, or one lent payload. */
-typedef struct ucp_segment {
-    struct ucp_segment *next;
-    uint64_t start;
-    size_t length;
-    size_t capacity; /* of `storage` */
-    const char *bytes;
-    void *lender;
-    bool last_of_lender;
-    char storage[];
-} ucp_segment_t;
 
 static uint64_t segment_end(const ucp_segment_t *segment)
 {
@@ -343,7 +328,7 @@ void ucp_channel_send(ucp_channel_t *channel, ucp_frame_t *frame, size_t header_
         uint64_t start = channel->queued;
 
         ucp_channel_queue(channel, frame, header_size, payload);
-        if (start / PUMP_INTERVAL != channel->queued / PUMP_INTERVAL) {
+        if (start / UCP_CHANNEL_PUMP_INTERVAL != channel->queued / UCP_CHANNEL_PUMP_INTERVAL) {
             ucp_channel_pump(channel);
         }
         return;

@@ -127,7 +127,7 @@ ucp_ep_t *ucp_ep_make_twin(ucp_peer_t *peer);
 
 /* ep_queue.c */
 
-static inline void ucp_ep_note_unflushed(ucp_ep_t *ep)
+static UCS_ALWAYS_INLINE void ucp_ep_note_unflushed(ucp_ep_t *ep)
 {
     if (ucs_unlikely(!ep->unflushed)) {
         ep->unflushed = true;
@@ -136,7 +136,7 @@ static inline void ucp_ep_note_unflushed(ucp_ep_t *ep)
 }
 
 /** Records that the endpoint has just added a frame to the channel. */
-static inline void ucp_ep_note_sent(ucp_ep_t *ep)
+static UCS_ALWAYS_INLINE void ucp_ep_note_sent(ucp_ep_t *ep)
 {
     ep->sent_position = ep->peer->channel.queued;
     ucp_ep_note_unflushed(ep);

@@ -17,16 +17,14 @@ static UCS_ALWAYS_INLINE bool ucp_eager_may_go(const ucp_ep_t *ep, const ucp_req
            ucp_channel_has_room(&ep->peer->channel);
 }
 
-/** The same for a frame that can be built in the lane's memory, which implies room in the channel.
- */
-static UCS_ALWAYS_INLINE bool ucp_eager_may_inline(const ucp_ep_t *ep, ucp_account_t account,
-                                                   size_t header_size, size_t length)
+/** The same for a frame that the channel can build in place, which implies room there. */
+static UCS_ALWAYS_INLINE bool ucp_eager_may_build(const ucp_ep_t *ep, ucp_account_t account,
+                                                  size_t length)
 {
     const ucp_peer_t *peer = ep->peer;
 
-    return length < peer->small_bound &&
-           ucp_channel_can_inline(&peer->channel, header_size + length) &&
-           TAILQ_EMPTY(&ep->operations) && ep->status == UCS_OK && ep->direct_count == 0 &&
+    return length < peer->small_bound && TAILQ_EMPTY(&ep->operations) && ep->status == UCS_OK &&
+           ep->direct_count == 0 &&
            ucp_credit_covers(&peer->credits[account], ucp_credit_cost(length));
 }
 
@@ -53,6 +51,18 @@ static UCS_ALWAYS_INLINE ucs_status_ptr_t ucp_eager_finish_inline(ucp_ep_t *ep,
     ucp_eager_note_sent(ep, account, length);
     ucp_channel_commit(channel, header_size + length);
     ucp_worker_leave_quickly(worker);
+    return NULL;
+}
+
+/** Ends a call that entered quickly, and has appended its frame. */
+static UCS_ALWAYS_INLINE ucs_status_ptr_t ucp_eager_finish_append(ucp_ep_t *ep,
+                                                                  ucp_account_t account,
+                                                                  size_t length,
+                                                                  const ucp_request_param_t *param)
+{
+    ucp_return_done(param, UCS_OK);
+    ucp_eager_note_sent(ep, account, length);
+    ucp_worker_leave_quickly(ep->worker);
     return NULL;
 }
 

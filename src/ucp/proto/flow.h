@@ -36,18 +36,20 @@ static inline void ucp_flow_charge(ucp_peer_t *peer, ucp_account_t account, size
     }
 }
 
-/** Checks and charges for a message that is not held, unless that would need a review. */
-static UCS_ALWAYS_INLINE bool ucp_flow_try_charge(ucp_peer_t *peer, ucp_account_t account,
-                                                  size_t cost)
+/** How much the peer may spend before a review is due. */
+static UCS_ALWAYS_INLINE size_t ucp_flow_spare(const ucp_peer_t *peer, ucp_account_t account)
 {
-    ucp_credit_t *credit = &peer->grants[account].credit;
+    const ucp_credit_t *credit = &peer->grants[account].credit;
 
-    if (ucs_unlikely(!ucp_credit_covers(credit, cost + credit->window / 2))) {
-        return false;
-    }
-    credit->spent += cost;
+    return ucp_credit_runs_low(credit) ? 0 : credit->limit - credit->spent - credit->window / 2;
+}
+
+/** Charges for messages that are not held, and cost no more than that. */
+static UCS_ALWAYS_INLINE void ucp_flow_charge_spare(ucp_peer_t *peer, ucp_account_t account,
+                                                    size_t cost)
+{
+    peer->grants[account].credit.spent += cost;
     peer->worker->budgets[account].committed -= cost;
-    return true;
 }
 
 /** Grants credit to the peers that were refused it, now that @a peer holds less. */

@@ -148,9 +148,9 @@ void ucp_eager_handle(ucp_peer_t *peer, const ucp_any_frame_t *frame, const void
     }
 }
 
-/* The common case: a message that fits a posted receive, with credit to spare. */
+/* The common case: a message that fits a posted receive, and takes its cost from *spare. */
 static UCS_ALWAYS_INLINE size_t take_expected(ucp_worker_t *worker, ucp_peer_t *peer,
-                                              const char *data, size_t available)
+                                              const char *data, size_t available, size_t *spare)
 {
     ucp_request_t *receive;
     ucp_tag_frame_t header;
@@ -162,11 +162,10 @@ static UCS_ALWAYS_INLINE size_t take_expected(ucp_worker_t *worker, ucp_peer_t *
                      length > UCP_FRAME_PAYLOAD_MAX || sizeof(header) + length > available ||
                      (receive = ucp_match_find_posted(&worker->match, header.tag)) == NULL ||
                      !ucp_data_is_contiguous(&receive->data) || length > receive->data.length ||
-                     (receive->flags & UCP_REQUEST_RELEASED) ||
-                     !ucp_flow_try_charge(peer, UCP_ACCOUNT_PAYLOAD, ucp_credit_cost(length)))) {
+                     (receive->flags & UCP_REQUEST_RELEASED) || ucp_credit_cost(length) > *spare)) {
         return 0;
     }
-    ucp_channel_accept(&peer->channel, sizeof(header) + length);
+    *spare -= ucp_credit_cost(length);
     receive->message.info = (ucp_tag_recv_info_t){header.tag, length};
     receive->data.offset = length;
     ucs_copy(receive->data.bytes, data + sizeof(header), length);
@@ -175,21 +174,31 @@ static UCS_ALWAYS_INLINE size_t take_expected(ucp_worker_t *worker, ucp_peer_t *
     return sizeof(header) + length;
 }
 
+/* Nothing in a run looks at the credit or the channel's position, so they move once, at its end. */
 size_t ucp_eager_take_run(ucp_peer_t *peer, const char *data, size_t length)
 {
+    size_t spare = ucp_flow_spare(peer, UCP_ACCOUNT_PAYLOAD);
     ucp_worker_t *worker = peer->worker;
-    size_t taken = 0;
+    size_t left = length;
     size_t size;
 
-    while (length - taken >= sizeof(ucp_tag_frame_t) &&
-           (size = take_expected(worker, peer, data + taken, length - taken)) != 0) {
-        taken += size;
+    while (left >= sizeof(ucp_tag_frame_t) &&
+           (size = take_expected(worker, peer, data, left, &spare)) != 0) {
+        data += size;
+        left -= size;
     }
+    if (left == length) {
+        return 0;
+    }
+    ucp_flow_charge_spare(peer, UCP_ACCOUNT_PAYLOAD,
+                          ucp_flow_spare(peer, UCP_ACCOUNT_PAYLOAD) - spare);
+    ucp_channel_accept(&peer->channel, length - left);
+
     /* As in keep(), but before there is even one such message. */
-    if (taken != 0 && !ucp_match_has_posted(&worker->match)) {
+    if (!ucp_match_has_posted(&worker->match)) {
         peer->channel.has_enough = worker->in_user_call;
     }
-    return taken;
+    return length - left;
 }
 
 /* Data without spans gets its message whole, so its receive is matched only at the end. */

@@ -177,6 +177,7 @@ static UCS_NOINLINE ucs_status_ptr_t enter_and_send(ucp_ep_t *ep, const void *bu
 ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,
                                   const ucp_request_param_t *param)
 {
+    ucp_channel_t *channel;
     ucp_tag_frame_t header;
     size_t length;
 
@@ -184,15 +185,24 @@ ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count,
         return enter_and_send(ep, buffer, count, tag, param);
     }
     if (ep->peer->channel.inline_size == 0 || !ucp_plain_length(count, param, &length) ||
-        (param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL) ||
+        length > UCS_COPY_SHORT_MAX || (param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL) ||
         !(ep->worker->features & UCP_FEATURE_TAG) ||
-        !ucp_eager_may_inline(ep, UCP_ACCOUNT_PAYLOAD, sizeof(header), length)) {
+        !ucp_eager_may_build(ep, UCP_ACCOUNT_PAYLOAD, length)) {
         return send_and_leave(ep, buffer, count, tag, param);
     }
+    channel = &ep->peer->channel;
     header = tag_frame(UCP_FRAME_TAG, ep, length, tag);
-    ucs_copy_short(ucp_channel_build(&ep->peer->channel, &header.frame, sizeof(header), length),
-                   buffer, length);
-    return ucp_eager_finish_inline(ep, UCP_ACCOUNT_PAYLOAD, sizeof(header), length, param);
+    if (ucs_likely(ucp_channel_can_inline(channel, sizeof(header) + length))) {
+        ucs_copy_short(ucp_channel_build(channel, &header.frame, sizeof(header), length), buffer,
+                       length);
+        return ucp_eager_finish_inline(ep, UCP_ACCOUNT_PAYLOAD, sizeof(header), length, param);
+    }
+    if (ucp_channel_can_append(channel, sizeof(header) + length)) {
+        ucs_copy_short(ucp_channel_append(channel, &header.frame, sizeof(header), length), buffer,
+                       length);
+        return ucp_eager_finish_append(ep, UCP_ACCOUNT_PAYLOAD, length, param);
+    }
+    return send_and_leave(ep, buffer, count, tag, param);
 }
 
 ucs_status_ptr_t ucp_tag_send_sync_nbx(ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,
