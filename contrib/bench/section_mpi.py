@@ -150,7 +150,8 @@ def ranks_row(job: Job, lane: str) -> list[str]:
         transport.name: partial(run_ranks, job, transport)
         for transport in list_transports(job, lane)[: len(job.libraries)]
     }
-    times = interleave([runs], job.rounds)
+    # Where the scheduler puts the ranks can change a run by half, so this takes many.
+    times = interleave([runs], 5 * job.rounds)
     ours = times.pop(job.libraries[0].name)
     lead = lead_over(ours, times)
     return [

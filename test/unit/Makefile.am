@@ -15,6 +15,7 @@ test_unit_internals_test_SOURCES = \
 	test/unit/choice_test.c \
 	test/unit/cluster.cc \
 	test/unit/cluster.h \
+	test/unit/copy_test.c \
 	test/unit/credit_test.c \
 	test/unit/crowd_test.cc \
 	test/unit/datastruct_test.c \
@@ -31,6 +32,7 @@ test_unit_internals_test_SOURCES = \
 	test/unit/rail_guards_test.cc \
 	test/unit/rail_shim.c \
 	test/unit/rail_shim.h \
+	test/unit/ring_test.c \
 	test/unit/schedule_test.c \
 	test/unit/shim.c \
 	test/unit/shim.h \

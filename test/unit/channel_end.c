@@ -181,12 +181,20 @@ static ucp_any_frame_t next_header(channel_end_t *end, size_t length)
     return header;
 }
 
+/* At the start of a page, a payload may get padding. */
+static char *allocate_payload(size_t length)
+{
+    void *bytes = NULL;
+
+    REQUIRE(posix_memalign(&bytes, ONE_IN(2) ? 4 * UCS_KIB : sizeof(void *), length) == 0);
+    return bytes;
+}
+
 void end_send(channel_end_t *end, size_t length)
 {
     ucp_any_frame_t header = next_header(end, length);
-    char *payload = malloc(length + 1);
+    char *payload = allocate_payload(length + 1);
 
-    REQUIRE(payload != NULL);
     memcpy(payload, content_of(header.frame.endpoint), length);
     if (ONE_IN(2)) {
         ucp_channel_send(&end->channel, &header.frame, header_size_of(end, &header), payload);
@@ -201,11 +209,10 @@ loan_t *end_lend(channel_end_t *end, size_t part_length, unsigned parts, bool fi
     loan_t *loan = &end->loans[end->loan_count++];
 
     *loan = (loan_t){
-        .bytes = malloc(part_length * parts),
+        .bytes = allocate_payload(part_length * parts),
         .length = part_length * parts,
         .asked_for_ack = end->channel.retains || end->channel.lane == NULL,
     };
-    REQUIRE(loan->bytes != NULL);
     for (unsigned i = 0; i < parts; i++) {
         ucp_any_frame_t header = next_header(end, part_length);
         char *part = loan->bytes + i * part_length;

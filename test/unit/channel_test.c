@@ -2,6 +2,8 @@
 #include "c_case.h"
 #include "channel_end.h"
 
+#include <stdalign.h>
+
 #define STEPS 300
 
 static const uct_caps_t fallible = {.can_fail_alone = true};
@@ -13,7 +15,9 @@ static void change_lane(channel_end_t ends[2])
            fake_lane_in_flight(&ends[0].lane) + fake_lane_in_flight(&ends[1].lane) != 0) {
         end_receive(&ends[random_below(2)], SIZE_MAX);
     }
-    ends_attach(ends, (uct_caps_t){.can_fail_alone = !ONE_IN(4), .costly_writes = ONE_IN(2)});
+    ends_attach(ends, (uct_caps_t){.can_fail_alone = !ONE_IN(4),
+                                   .costly_writes = ONE_IN(2),
+                                   .kernel_copies = ONE_IN(2)});
 }
 
 static void lend_or_recall(channel_end_t *end, unsigned size_bits)
@@ -120,6 +124,46 @@ CASE(Channel, AFullWindowReopensWithoutATimer)
     ends_settle(ends);
     REQUIRE(ucp_channel_has_room(&ends[0].channel));
     ends_cleanup(ends);
+}
+
+/* The backlog stands for an active message's first frame. */
+static void send_large_behind(size_t backlog, const char *payload, bool lends)
+{
+    const size_t length = UCP_FRAME_PAYLOAD_SMALL + 1;
+    ucp_tag_frame_t header = {ucp_frame(UCP_FRAME_TAG, 1, backlog), 0};
+    channel_end_t ends[2];
+    ucp_channel_t *channel = &ends[0].channel;
+    size_t place;
+
+    ends_init(ends);
+    ends_attach(ends, (uct_caps_t){.can_fail_alone = true, .kernel_copies = true});
+    if (backlog != 0) {
+        ucp_channel_queue(channel, &header.frame, sizeof(header), payload);
+    }
+    header.frame = ucp_frame(UCP_FRAME_TAG, 1, length);
+    if (lends) {
+        ucp_channel_lend(channel, &header.frame, sizeof(header), payload, &header, true);
+        ucp_channel_pump(channel);
+    } else {
+        ucp_channel_send(channel, &header.frame, sizeof(header), payload);
+        REQUIRE(ends[0].lane.last_range == payload);
+    }
+
+    REQUIRE_EQ(ucp_channel_backlog(channel), 0);
+    place = fake_lane_in_flight(&ends[0].lane) - length;
+    REQUIRE(memcmp(ends[0].lane.bytes + place, payload, length) == 0);
+    REQUIRE(!ucs_copy_would_crawl(place, payload));
+    ends_cleanup(ends);
+}
+
+CASE(Channel, WritesALargePayloadInPlaceWhereItsCopyWillNotCrawl)
+{
+    static alignas(4 * UCS_KIB) char pages[16 * UCS_KIB];
+
+    random_fill(pages, sizeof(pages));
+    for (size_t offset = 0; offset < 4 * UCS_KIB; offset += 4) {
+        send_large_behind(ONE_IN(2) ? 0 : random_size(6), pages + offset, ONE_IN(2));
+    }
 }
 
 /* Leaves the first end with some bytes acknowledged, some only written and some only queued. */

@@ -35,6 +35,7 @@ static size_t take(uct_conn_t *conn, const struct iovec *iov, unsigned count)
         if (part != 0) {
             append(lane, iov[i].iov_base, part);
         }
+        lane->last_range = iov[i].iov_base;
         lane->room -= part;
         total += part;
     }

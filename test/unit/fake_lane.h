@@ -11,6 +11,7 @@ typedef struct fake_lane {
     size_t capacity;
     size_t taken;
     size_t delivered;
+    const void *last_range; /* where the last write ended its list */
 } fake_lane_t;
 
 void fake_lane_init(fake_lane_t *lane, uct_caps_t caps);

@@ -5,6 +5,7 @@
 
 #include <laneway.h>
 
+#include <algorithm>
 #include <malloc.h>
 
 namespace
@@ -124,6 +125,67 @@ LANE_CASE(Shortcuts, AReaderThatPausesLosesNothing, 10)
     }
     for (Transfer *transfer : transfers) {
         cluster.finish(*transfer);
+    }
+}
+
+// Short frames join a backlog in place, among lent payloads and across the ends of its segments.
+LANE_CASE(Shortcuts, ShortSendsKeepTheirOrderBehindAFullLane, 5)
+{
+    const Link &link = cluster.link(cluster.add_worker(), cluster.add_worker());
+    std::vector<Receive> receives(3000);
+    std::vector<std::string> sent;
+    std::vector<ucs_status_ptr_t> sends;
+
+    // The first windows of credit are too small to fill a lane.
+    for (unsigned i = 0; i < 200; ++i) {
+        cluster.transfer(link, 30000);
+    }
+    for (Receive &receive : receives) {
+        sent.push_back(random_bytes(ONE_IN(300) ? 10000 : random_below(110)));
+        post(link.to, receive, sent.back().size());
+    }
+    for (const std::string &bytes : sent) {
+        sends.push_back(ucp_tag_send_nbx(link.ep, bytes.data(), bytes.size(), TAG, &NO_PARAM));
+        if (ONE_IN(100)) {
+            ucp_worker_progress(ONE_IN(2) ? link.to : link.from);
+        }
+    }
+    cluster.progress_until([&] { return is_over(receives.back()); });
+    for (size_t i = 0; i < receives.size(); ++i) {
+        REQUIRE_EQ(cluster.wait(sends[i]), UCS_OK);
+        check(receives[i], sent[i]);
+        ucp_request_free(receives[i].request);
+    }
+}
+
+// The sender reuses each buffer that it has back, and then makes no call.
+LANE_CASE(Shortcuts, ABurstOfLargeSendsLeavesByItself, 10)
+{
+    const Link &link = cluster.link(cluster.add_worker(), cluster.add_worker());
+    std::vector<Receive> receives(2 + random_below(12));
+    std::vector<std::string> sent;
+    std::vector<ucs_status_ptr_t> sends;
+
+    for (unsigned i = 0; i < 200; ++i) {
+        cluster.transfer(link, 30000);
+    }
+    for (Receive &receive : receives) {
+        sent.push_back(random_bytes(8000 + random_size(16)));
+        post(link.to, receive, sent.back().size());
+    }
+    std::vector<std::string> buffers = sent;
+    for (std::string &bytes : buffers) {
+        sends.push_back(ucp_tag_send_nbx(link.ep, bytes.data(), bytes.size(), TAG, &NO_PARAM));
+        if (sends.back() == nullptr) {
+            bytes.assign(bytes.size(), '?');
+        }
+    }
+    cluster.progress_until([&] { return std::all_of(receives.begin(), receives.end(), is_over); },
+                           link.from);
+    for (size_t i = 0; i < receives.size(); ++i) {
+        REQUIRE_EQ(cluster.wait(sends[i]), UCS_OK);
+        check(receives[i], sent[i]);
+        ucp_request_free(receives[i].request);
     }
 }
 

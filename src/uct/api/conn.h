@@ -30,7 +30,7 @@ typedef struct uct_conn uct_conn_t;
 typedef struct uct_caps {
     bool can_fail_alone; /* written bytes can be lost while the peer lives */
     bool costly_writes;  /* each write is a system call or doorbell, so bursts are worth joining */
-    bool kernel_copies;  /* it copies each write, most often to the start of a page */
+    bool kernel_copies;  /* the kernel copies each write, most often to the start of a page */
     bool judges_loss;    /* the device ends the connection by itself once the path is dead */
     size_t inline_size;  /* writes up to this size take a shorter path; 0 if there is none */
     size_t eager_limit;  /* the largest payload that is better sent than announced */
