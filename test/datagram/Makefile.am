@@ -8,6 +8,7 @@ endif
 test_datagram_datagram_test_SOURCES = \
 	$(datagram_sources) \
 	src/ucs/datastruct/buffers.c \
+	src/ucs/sys/copy.c \
 	test/datagram/engine_test.c \
 	test/datagram/goodput_test.c \
 	test/datagram/schedule_test.c \

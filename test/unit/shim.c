@@ -33,6 +33,16 @@ const char *shim_lane_name(ucp_ep_h ep)
     return name;
 }
 
+size_t shim_backlog(ucp_ep_h ep)
+{
+    size_t backlog;
+
+    REQUIRE(ucp_worker_enter(ep->worker));
+    backlog = ucp_channel_backlog(&ep->peer->channel);
+    ucp_worker_leave(ep->worker);
+    return backlog;
+}
+
 bool shim_is_dormant(ucp_ep_h ep)
 {
     bool is_dormant;

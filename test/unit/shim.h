@@ -19,6 +19,9 @@ const char *shim_lane_name(ucp_ep_h ep);
 
 bool shim_is_dormant(ucp_ep_h ep);
 
+/** How many bytes the channel of @a ep has yet to write. */
+size_t shim_backlog(ucp_ep_h ep);
+
 /** How many of its shared-memory connections @a worker polls. */
 unsigned shim_polled_count(ucp_worker_h worker);
 

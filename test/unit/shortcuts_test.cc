@@ -64,6 +64,14 @@ std::string random_bytes(size_t length)
     return bytes;
 }
 
+// The first credit is too little to fill a lane, or to make a burst of large sends.
+void open_windows(Cluster &cluster, const Link &link)
+{
+    for (unsigned i = 0; i < 200; ++i) {
+        cluster.transfer(link, 30000);
+    }
+}
+
 size_t heap_in_use()
 {
     return mallinfo2().uordblks;
@@ -136,10 +144,7 @@ LANE_CASE(Shortcuts, ShortSendsKeepTheirOrderBehindAFullLane, 5)
     std::vector<std::string> sent;
     std::vector<ucs_status_ptr_t> sends;
 
-    // The first windows of credit are too small to fill a lane.
-    for (unsigned i = 0; i < 200; ++i) {
-        cluster.transfer(link, 30000);
-    }
+    open_windows(cluster, link);
     for (Receive &receive : receives) {
         sent.push_back(random_bytes(ONE_IN(300) ? 10000 : random_below(110)));
         post(link.to, receive, sent.back().size());
@@ -158,19 +163,37 @@ LANE_CASE(Shortcuts, ShortSendsKeepTheirOrderBehindAFullLane, 5)
     }
 }
 
+// As in a halo exchange, whose messages are to travel while the sender computes.
+LANE_CASE(Shortcuts, AFewLargeSendsLeaveAtOnce, 5)
+{
+    const Link &link = cluster.link(cluster.add_worker(), cluster.add_worker());
+    std::vector<Transfer *> transfers;
+
+    open_windows(cluster, link);
+    for (unsigned i = 0; i < 16; ++i) {
+        transfers.push_back(&cluster.prepare(i % 2 == 0 ? 8 : 9000));
+        cluster.start_receive(link, *transfers.back());
+    }
+    for (Transfer *transfer : transfers) {
+        cluster.start_send(link, *transfer);
+        REQUIRE(transfer->sent.size() == 8 || shim_backlog(link.ep) == 0);
+    }
+    for (Transfer *transfer : transfers) {
+        cluster.finish(*transfer);
+    }
+}
+
 // The sender reuses each buffer that it has back, and then makes no call.
 LANE_CASE(Shortcuts, ABurstOfLargeSendsLeavesByItself, 10)
 {
     const Link &link = cluster.link(cluster.add_worker(), cluster.add_worker());
-    std::vector<Receive> receives(2 + random_below(12));
+    std::vector<Receive> receives(10 + random_below(12));
     std::vector<std::string> sent;
     std::vector<ucs_status_ptr_t> sends;
 
-    for (unsigned i = 0; i < 200; ++i) {
-        cluster.transfer(link, 30000);
-    }
+    open_windows(cluster, link);
     for (Receive &receive : receives) {
-        sent.push_back(random_bytes(8000 + random_size(16)));
+        sent.push_back(random_bytes(8000 + random_size(15)));
         post(link.to, receive, sent.back().size());
     }
     std::vector<std::string> buffers = sent;

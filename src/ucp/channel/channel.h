@@ -152,7 +152,7 @@ void ucp_channel_queue_ack(ucp_channel_t *channel, bool ask);
 
 /* outgoing.c */
 
-/** Writes a frame now unless there is a backlog, and copies whatever it still needs. */
+/** Writes a frame now unless it must wait behind a backlog, and copies whatever it still needs. */
 void ucp_channel_send(ucp_channel_t *channel, ucp_frame_t *frame, size_t header_size,
                       const void *payload);
 
@@ -229,8 +229,8 @@ static UCS_ALWAYS_INLINE void ucp_channel_commit(const ucp_channel_t *channel, s
 }
 
 /**
- * Whether it can instead be built at the end of a backlog, with no allocation and no write. So few
- * frames in a row can, that the backlog's bounds need no check.
+ * Whether it can instead be built at the end of a backlog, with no allocation and no write. That
+ * ends at the next pump interval, so the backlog passes its bound by less than one.
  */
 static UCS_ALWAYS_INLINE bool ucp_channel_can_append(const ucp_channel_t *channel, size_t size)
 {

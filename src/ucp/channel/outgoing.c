@@ -132,7 +132,7 @@ void ucp_channel_queue(ucp_channel_t *channel, ucp_frame_t *frame, size_t header
     append_frame(channel, frame, header_size, payload);
 }
 
-/* Comes before a large payload's frame, and keeps the kernel's copy of it from crawling. */
+/* Comes before a frame whose payload is written in place, lest the kernel's copy of it crawl. */
 static void pad(ucp_channel_t *channel, size_t header_size, const void *payload)
 {
     if (channel->lane != NULL && channel->lane->caps.kernel_copies &&
@@ -241,7 +241,10 @@ static void note_written(ucp_channel_t *channel, size_t length)
     }
 }
 
-/* The copy comes after the write, so that it does not delay the peer. */
+/*
+ * The copy comes after the write, so that it does not delay the peer. Only if the channel retains
+ * may @a written include a backlog.
+ */
 static UCS_NOINLINE void keep_sent(ucp_channel_t *channel, const struct iovec frame[2],
                                    size_t written)
 {

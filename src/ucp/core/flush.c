@@ -96,6 +96,7 @@ static ucs_status_ptr_t flush_endpoint(ucp_ep_t *ep, const ucp_request_param_t *
     }
     if (ep->peer->writes_freely && ep->peer->channel.lane != NULL && !needs_flush(ep) &&
         ep->worker->completed_count == 0 && !(param->op_attr_mask & UCP_OP_ATTR_FLAG_NO_IMM_CMPL)) {
+        atomic_thread_fence(memory_order_seq_cst); /* direct stores are applied once visible */
         return ucp_return_done(param, UCS_OK);
     }
     request = ucp_request_create(ep->worker, UCP_REQUEST_FLUSH, param);
@@ -103,6 +104,8 @@ static ucs_status_ptr_t flush_endpoint(ucp_ep_t *ep, const ucp_request_param_t *
         return UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
     }
     ucp_ep_submit(ep, request, NULL);
+    /* Only now, or the frame that asks for an acknowledgement would wait for it. */
+    atomic_thread_fence(memory_order_seq_cst);
     return ucp_request_return(request, param);
 }
 
@@ -116,8 +119,6 @@ ucs_status_ptr_t ucp_ep_flush_nbx(ucp_ep_h ep, const ucp_request_param_t *param)
         return UCS_STATUS_PTR(status);
     }
     result = flush_endpoint(ep, param);
-    /* Direct stores are applied once visible. Waiting for that first would hold up our question. */
-    atomic_thread_fence(memory_order_seq_cst);
     ucp_worker_leave(ep->worker);
     return result;
 }

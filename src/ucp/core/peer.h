@@ -42,7 +42,7 @@ struct ucp_peer {
     ucp_channel_t channel;
     ucp_worker_t *worker;
     size_t small_bound; /* shorter messages are copied and complete at once; 0 until started */
-    size_t copy_bound; /* the same; or on a socket, whose frames are kept for replay, eager_bound */
+    size_t copy_bound;  /* small_bound, or eager_bound on a lane that copies any eager message */
     size_t eager_bound; /* shorter messages do not wait for their receive */
     bool writes_freely; /* the lane needs neither joined writes nor a timer */
     bool active;
@@ -77,6 +77,7 @@ struct ucp_peer {
     uint64_t burst_turn;
     uint64_t burst_time;
     unsigned burst_length;
+    unsigned burst_large;    /* of its frames, up to their lead */
     uint64_t drain_position; /* what a lingering worker waits for; 0 until that is known */
     ucs_timer_t timer;       /* delayed acknowledgements and the watch for silence */
     ucs_timer_t watch_timer; /* probes of a lane that does not watch an idle peer by itself */
@@ -217,7 +218,8 @@ static inline void ucp_peer_reply(ucp_peer_t *peer, ucp_frame_t *frame, size_t h
 /** The same, for a frame that only names something. */
 void ucp_peer_reply_id(ucp_peer_t *peer, ucp_frame_type_t type, uint64_t id);
 
-/** Whether such a payload is copied whatever the lane does, and so may as well join a burst. */
+/** Whether such a payload is copied even if the lane takes it now, and so may as well join a burst.
+ */
 static inline bool ucp_peer_copies(const ucp_peer_t *peer, size_t length)
 {
     return length <= UCP_FRAME_PAYLOAD_SMALL || length < peer->copy_bound;

@@ -18,6 +18,9 @@
 #define BURST_GAP      (20 * UCS_USEC)
 #define BURST_LEAD_MAX 64
 
+/* A few large sends are often meant to travel while their sender computes, so they never wait. */
+#define BURST_LEAD_LARGE 8
+
 /* A burst is written whenever this many frames like its last are waiting, within these bounds. */
 #define BURST_FRAMES    8
 #define BURST_BYTES_MIN (32 * UCS_KIB)
@@ -121,7 +124,7 @@ static size_t lane_offered(uct_conn_t *conn, const struct iovec *iov, unsigned c
     size_t taken = ucp_channel_receive_some(&peer->channel, iov, count);
 
     *enough = peer->channel.has_enough;
-    /* A flush is waiting, and such a lane gains nothing from an answer that rides on a frame. */
+    /* The peer is waiting, and a write to memory is too cheap to be worth joining with another. */
     if (ucs_unlikely(peer->channel.ack_due) &&
         ucp_channel_can_inline(&peer->channel, sizeof(ucp_frame_t))) {
         ucp_channel_send_ack(&peer->channel, false);
@@ -212,18 +215,23 @@ void ucp_peer_reply_id(ucp_peer_t *peer, ucp_frame_type_t type, uint64_t id)
     ucp_peer_reply(peer, &header.frame, sizeof(header), NULL);
 }
 
-static bool continues_burst(ucp_peer_t *peer)
+static bool joins_burst(ucp_peer_t *peer, size_t length)
 {
     ucp_worker_t *worker = peer->worker;
+    bool is_past_lead;
 
-    if (peer->joining) {
-        return true;
-    }
-    if (peer->burst_turn != worker->turns || ucs_time_now() - peer->burst_time > BURST_GAP) {
+    if (!peer->joining &&
+        (peer->burst_turn != worker->turns || ucs_time_now() - peer->burst_time > BURST_GAP)) {
         peer->burst_turn = worker->turns;
         peer->burst_length = 0;
+        peer->burst_large = 0;
     }
-    return peer->burst_length++ >= worker->burst_lead;
+    is_past_lead = peer->joining || peer->burst_length++ >= worker->burst_lead;
+    if (length > UCP_FRAME_PAYLOAD_SMALL && peer->burst_large < BURST_LEAD_LARGE) {
+        peer->burst_large++;
+        return false;
+    }
+    return is_past_lead;
 }
 
 static size_t burst_bytes(size_t length)
@@ -238,7 +246,8 @@ void ucp_peer_send_by_write(ucp_peer_t *peer, ucp_frame_t *frame, size_t header_
 
     if (peer->writes_freely) {
         ucp_channel_send(channel, frame, header_size, payload);
-    } else if (ucp_peer_copies(peer, ucp_frame_length(frame)) && continues_burst(peer)) {
+    } else if (ucp_peer_copies(peer, ucp_frame_length(frame)) &&
+               joins_burst(peer, ucp_frame_length(frame))) {
         ucp_peer_reply(peer, frame, header_size, payload);
         peer->joining = true;
         if (ucp_channel_backlog(channel) >= burst_bytes(ucp_frame_length(frame))) {
@@ -246,6 +255,7 @@ void ucp_peer_send_by_write(ucp_peer_t *peer, ucp_frame_t *frame, size_t header_
         }
     } else {
         ucp_channel_send(channel, frame, header_size, payload);
+        peer->joining = false;
         peer->burst_time = ucs_time_now();
         keep_timer_running(peer);
     }

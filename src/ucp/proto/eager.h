@@ -17,7 +17,7 @@ static UCS_ALWAYS_INLINE bool ucp_eager_may_go(const ucp_ep_t *ep, const ucp_req
            ucp_channel_has_room(&ep->peer->channel);
 }
 
-/** The same for a frame that the channel can build in place, which implies room there. */
+/** The same for a frame that the channel can build in place, which needs no check for room. */
 static UCS_ALWAYS_INLINE bool ucp_eager_may_build(const ucp_ep_t *ep, ucp_account_t account,
                                                   size_t length)
 {

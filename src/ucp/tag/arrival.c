@@ -194,7 +194,7 @@ size_t ucp_eager_take_run(ucp_peer_t *peer, const char *data, size_t length)
                           ucp_flow_spare(peer, UCP_ACCOUNT_PAYLOAD) - spare);
     ucp_channel_accept(&peer->channel, length - left);
 
-    /* As in keep(), but before there is even one such message. */
+    /* The next message would be unexpected, and the user is likely to post its receive first. */
     if (!ucp_match_has_posted(&worker->match)) {
         peer->channel.has_enough = worker->in_user_call;
     }

@@ -10,8 +10,8 @@ static UCS_ALWAYS_INLINE ucp_tag_frame_t tag_frame(ucp_frame_type_t type, const 
 }
 
 /* The common case, which needs no request. */
-static UCS_ALWAYS_INLINE bool try_small_send(ucp_ep_t *ep, const void *buffer, size_t count,
-                                             ucp_tag_t tag, const ucp_request_param_t *param)
+static UCS_ALWAYS_INLINE bool try_copied_send(ucp_ep_t *ep, const void *buffer, size_t count,
+                                              ucp_tag_t tag, const ucp_request_param_t *param)
 {
     ucp_peer_t *peer = ep->peer;
     ucp_tag_frame_t header;
@@ -135,7 +135,7 @@ static UCS_NOINLINE ucs_status_ptr_t start_send(ucp_ep_t *ep, const void *buffer
     }
     ucp_peer_start(ep->peer);
     if ((param->op_attr_mask & UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL) && flags == 0 &&
-        try_small_send(ep, buffer, count, tag, param)) {
+        try_copied_send(ep, buffer, count, tag, param)) {
         return ucp_return_done(param, ep->peer->channel.error);
     }
     send = ucp_eager_create_send(ep, buffer, count, param, &refusal);
@@ -156,7 +156,7 @@ static UCS_NOINLINE ucs_status_ptr_t send_and_leave(ucp_ep_t *ep, const void *bu
     ucs_status_ptr_t result;
 
     if (ucs_likely((worker->features & UCP_FEATURE_TAG) &&
-                   try_small_send(ep, buffer, count, tag, param))) {
+                   try_copied_send(ep, buffer, count, tag, param))) {
         result = ucp_return_done(param, ep->peer->channel.error);
     } else {
         result = start_send(ep, buffer, count, tag, param, 0);

@@ -17,8 +17,7 @@
 /* A processor drops the hints that it has no room for, so an idle turn gives it only a few. */
 #define UCT_SHM_CLAIMS_PER_TURN 8
 
-/* There is no telling when the peer has finished reading ahead, so the lines are gone over again.
- */
+/* Nothing tells when the peer has finished reading ahead, so the lines are gone over again. */
 #define UCT_SHM_CLAIM_PASSES 3
 
 /* The start of an answer's bytes, which are the last that the peer's processor lets alone. */

@@ -41,7 +41,7 @@ enum {
 
 typedef struct uct_shm_slot {
     _Atomic uint32_t sequence; /* slots written so far, this one included; stored last */
-    _Atomic uint32_t length;   /* above UCT_SHM_INLINE_MAX, the bytes are next in the byte ring */
+    _Atomic uint32_t length; /* above UCT_SHM_INLINE_MAX, they are in the byte ring; see the gap */
     char data[UCT_SHM_INLINE_MAX];
 } uct_shm_slot_t;
 
