@@ -21,12 +21,13 @@ _Static_assert(UNCUT_MAX <= UINT16_MAX, "the claims count an answer's bytes in 1
 
 /*
  * A long write goes through our cache or past it, whichever has been timed faster. The clock does
- * not see that the reader then has to fetch from memory, so that method has a handicap. It
+ * not see that the reader then has to fetch from memory, so that method has a handicap. That lies
+ * between its lead where the cores share a cache (up to 1.5) and where they do not (from 2.3). It
  * ends each chunk with a wait, so its chunks are larger.
  */
 #define LONG_WRITE_MIN          (12 * UCS_KIB)
 #define LONG_WRITES_PER_TIMING  4
-#define MEMORY_HANDICAP_PERCENT 250
+#define MEMORY_HANDICAP_PERCENT 180
 #define MEMORY_CHUNK_MIN        (16 * UCS_KIB + UCT_SHM_UNIT)
 
 enum {
