@@ -278,9 +278,10 @@ src_libucp_internal_la_SOURCES = \
 	src/uct/shm/iface.c \
 	src/uct/shm/internal.h \
 	src/uct/shm/polling.c \
-	src/uct/shm/ring.c \
+	src/uct/shm/reading.c \
 	src/uct/shm/segment.h \
 	src/uct/shm/shm.h \
+	src/uct/shm/writing.c \
 	src/uct/tcp/address.c \
 	src/uct/tcp/conn.c \
 	src/uct/tcp/devices.c \

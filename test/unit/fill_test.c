@@ -33,9 +33,9 @@ static void check_fill(void (*fill)(void *to, const void *from, size_t length), 
     REQUIRE(memcmp(ring, expected, span) == 0);
 }
 
-static void fill_cache(void *to, const void *from, size_t length)
+static void fill_claiming(void *to, const void *from, size_t length)
 {
-    uct_shm_fill_cache(to, from, length);
+    uct_shm_fill_claiming(to, from, length);
 }
 
 SEEDED_CASE(ShmFill, WritesItsBytesAndNoOthers, 200)
@@ -43,7 +43,7 @@ SEEDED_CASE(ShmFill, WritesItsBytesAndNoOthers, 200)
     const size_t lengths[] = {random_size(15), UCT_SHM_FILL_LONG_MIN - 1 + random_below(MARGIN)};
 
     for (size_t i = 0; i < ucs_array_size(lengths); i++) {
-        check_fill(fill_cache, lengths[i]);
+        check_fill(fill_claiming, lengths[i]);
         check_fill(uct_shm_fill_memory, lengths[i]);
     }
 }

@@ -1,6 +1,7 @@
 /* The shared rings on their own: one connection writes to another, in this thread. */
 #include "c_case.h"
 
+#include <uct/shm/fill.h>
 #include <uct/shm/internal.h>
 
 #include <stdlib.h>
@@ -49,13 +50,17 @@ static void note_failure(uct_conn_t *conn, UCS_UNUSED ucs_status_t status,
     ((ring_t *)conn->owner)->has_failed = true;
 }
 
-/* The counts start anywhere, and often just before they wrap. */
-static void ring_init(ring_t *ring, bool skips_gaps)
+/* Often just before the counts wrap. */
+static uint32_t random_start(void)
+{
+    return (uint32_t)(-random_size(24) * UCT_SHM_UNIT);
+}
+
+static void ring_init(ring_t *ring, bool skips_gaps, uint32_t start)
 {
     static const uct_conn_events_t events = {
         .received = take_all, .offered = take_some, .failed = note_failure};
     uct_shm_segment_t *segment = aligned_alloc(UCT_SHM_UNIT, sizeof(*segment));
-    uint32_t start = (uint32_t)(-random_size(24) * UCT_SHM_UNIT);
 
     REQUIRE(segment != NULL);
     memset(segment, 0, sizeof(*segment));
@@ -106,7 +111,7 @@ static unsigned carry_stream(bool skips_gaps)
     unsigned laziness = 2 + random_size(6);
     ring_t ring;
 
-    ring_init(&ring, skips_gaps);
+    ring_init(&ring, skips_gaps, random_start());
     while (ring.read < STREAM_BYTES) {
         if (ring.written < STREAM_BYTES) {
             write_some(&ring, ucs_min(random_size(15), STREAM_BYTES - ring.written));
@@ -132,12 +137,45 @@ SEEDED_CASE(ShmRing, LeavesNoGapForAReaderThatKnowsOfNone, 10)
     REQUIRE_EQ(carry_stream(false), 0);
 }
 
+/* The bytes are checked as they are read, whichever way they were written. */
+static void carry_one(ring_t *ring, size_t length)
+{
+    REQUIRE(length <= STREAM_BYTES - ring->written);
+    write_some(ring, length);
+    while (uct_shm_has_data(&ring->reader)) {
+        uct_shm_read(&ring->reader);
+    }
+    REQUIRE_EQ(ring->read, ring->written);
+}
+
+SEEDED_CASE(ShmRing, TriesEveryFillButNotOnItsFirstLap, 10)
+{
+    const size_t whole = 4 * UCS_KIB;
+    const size_t cut = 16 * UCS_KIB;
+    ring_t ring;
+
+    ring_init(&ring, true, 0);
+    while (ring.writer.bytes_written < UCT_SHM_RING_BYTES) {
+        REQUIRE_EQ(ring.writer.whole_fill.cost[0] + ring.writer.cut_fill.cost[0], 0);
+        carry_one(&ring, ONE_IN(2) ? whole : cut);
+    }
+    for (unsigned i = 0; i < 8 * UCS_CHOICE_SAMPLE_SIZE; i++) {
+        carry_one(&ring, whole);
+        carry_one(&ring, cut);
+    }
+    REQUIRE(ring.writer.whole_fill.cost[0] != 0 && ring.writer.whole_fill.cost[1] != 0);
+    REQUIRE(ring.writer.cut_fill.cost[0] != 0 && ring.writer.cut_fill.cost[1] != 0);
+    REQUIRE_EQ(ring.writer.whole_fill.cost[2], 0);
+    REQUIRE_EQ(ring.writer.cut_fill.cost[2] != 0, UCT_SHM_CAN_FILL_MEMORY);
+    ring_cleanup(&ring);
+}
+
 SEEDED_CASE(ShmRing, RefusesALengthThatRunsPastItsEnd, 20)
 {
     uct_shm_slot_t *slot;
     ring_t ring;
 
-    ring_init(&ring, true);
+    ring_init(&ring, true, random_start());
     slot = &ring.reader.in->slots[0];
     slot->length = (UCT_SHM_RING_BYTES - ring.reader.bytes_read % UCT_SHM_RING_BYTES + 1) |
                    (ONE_IN(2) ? UCT_SHM_GAP_FOLLOWS : 0);

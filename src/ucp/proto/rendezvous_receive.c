@@ -18,7 +18,8 @@
  */
 enum {
     BY_READING,
-    BY_FRAMES
+    BY_FRAMES,
+    METHOD_COUNT
 };
 
 /* Whether both methods are open, and we are to find the faster. */
@@ -200,7 +201,8 @@ static size_t pull_part(ucp_request_t *receive)
     peer->unframed_in += length;
     receive->data.offset += length;
     if (receive->data.offset == receive->message.wanted) {
-        ucs_choice_record(&peer->rendezvous.choice, BY_READING, length, ucs_time_now() - start);
+        ucs_choice_record(&peer->rendezvous.choice, METHOD_COUNT, BY_READING, length,
+                          ucs_time_now() - start);
         ucp_peer_reply_id(peer, UCP_FRAME_RNDV_DONE, receive->message.remote_id);
         ucp_request_complete(receive, UCS_OK);
     }
@@ -277,7 +279,7 @@ static void finish_receive(ucp_request_t *receive, ucs_status_t status)
         uint64_t now = ucs_time_now();
 
         if (status == UCS_OK) {
-            ucs_choice_record(&state->choice, BY_FRAMES, receive->message.wanted,
+            ucs_choice_record(&state->choice, METHOD_COUNT, BY_FRAMES, receive->message.wanted,
                               now - state->busy_since);
         }
         state->busy_since = now;

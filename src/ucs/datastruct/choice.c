@@ -6,27 +6,46 @@
 #define SAMPLES_PER_TRIAL     64
 #define SAMPLES_PER_TRIAL_MAX 2048
 
-static bool trial_is_due(const ucs_choice_t *choice, uint64_t best_cost, uint64_t other_cost)
+static bool trial_is_due(const ucs_choice_t *choice, unsigned other)
 {
-    return choice->samples_since_trial >=
-           ucs_min(SAMPLES_PER_TRIAL * other_cost / best_cost, SAMPLES_PER_TRIAL_MAX);
+    uint64_t cost = choice->cost[other];
+
+    return choice->age[other] >=
+           ucs_min(SAMPLES_PER_TRIAL * cost / choice->sample_cost, SAMPLES_PER_TRIAL_MAX);
 }
 
-static void end_sample(ucs_choice_t *choice)
+/* The cheapest; but if that is the one in use, another whose trial is due. */
+static unsigned next_method(const ucs_choice_t *choice, unsigned method_count)
 {
-    unsigned other = !choice->method;
+    unsigned next = choice->method;
+
+    for (unsigned i = 0; i < method_count; i++) {
+        next = choice->cost[i] < choice->cost[next] ? i : next;
+    }
+    for (unsigned i = 0; i < method_count && next == choice->method; i++) {
+        next = trial_is_due(choice, i) ? i : next;
+    }
+    return next;
+}
+
+static void end_sample(ucs_choice_t *choice, unsigned method_count)
+{
+    unsigned next;
 
     choice->cost[choice->method] = choice->sample_cost;
     choice->sample_size = 0;
-    choice->samples_since_trial++;
-    if (choice->cost[other] < choice->sample_cost ||
-        trial_is_due(choice, choice->sample_cost, choice->cost[other])) {
-        choice->method = (uint8_t)other;
-        choice->samples_since_trial = 0;
+    for (unsigned i = 0; i < method_count; i++) {
+        choice->age[i] += choice->age[i] < SAMPLES_PER_TRIAL_MAX;
     }
+    choice->age[choice->method] = 0;
+
+    next = next_method(choice, method_count);
+    choice->is_settled = next == choice->method;
+    choice->method = (uint8_t)next;
 }
 
-void ucs_choice_record(ucs_choice_t *choice, unsigned method, size_t length, uint64_t time)
+void ucs_choice_record(ucs_choice_t *choice, unsigned method_count, unsigned method, size_t length,
+                       uint64_t time)
 {
     double exact_cost = (double)time * (double)UCS_MIB / (double)length;
     uint32_t cost = exact_cost < (double)UINT32_MAX ? (uint32_t)exact_cost + 1 : UINT32_MAX;
@@ -37,6 +56,6 @@ void ucs_choice_record(ucs_choice_t *choice, unsigned method, size_t length, uin
     }
     choice->sample_cost = choice->sample_size == 0 ? cost : ucs_min(choice->sample_cost, cost);
     if (++choice->sample_size == UCS_CHOICE_SAMPLE_SIZE) {
-        end_sample(choice);
+        end_sample(choice, method_count);
     }
 }

@@ -31,7 +31,7 @@ __attribute__((target("avx2"))) static void copy_and_claim(char *to, const char 
     memcpy(to + length - STEP, from + length - STEP, STEP);
 }
 
-void uct_shm_fill_cache_long(void *to, const void *from, size_t length)
+void uct_shm_fill_claiming_long(void *to, const void *from, size_t length)
 {
     if (__builtin_cpu_supports("avx2")) {
         copy_and_claim(to, from, length);
@@ -63,7 +63,7 @@ void uct_shm_fill_memory(void *destination, const void *source, size_t length)
 
 #else
 
-void uct_shm_fill_cache_long(void *to, const void *from, size_t length)
+void uct_shm_fill_claiming_long(void *to, const void *from, size_t length)
 {
     memcpy(to, from, length);
 }

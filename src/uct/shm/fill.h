@@ -17,15 +17,15 @@
 #endif
 
 /** For at least UCT_SHM_FILL_LONG_MIN bytes. */
-void uct_shm_fill_cache_long(void *to, const void *from, size_t length);
+void uct_shm_fill_claiming_long(void *to, const void *from, size_t length);
 
-/** Leaves the bytes in our cache, which suits a reader that shares one with us. */
-static UCS_ALWAYS_INLINE void uct_shm_fill_cache(void *to, const void *from, size_t length)
+/** Claims the lines ahead of its stores, and leaves the bytes in our cache. */
+static UCS_ALWAYS_INLINE void uct_shm_fill_claiming(void *to, const void *from, size_t length)
 {
     if (length < UCT_SHM_FILL_LONG_MIN) {
         ucs_copy(to, from, length);
     } else {
-        uct_shm_fill_cache_long(to, from, length);
+        uct_shm_fill_claiming_long(to, from, length);
     }
 }
 

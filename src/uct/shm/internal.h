@@ -39,13 +39,16 @@ typedef struct uct_shm_conn {
     uint32_t slot_bytes_taken; /* of the next slot, if the owner paused within it */
 
     uct_shm_claims_t claims;
-    ucs_choice_t fill; /* of the byte ring, for long writes */
-    uint8_t long_writes;
+    uint8_t untimed_writes;
 
     bool blocked; /* a write was short, and `writable` is owed */
     bool quiet;   /* the last poll found nothing */
     bool polled;
     bool drowsy; /* it asked to be rung at the last sweep, and nothing came */
+
+    /* How to fill the byte ring: see writing.c. */
+    ucs_choice_t whole_fill;
+    ucs_choice_t cut_fill;
 
     ucs_watch_t socket; /* carries descriptors and doorbells, and shows the peer's death */
     uct_shm_segment_t *segment;
@@ -67,18 +70,19 @@ typedef struct uct_shm_iface {
     bool listening;
 } uct_shm_iface_t;
 
-/* ring.c */
+/* writing.c */
 
 void uct_shm_commit(uct_conn_t *conn, size_t length);
 size_t uct_shm_write(uct_conn_t *conn, const struct iovec *iov, unsigned count);
+bool uct_shm_has_room(uct_shm_conn_t *shm);
+
+/* reading.c */
 
 /** Delivers a batch from a pinned connection that has data. */
 void uct_shm_read(uct_shm_conn_t *shm);
 
 /** Delivers all that is left from a pinned connection whose peer has gone. */
 void uct_shm_read_rest(uct_shm_conn_t *shm);
-
-bool uct_shm_has_room(uct_shm_conn_t *shm);
 
 /** Whether the slot that follows the first @a count has been written. */
 static inline bool uct_shm_is_written(const uct_shm_half_t *half, uint32_t count)
@@ -111,6 +115,20 @@ ucs_status_t uct_shm_conn_offer_segment(uct_shm_conn_t *shm, ucs_reason_t *why);
 
 /** Rings if the peer has asked to be woken for @a event. */
 void uct_shm_ring_doorbell(uct_shm_conn_t *shm, uint32_t event);
+
+/*
+ * Nothing orders this load after the stores that precede it, because a fence would stall every
+ * send. The sleeper makes up for that by taking a second look (see polling.c). Only a peer that
+ * has slept lately gets the fence.
+ */
+static UCS_ALWAYS_INLINE void uct_shm_wake_peer(uct_shm_conn_t *shm, uint32_t event)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    if (ucs_unlikely(atomic_load_explicit(&shm->out->wake_for, memory_order_relaxed) &
+                     (event | UCT_SHM_WAKE_RECENT))) {
+        uct_shm_ring_doorbell(shm, event);
+    }
+}
 
 /* cross_memory.c */
 
