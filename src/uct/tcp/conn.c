@@ -19,6 +19,12 @@
 #define TURNS_ALONE   64
 #define TURNS_IN_PAIR 4
 
+/*
+ * While this much of a payload is still to come, epoll is asked instead. A read that finds nothing
+ * holds the socket's lock, which the arriving packets need.
+ */
+#define BULK_MIN (64 * UCS_KIB)
+
 /* A socket among several is the busy one after this many reads in a row. */
 #define STREAK_MIN 16
 
@@ -109,6 +115,7 @@ static ssize_t read_once(uct_tcp_conn_t *tcp, bool *drained)
         iov[0].iov_len = 0;
         length = recv(tcp->socket.fd, iov[1].iov_base, iov[1].iov_len, 0);
     }
+    tcp->awaits_bulk = iov[0].iov_len >= BULK_MIN + (size_t)ucs_max(length, 0);
     if (length <= 0) {
         return length;
     }
@@ -200,7 +207,7 @@ static unsigned poll_busy_socket(ucs_poller_t *poller)
         ucs_poller_stop(loop, poller);
         return 0;
     }
-    if (busy == NULL || iface->blocked_count != 0 ||
+    if (busy == NULL || busy->awaits_bulk || iface->blocked_count != 0 ||
         (iface->conn_count > 1 && iface->streak < STREAK_MIN)) {
         ucs_loop_request_check(loop);
         return 0;

@@ -20,7 +20,8 @@ typedef struct uct_tcp_conn {
     uct_conn_t conn;
     struct uct_tcp_iface *iface;
     ucs_watch_t socket;
-    bool blocked; /* waiting for EPOLLOUT: after a short write, or while connecting */
+    bool blocked;     /* waiting for EPOLLOUT: after a short write, or while connecting */
+    bool awaits_bulk; /* as of the last read */
     bool aside;
     int write_error;
     uint64_t unanswered_since;
