@@ -8,6 +8,8 @@
 #include <string.h>
 
 #define STREAM_BYTES ((size_t)8 * UCT_SHM_RING_BYTES)
+#define WHOLE_LENGTH (4 * UCS_KIB)
+#define CUT_LENGTH   (16 * UCS_KIB)
 
 typedef struct ring {
     uct_shm_conn_t writer;
@@ -144,29 +146,54 @@ static void carry_one(ring_t *ring, size_t length)
     write_some(ring, length);
     while (uct_shm_has_data(&ring->reader)) {
         uct_shm_read(&ring->reader);
+        REQUIRE(!ring->has_failed);
     }
     REQUIRE_EQ(ring->read, ring->written);
 }
 
+static unsigned count_timed_fills(const uct_shm_filler_t *filler)
+{
+    unsigned count = 0;
+
+    for (unsigned i = 0; i < UCS_CHOICE_METHODS_MAX; i++) {
+        count += filler->choice.cost[i] != 0;
+    }
+    return count;
+}
+
 SEEDED_CASE(ShmRing, TriesEveryFillButNotOnItsFirstLap, 10)
 {
-    const size_t whole = 4 * UCS_KIB;
-    const size_t cut = 16 * UCS_KIB;
     ring_t ring;
 
     ring_init(&ring, true, 0);
     while (ring.writer.bytes_written < UCT_SHM_RING_BYTES) {
-        REQUIRE_EQ(ring.writer.whole_fill.cost[0] + ring.writer.cut_fill.cost[0], 0);
-        carry_one(&ring, ONE_IN(2) ? whole : cut);
+        carry_one(&ring, ONE_IN(2) ? WHOLE_LENGTH : CUT_LENGTH);
     }
+    REQUIRE_EQ(count_timed_fills(&ring.writer.whole_filler), 0);
+    REQUIRE_EQ(count_timed_fills(&ring.writer.cut_filler), 0);
+
     for (unsigned i = 0; i < 8 * UCS_CHOICE_SAMPLE_SIZE; i++) {
-        carry_one(&ring, whole);
-        carry_one(&ring, cut);
+        carry_one(&ring, WHOLE_LENGTH);
+        carry_one(&ring, CUT_LENGTH);
     }
-    REQUIRE(ring.writer.whole_fill.cost[0] != 0 && ring.writer.whole_fill.cost[1] != 0);
-    REQUIRE(ring.writer.cut_fill.cost[0] != 0 && ring.writer.cut_fill.cost[1] != 0);
-    REQUIRE_EQ(ring.writer.whole_fill.cost[2], 0);
-    REQUIRE_EQ(ring.writer.cut_fill.cost[2] != 0, UCT_SHM_CAN_FILL_MEMORY);
+    REQUIRE_EQ(count_timed_fills(&ring.writer.whole_filler), UCT_SHM_FILLS_DIFFER ? 2 : 0);
+    REQUIRE_EQ(count_timed_fills(&ring.writer.cut_filler), UCT_SHM_FILLS_DIFFER ? 3 : 0);
+    ring_cleanup(&ring);
+}
+
+SEEDED_CASE(ShmRing, KeepsTimingShortWritesAmongLongOnes, 2)
+{
+    /* It stays with the first method, so each new sample ages the second's cost. */
+    const ucs_choice_t settled = {.cost = {1, UINT32_MAX}, .is_settled = true};
+    ring_t ring;
+
+    ring_init(&ring, true, UCT_SHM_RING_BYTES);
+    ring.writer.whole_filler.choice = settled;
+    for (unsigned i = 0; i < 100; i++) {
+        carry_one(&ring, WHOLE_LENGTH);
+        carry_one(&ring, CUT_LENGTH);
+    }
+    REQUIRE_EQ(ring.writer.whole_filler.choice.age[1] != 0, UCT_SHM_FILLS_DIFFER);
     ring_cleanup(&ring);
 }
 

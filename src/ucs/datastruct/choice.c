@@ -2,7 +2,7 @@
 
 #include <ucs/sys/compiler.h>
 
-/* A method that is n times slower gets one sample in n times this many, at a cost of about 1%. */
+/* A method that is n times slower gets one sample in n times this many, and so costs about 1%. */
 #define SAMPLES_PER_TRIAL     64
 #define SAMPLES_PER_TRIAL_MAX 2048
 

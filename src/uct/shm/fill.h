@@ -10,16 +10,17 @@
 /* Below this, the lines are too few for their misses to be worth overlapping. */
 #define UCT_SHM_FILL_LONG_MIN ((size_t)512)
 
+/* On other processors, each of these copies is libc's. */
 #ifdef __x86_64__
-#define UCT_SHM_CAN_FILL_MEMORY true
+#define UCT_SHM_FILLS_DIFFER true
 #else
-#define UCT_SHM_CAN_FILL_MEMORY false
+#define UCT_SHM_FILLS_DIFFER false
 #endif
 
 /** For at least UCT_SHM_FILL_LONG_MIN bytes. */
 void uct_shm_fill_claiming_long(void *to, const void *from, size_t length);
 
-/** Claims the lines ahead of its stores, and leaves the bytes in our cache. */
+/** Leaves the bytes in our cache. A long copy claims its lines ahead of its stores. */
 static UCS_ALWAYS_INLINE void uct_shm_fill_claiming(void *to, const void *from, size_t length)
 {
     if (length < UCT_SHM_FILL_LONG_MIN) {

@@ -20,6 +20,13 @@ typedef struct uct_shm_claims {
     uint8_t passes_left;
 } uct_shm_claims_t;
 
+/* How one kind of write fills the byte ring: see writing.c. */
+typedef struct uct_shm_filler {
+    ucs_choice_t choice;
+    uint8_t last_fill;
+    uint8_t untimed_writes;
+} uct_shm_filler_t;
+
 typedef struct uct_shm_conn {
     uct_conn_t conn;
     TAILQ_ENTRY(uct_shm_conn) polled_link;
@@ -39,16 +46,14 @@ typedef struct uct_shm_conn {
     uint32_t slot_bytes_taken; /* of the next slot, if the owner paused within it */
 
     uct_shm_claims_t claims;
-    uint8_t untimed_writes;
 
     bool blocked; /* a write was short, and `writable` is owed */
     bool quiet;   /* the last poll found nothing */
     bool polled;
     bool drowsy; /* it asked to be rung at the last sweep, and nothing came */
 
-    /* How to fill the byte ring: see writing.c. */
-    ucs_choice_t whole_fill;
-    ucs_choice_t cut_fill;
+    uct_shm_filler_t whole_filler;
+    uct_shm_filler_t cut_filler;
 
     ucs_watch_t socket; /* carries descriptors and doorbells, and shows the peer's death */
     uct_shm_segment_t *segment;

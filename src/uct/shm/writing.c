@@ -30,7 +30,7 @@ enum {
 };
 
 #define WHOLE_FILLS 2
-#define CUT_FILLS   (UCT_SHM_CAN_FILL_MEMORY ? 3 : 2)
+#define CUT_FILLS   3
 
 /* Up to here, libc's copy is like any other. The 64 are for a header. */
 #define ALWAYS_CLAIM_MAX (UCS_COPY_BY_VECTORS_MAX + 64)
@@ -140,15 +140,21 @@ static UCS_NOINLINE size_t write_chunks(uct_shm_conn_t *shm, const struct iovec 
     return written;
 }
 
-/* The first lap of the ring takes its page faults, which would shut a method out for long. */
-static UCS_ALWAYS_INLINE bool should_time(uct_shm_conn_t *shm, const ucs_choice_t *choice,
+/*
+ * Two kinds of write would mislead: those of the ring's first lap, which take its page faults, and
+ * the first after a change of method, which finds the lines as the last method left them.
+ */
+static UCS_ALWAYS_INLINE bool should_time(const uct_shm_conn_t *shm, uct_shm_filler_t *filler,
                                           unsigned writes_per_timing)
 {
-    if (shm->bytes_written < UCT_SHM_RING_BYTES) {
+    unsigned fill = ucs_choice_method(&filler->choice);
+
+    if (shm->bytes_written < UCT_SHM_RING_BYTES || fill != filler->last_fill) {
+        filler->last_fill = (uint8_t)fill;
         return false;
     }
-    if (ucs_choice_is_on_trial(choice) || ++shm->untimed_writes >= writes_per_timing) {
-        shm->untimed_writes = 0;
+    if (ucs_choice_is_on_trial(&filler->choice) || ++filler->untimed_writes >= writes_per_timing) {
+        filler->untimed_writes = 0;
         return true;
     }
     return false;
@@ -156,11 +162,11 @@ static UCS_ALWAYS_INLINE bool should_time(uct_shm_conn_t *shm, const ucs_choice_
 
 static UCS_NOINLINE size_t write_cut(uct_shm_conn_t *shm, const struct iovec *iov, size_t total)
 {
-    unsigned fill = ucs_choice_method(&shm->cut_fill);
+    unsigned fill = ucs_choice_method(&shm->cut_filler.choice);
     uint64_t time;
     size_t written;
 
-    if (!should_time(shm, &shm->cut_fill, CUT_WRITES_PER_TIMING)) {
+    if (!should_time(shm, &shm->cut_filler, CUT_WRITES_PER_TIMING)) {
         return write_chunks(shm, iov, total, fill);
     }
     time = ucs_time_now();
@@ -168,7 +174,7 @@ static UCS_NOINLINE size_t write_cut(uct_shm_conn_t *shm, const struct iovec *io
     time = ucs_time_now() - time;
     if (written >= CUT_TIMED_MIN) {
         time = fill == FILL_MEMORY ? time * MEMORY_HANDICAP_PERCENT / 100 : time;
-        ucs_choice_record(&shm->cut_fill, CUT_FILLS, fill, written, time);
+        ucs_choice_record(&shm->cut_filler.choice, CUT_FILLS, fill, written, time);
     }
     return written;
 }
@@ -197,13 +203,14 @@ static UCS_ALWAYS_INLINE void write_whole(uct_shm_conn_t *shm, const struct iove
 static UCS_NOINLINE void write_whole_by_choice(uct_shm_conn_t *shm, const struct iovec *iov,
                                                unsigned count, size_t total)
 {
-    unsigned fill = ucs_choice_method(&shm->whole_fill);
-    bool is_timed = should_time(shm, &shm->whole_fill, WHOLE_WRITES_PER_TIMING);
+    unsigned fill = ucs_choice_method(&shm->whole_filler.choice);
+    bool is_timed = should_time(shm, &shm->whole_filler, WHOLE_WRITES_PER_TIMING);
     uint64_t start = is_timed ? ucs_time_now() : 0;
 
     write_whole(shm, iov, count, total, fill);
     if (is_timed) {
-        ucs_choice_record(&shm->whole_fill, WHOLE_FILLS, fill, total, ucs_time_now() - start);
+        ucs_choice_record(&shm->whole_filler.choice, WHOLE_FILLS, fill, total,
+                          ucs_time_now() - start);
     }
 }
 
@@ -215,12 +222,13 @@ size_t uct_shm_write(uct_conn_t *conn, const struct iovec *iov, unsigned count)
 
     if (total <= UCT_SHM_INLINE_MAX || total > ucs_min(UNCUT_MAX, UCT_SHM_RING_BYTES - offset) ||
         !has_free_slot(shm) || !has_free_bytes(shm, total)) {
-        return total >= CUT_TIMED_MIN ? write_cut(shm, iov, total)
-                                      : write_chunks(shm, iov, total, FILL_CLAIMING);
+        return UCT_SHM_FILLS_DIFFER && total >= CUT_TIMED_MIN
+                   ? write_cut(shm, iov, total)
+                   : write_chunks(shm, iov, total, FILL_CLAIMING);
     }
     if (uct_shm_would_answer(shm)) {
         uct_shm_note_long_answer(shm, total); /* its lines were claimed while it was awaited */
-    } else if (total > ALWAYS_CLAIM_MAX) {
+    } else if (UCT_SHM_FILLS_DIFFER && total > ALWAYS_CLAIM_MAX) {
         write_whole_by_choice(shm, iov, count, total);
         return total;
     }
