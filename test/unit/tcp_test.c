@@ -1,7 +1,8 @@
-/* A TCP connection's end, drain and stall, on real sockets. */
+/* A TCP connection's end, drain, stall and polling, on real sockets. */
 #include "c_case.h"
 
 #include <uct/api/socket.h>
+#include <uct/tcp/internal.h>
 
 #include <ucs/sys/fd.h>
 #include <ucs/sys/time.h>
@@ -305,6 +306,52 @@ CASE(tcp_aside, is_not_polled_and_is_still_heard)
     uct_conn_set_aside(conn, false);
     turn_until_received(&bench, peer);
     REQUIRE(!TAILQ_EMPTY(&bench.loop.pollers));
+
+    uct_conn_close(conn);
+    close(peer);
+    bench_close(&bench);
+}
+
+#define PIECE   (16 * UCS_KIB)
+#define PAYLOAD (8 * PIECE)
+
+static uint8_t landing[PAYLOAD];
+
+static size_t offer_landing(uct_conn_t *conn, void **target)
+{
+    const bench_t *bench = conn->owner;
+
+    *target = landing + bench->drained;
+    return PAYLOAD - bench->drained;
+}
+
+static void count_landed(uct_conn_t *conn, size_t length)
+{
+    ((bench_t *)conn->owner)->drained += length;
+}
+
+CASE(tcp_bulk, is_left_to_epoll_until_little_is_to_come)
+{
+    static const uct_conn_events_t events = {
+        .received = count_received, .landing_space = offer_landing, .landed = count_landed};
+    uint64_t deadline = ucs_time_now() + 20 * UCS_SEC;
+    bench_t bench = {0};
+    uct_conn_t *conn;
+    int peer;
+    int fd;
+
+    random_fill(bench.sent, PIECE);
+    bench_open(&bench);
+    conn = make_conn(&bench, &events, &fd, &peer);
+    for (size_t sent = PIECE; sent < PAYLOAD; sent += PIECE) {
+        REQUIRE_EQ(write(peer, bench.sent, PIECE), PIECE);
+        while (bench.drained < sent) {
+            REQUIRE(ucs_time_now() < deadline);
+            ucs_loop_turn(&bench.loop);
+        }
+        REQUIRE(memcmp(landing + sent - PIECE, bench.sent, PIECE) == 0);
+        REQUIRE_EQ(((uct_tcp_conn_t *)conn)->awaits_bulk, PAYLOAD - sent >= 64 * UCS_KIB);
+    }
 
     uct_conn_close(conn);
     close(peer);
