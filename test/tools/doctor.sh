@@ -240,6 +240,17 @@ too_few_ports() {
     expect_finding problem device_unusable TCP_PORT_RANGE
 }
 
+# Two idle servers hold each side's port on one address, which leaves them none of the same kind.
+ports_on_unlike_addresses() {
+    fixed_port=40000 start_server 127.0.0.1 laneway
+    fixed_port=40001 start_server ::1 laneway
+    start_server 127.0.0.1 env UCX_TLS=tcp UCX_TCP_PORT_RANGE=40000 laneway
+    UCX_TLS=tcp UCX_TCP_PORT_RANGE=40001 diagnose 4 laneway doctor 127.0.0.1 -p "$port"
+    expect_json out 'all(.findings[]; .cause != "blocked_port" and .cause != "no_answer")'
+    expect_finding problem device_unusable 'cannot listen on .*TCP_PORT_RANGE'
+    expect_server_status 4
+}
+
 server_without_a_lane() {
     start_server 127.0.0.1 env UCX_TLS=rc laneway
     diagnose 4 laneway doctor 127.0.0.1 -p "$port"
@@ -338,7 +349,7 @@ for name in alone alone_without_a_lane both_sides_here colour_only_on_a_terminal
     only_the_doctor_is_let_in own_port_is_blocked no_lane_in_common cross_memory_attach_refused \
     corruption other_release other_doctor_protocol server_quits text_from_a_peer_stays_text \
     strangers_are_dropped routed_network_with_crossed_names client_behind_nat too_few_ports \
-    server_without_a_lane; do
+    ports_on_unlike_addresses server_without_a_lane; do
     run_case "$name" "$name"
 done
 run_case loss_towards_the_server loss_one_way client server

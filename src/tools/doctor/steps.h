@@ -20,6 +20,7 @@ typedef struct doctor_rig {
     ucp_ep_h ep;
     ucp_rkey_h key;
     uint64_t peer_region;
+    char lost_address[256]; /* Why either worker found no free port on an address, if so */
 } doctor_rig_t;
 
 /** Allocates the rig's memory, and fills what the peer gets. */

@@ -109,6 +109,15 @@ static void *from_hex(const json_t *card, const char *key)
     return bytes;
 }
 
+static void note_lost_address(const laneway_device_t *device, void *arg)
+{
+    doctor_rig_t *rig = arg;
+
+    if (!device->usable && strstr(device->reason, "see TCP_PORT_RANGE") != NULL) {
+        doctor_set_text(rig->lost_address, device->reason);
+    }
+}
+
 /* What the peer needs to reach this side, or else why the rig could not be built. */
 static json_t *build_rig(doctor_rig_t *rig, const doctor_order_t *order)
 {
@@ -123,9 +132,10 @@ static json_t *build_rig(doctor_rig_t *rig, const doctor_order_t *order)
                    "get the worker's address") &&
         tool_check(ucp_rkey_pack(rig->library.context, rig->memh, &key, &key_length),
                    "pack a key")) {
-        card =
-            json_pack("{so so sI}", "address", to_hex(address, address_length), "key",
-                      to_hex(key, key_length), "region", (json_int_t)(uintptr_t)rig->region.base);
+        laneway_worker_devices(rig->library.worker, note_lost_address, rig);
+        card = json_pack("{so so sI so}", "address", to_hex(address, address_length), "key",
+                         to_hex(key, key_length), "region", (json_int_t)(uintptr_t)rig->region.base,
+                         "lost_address", tool_json_text(rig->lost_address));
         ucp_rkey_buffer_release(key);
     } else {
         card = json_pack("{so}", "error", tool_json_text(tool_error()));
@@ -190,6 +200,9 @@ static bool meet(doctor_rig_t *rig, const json_t *card, doctor_outcome_t *outcom
     }
     outcome->foreign_address = status == UCS_ERR_INVALID_ADDR;
     rig->peer_region = (uint64_t)json_integer_value(json_object_get(card, "region"));
+    if (rig->lost_address[0] == '\0') {
+        doctor_set_text(rig->lost_address, tool_json_get_text(card, "lost_address"));
+    }
     free(address);
     free(key);
     return tool_check(status, "use the peer's address");
@@ -246,6 +259,10 @@ static void ask_library(doctor_rig_t *rig, doctor_outcome_t *outcome)
     laneway_ep_gpu_paths(rig->ep, note_gpu_path, outcome);
     if (outcome->passed == DOCTOR_STEP_CONNECT && seen.failure[0] != '\0') {
         doctor_set_text(outcome->reason, seen.failure);
+    } else if (outcome->passed == DOCTOR_STEP_CONNECT && rig->lost_address[0] != '\0') {
+        /* Nothing was dialled, so the network is not to blame. */
+        outcome->not_started = true;
+        doctor_set_text(outcome->reason, rig->lost_address);
     } else if (!doctor_works(outcome) &&
                laneway_ep_error(rig->ep, cause, sizeof(cause)) != UCS_OK) {
         doctor_set_text(outcome->reason, cause);
